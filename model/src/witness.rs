@@ -1,0 +1,42 @@
+//! When an error is a legitimate answer.
+
+use crate::{ErrorKind, ReadError, Rules};
+
+/// What was true at some instant of one call.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Witnesses {
+    /// One of `-wal` and `-shm` existed without the other while the reader itself ran.
+    pub lone_sidecar: bool,
+    pub lock_refused: bool,
+    /// A writer or another reader took a step inside the call.
+    pub peer_step: bool,
+    /// The harness edited a file inside the call.
+    pub file_step: bool,
+    /// Reading needed a repair that a read-only connection cannot make: a journal left by a
+    /// killed writer, or a read-only folder with no live writer to keep the sidecars.
+    pub needs_writer: bool,
+}
+
+/// SQLite's own words when a read-only connection would have to write.
+const READ_ONLY_REFUSALS: [&str; 2] = ["readonly database", "unable to open database"];
+const CORRUPTION: [&str; 3] = ["disk image is malformed", "malformed database", "not a database"];
+
+impl Witnesses {
+    pub(crate) fn excuse(&self, error: &ReadError, rules: &Rules) -> bool {
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.message.contains(phrase));
+        if says(&CORRUPTION) {
+            return false;
+        }
+        match error.kind {
+            ErrorKind::Refused => self.lone_sidecar || self.needs_writer,
+            ErrorKind::Busy => {
+                self.lock_refused
+                    || self.file_step
+                    || self.needs_writer
+                    || (self.peer_step && rules.peers_excuse_busy)
+            }
+            ErrorKind::Other => self.needs_writer && says(&READ_ONLY_REFUSALS),
+            ErrorKind::Closed => false,
+        }
+    }
+}

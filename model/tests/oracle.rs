@@ -1,0 +1,214 @@
+//! Made-up histories, right and wrong, for every kind of finding.
+
+use staleproof_model::*;
+use std::sync::Arc;
+
+const RULES: Rules = Rules { creates_sidecars: true, peers_excuse_busy: true };
+const STRICT: Rules = Rules { creates_sidecars: false, peers_excuse_busy: false };
+
+fn table(texts: &[&str]) -> Table {
+    let put = |(id, text): (&str, &&str)| {
+        Change::Put(Arc::new(Row { id: id.into(), text: text.to_string(), vector: vec![] }))
+    };
+    Table::default().with(&["a", "b", "c"].into_iter().zip(texts).map(put).collect::<Vec<_>>())
+}
+
+/// State 0 is a0 b0. State 1 is a1 b1, started at 10.
+fn history(fate: Fate) -> History {
+    let mut history = History::new(table(&["a0", "b0"]));
+    history.states.push(State { table: table(&["a1", "b1"]), started: 10, fate });
+    history
+}
+
+fn call(request: Request, (called, returned): (Tick, Tick), outcome: Outcome) -> Call {
+    Call { request, called, returned, outcome, witnesses: Witnesses::default() }
+}
+
+fn scan(span: (Tick, Tick), texts: &[&str]) -> Call {
+    let answer = expected(&table(texts), &Read::Scan).unwrap();
+    call(Request::Read(Read::Scan), span, Outcome::Answered(answer))
+}
+
+fn failure(kind: ErrorKind, message: &str) -> Outcome {
+    Outcome::Failed(ReadError { kind, message: message.into() })
+}
+
+fn kinds(history: &History, rules: &Rules) -> Vec<Kind> {
+    judge(history, rules, &mut NoCommands).violations.iter().map(|found| found.kind).collect()
+}
+
+fn verdict(fate: Fate, calls: Vec<Call>) -> Vec<Kind> {
+    kinds(&History { calls, ..history(fate) }, &RULES)
+}
+
+const ACKNOWLEDGED: Fate = Fate::Acknowledged(20);
+const OLD: &[&str] = &["a0", "b0"];
+const NEW: &[&str] = &["a1", "b1"];
+
+#[test]
+fn an_old_answer_is_stale_only_once_the_commit_was_acknowledged_before_the_call() {
+    for span in [(1, 2), (5, 25), (15, 16), (19, 30)] {
+        assert_eq!(verdict(ACKNOWLEDGED, vec![scan(span, OLD)]), []);
+    }
+    assert_eq!(verdict(ACKNOWLEDGED, vec![scan((21, 21), OLD)]), [Kind::Stale]);
+    assert_eq!(verdict(ACKNOWLEDGED, vec![scan((21, 21), NEW)]), []);
+}
+
+#[test]
+fn mixed_empty_and_future_answers_are_torn() {
+    assert_eq!(verdict(ACKNOWLEDGED, vec![scan((5, 25), &["a0", "b1"])]), [Kind::Torn]);
+    assert_eq!(verdict(ACKNOWLEDGED, vec![scan((5, 25), &[])]), [Kind::Torn]);
+    assert_eq!(verdict(ACKNOWLEDGED, vec![scan((5, 9), NEW)]), [Kind::Torn]);
+    assert_eq!(verdict(ACKNOWLEDGED, vec![scan((5, 11), NEW)]), []);
+}
+
+#[test]
+fn an_answer_from_an_open_transaction_is_uncommitted() {
+    let with_draft = |call| {
+        let drafts = vec![table(&["a1", "bX", "cX"])];
+        kinds(&History { calls: vec![call], drafts, ..history(ACKNOWLEDGED) }, &RULES)
+    };
+    assert_eq!(with_draft(scan((30, 30), &["a1", "bX"])), [Kind::Uncommitted]);
+    let count = Outcome::Answered(Answer::Count(3));
+    assert_eq!(with_draft(call(Request::Read(Read::Count), (30, 30), count)), [Kind::Uncommitted]);
+    assert_eq!(with_draft(scan((30, 30), &["a1", "b0"])), [Kind::Torn]);
+    assert_eq!(with_draft(scan((30, 30), &["a1", "junk"])), [Kind::Torn]);
+    assert_eq!(with_draft(scan((30, 30), NEW)), []);
+}
+
+#[test]
+fn a_read_goes_backwards_only_against_one_that_returned_before_it_was_called() {
+    let after_new = |span| verdict(ACKNOWLEDGED, vec![scan((11, 12), NEW), scan(span, OLD)]);
+    assert_eq!(after_new((13, 14)), [Kind::Backwards]);
+    assert_eq!(after_new((11, 14)), []);
+    assert_eq!(after_new((12, 14)), []);
+}
+
+#[test]
+fn a_commit_in_doubt_may_be_missed_until_a_read_sees_it() {
+    let (missed, seen) = (scan((30, 30), OLD), scan((40, 40), NEW));
+    assert_eq!(verdict(Fate::InDoubt, vec![missed.clone(), seen.clone()]), []);
+    let overlapping = scan((35, 45), OLD);
+    let calls = vec![missed, seen, overlapping, scan((50, 50), OLD)];
+    assert_eq!(verdict(Fate::InDoubt, calls), [Kind::Backwards]);
+}
+
+#[test]
+fn an_answer_that_fits_both_states_proves_neither() {
+    let count = call(Request::Read(Read::Count), (30, 30), Outcome::Answered(Answer::Count(2)));
+    assert_eq!(verdict(Fate::InDoubt, vec![count, scan((40, 40), OLD)]), []);
+}
+
+#[test]
+fn each_error_needs_its_own_witness() {
+    let none = Witnesses::default();
+    let lone = Witnesses { lone_sidecar: true, ..none };
+    let lock = Witnesses { lock_refused: true, ..none };
+    let peer = Witnesses { peer_step: true, ..none };
+    let file = Witnesses { file_step: true, ..none };
+    let untended = Witnesses { needs_writer: true, ..none };
+    let cases: [(ErrorKind, &str, Rules, &[Witnesses]); 7] = [
+        (ErrorKind::Refused, "no", RULES, &[lone, untended]),
+        (ErrorKind::Busy, "locked", RULES, &[lock, peer, file, untended]),
+        (ErrorKind::Busy, "locked", STRICT, &[lock, file, untended]),
+        (ErrorKind::Busy, "database disk image is malformed", RULES, &[]),
+        (ErrorKind::Other, "attempt to write a readonly database", RULES, &[untended]),
+        (ErrorKind::Other, "no such table", RULES, &[]),
+        (ErrorKind::Closed, "closed", RULES, &[]),
+    ];
+    for (kind, message, rules, excuses) in cases {
+        for witnesses in [none, lone, lock, peer, file, untended] {
+            let call = Call { witnesses, ..call(Request::Open, (1, 1), failure(kind, message)) };
+            let found = kinds(&History { calls: vec![call], ..history(ACKNOWLEDGED) }, &rules);
+            let due: &[Kind] = if excuses.contains(&witnesses) { &[] } else { &[Kind::Error] };
+            assert_eq!(found, due, "{kind} {message:?} with {witnesses:?}");
+        }
+    }
+}
+
+#[test]
+fn crashes_hangs_writes_and_uses_after_close() {
+    let one = |request, outcome| verdict(ACKNOWLEDGED, vec![call(request, (1, 1), outcome)]);
+    assert_eq!(one(Request::Open, Outcome::Done), []);
+    assert_eq!(one(Request::Close, Outcome::Crashed("panic".into())), [Kind::Error]);
+    assert_eq!(one(Request::Open, Outcome::Hung), [Kind::Hang]);
+    assert_eq!(one(Request::Write, Outcome::Done), [Kind::Contract]);
+    assert_eq!(one(Request::Write, failure(ErrorKind::Other, "readonly")), []);
+    assert_eq!(one(Request::UseAfterClose, Outcome::Done), [Kind::Contract]);
+    assert_eq!(one(Request::UseAfterClose, failure(ErrorKind::Closed, "")), []);
+    assert_eq!(one(Request::UseAfterClose, failure(ErrorKind::Other, "")), [Kind::Error]);
+}
+
+#[test]
+fn a_violation_names_its_request_and_cause() {
+    let busy = call(Request::Open, (1, 2), failure(ErrorKind::Busy, "locked"));
+    let history = History { calls: vec![busy], ..history(ACKNOWLEDGED) };
+    let found = &judge(&history, &RULES, &mut NoCommands).violations[0];
+    assert_eq!((found.at, found.request.as_deref()), (2, Some("open")));
+    assert_eq!(format!("{}: {}", found.kind, found.message), "error: busy: locked");
+}
+
+#[test]
+fn only_creating_a_sidecar_can_be_allowed() {
+    let found = |touch, is_sidecar, rules| {
+        let effect = Effect { at: 1, during: "scan".into(), touch, file: "f".into(), is_sidecar };
+        kinds(&History { effects: vec![effect], ..history(ACKNOWLEDGED) }, rules)
+    };
+    assert_eq!(found(Touch::Created, true, &RULES), []);
+    assert_eq!(found(Touch::Created, true, &STRICT), [Kind::SideEffect]);
+    assert_eq!(found(Touch::Created, false, &RULES), [Kind::SideEffect]);
+    assert_eq!(found(Touch::Changed, true, &RULES), [Kind::SideEffect]);
+    assert_eq!(found(Touch::Removed, true, &RULES), [Kind::SideEffect]);
+}
+
+#[test]
+fn a_blocked_writer_is_an_obstruction_unless_a_peer_explains_it() {
+    let found = |explained| {
+        let blocked_writes = vec![(1, "commit".into(), explained)];
+        kinds(&History { blocked_writes, ..history(ACKNOWLEDGED) }, &RULES)
+    };
+    assert_eq!(found(true), []);
+    assert_eq!(found(false), [Kind::Obstruction]);
+}
+
+#[test]
+fn only_an_acknowledged_commit_can_be_lost() {
+    let found = |fate, texts: &[&str]| {
+        let survivors = Some((99, texts.iter().map(|text| text.to_string()).collect()));
+        kinds(&History { survivors, ..history(fate) }, &RULES)
+    };
+    assert_eq!(found(ACKNOWLEDGED, NEW), []);
+    assert_eq!(found(ACKNOWLEDGED, OLD), [Kind::LostWrite]);
+    assert_eq!(found(Fate::InDoubt, OLD), []);
+    assert_eq!(found(Fate::InDoubt, NEW), []);
+}
+
+/// Prints the number of the state, and fails on state 0.
+struct Printer;
+
+impl Reference for Printer {
+    fn prints(&mut self, state: usize, _: usize, output: &str) -> bool {
+        output == state.to_string()
+    }
+
+    fn fails(&mut self, state: usize, _: usize, message: &str) -> bool {
+        state == 0 && message == "no rows"
+    }
+}
+
+#[test]
+fn a_command_is_judged_by_its_own_output_on_each_state() {
+    let found = |at, outcome| {
+        let calls = vec![call(Request::Read(Read::Run(0)), (at, at), outcome)];
+        let history =
+            History { calls, drafts: vec![table(&["a1", "bX"])], ..history(ACKNOWLEDGED) };
+        judge(&history, &RULES, &mut Printer).violations.first().map(|found| found.kind)
+    };
+    let prints = |text: &str| Outcome::Answered(Answer::Output(text.into()));
+    assert_eq!(found(30, prints("1")), None);
+    assert_eq!(found(30, prints("0")), Some(Kind::Stale));
+    assert_eq!(found(30, prints("a1")), Some(Kind::Torn));
+    assert_eq!(found(30, prints("b|bX")), Some(Kind::Uncommitted));
+    assert_eq!(found(5, failure(ErrorKind::Other, "no rows")), None);
+    assert_eq!(found(30, failure(ErrorKind::Other, "no rows")), Some(Kind::Error));
+}
