@@ -1,0 +1,211 @@
+//! Filters on metadata and text. They are evaluated here, so no key or value ever becomes SQL.
+
+use crate::{Error, Record, Result};
+use serde_json::Value;
+use std::cmp::Ordering;
+
+const MAX_DEPTH: usize = 64;
+
+/// A condition on records. The default accepts all.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    clause: Clause,
+    pub(crate) tests: Vec<Test>,
+}
+
+#[derive(Clone, Debug)]
+enum Clause {
+    All(Vec<Clause>),
+    Any(Vec<Clause>),
+    /// An index into [`Filter::tests`].
+    Test(usize),
+}
+
+impl Default for Clause {
+    fn default() -> Self {
+        Clause::All(Vec::new())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Test {
+    Key(String, Comparison),
+    TextContains(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Comparison {
+    OneOf(Vec<Value>),
+    NoneOf(Vec<Value>),
+    Ordered(Value, fn(Ordering) -> bool),
+    Contains(String),
+}
+
+type ParseEntry = fn(&str, &Value) -> Result<Vec<Test>>;
+
+impl Filter {
+    pub fn all() -> Self {
+        Filter::default()
+    }
+
+    /// Adds a condition on metadata, such as `{"room": "hall", "size": {"$gt": 3}}`.
+    pub fn metadata(self, condition: &Value) -> Result<Self> {
+        self.and(condition, metadata_tests)
+    }
+
+    /// Adds a condition on text, such as `{"$contains": "alpha"}`.
+    pub fn text(self, condition: &Value) -> Result<Self> {
+        self.and(condition, |operator, operand| match operator {
+            "$contains" => Ok(vec![Test::TextContains(fragment(operand)?)]),
+            _ => Err(bad(format!("text takes $contains, $and and $or, not {operator:?}"))),
+        })
+    }
+
+    fn and(mut self, condition: &Value, entry: ParseEntry) -> Result<Self> {
+        let added = self.parse(condition, entry, 0)?;
+        Ok(Filter { clause: Clause::All(vec![self.clause, added]), tests: self.tests })
+    }
+
+    fn parse(&mut self, condition: &Value, entry: ParseEntry, depth: usize) -> Result<Clause> {
+        if depth > MAX_DEPTH {
+            return Err(bad(format!("it nests deeper than {MAX_DEPTH} levels")));
+        }
+        let object =
+            condition.as_object().ok_or_else(|| bad(format!("{condition} is not an object")))?;
+        let mut clauses = Vec::new();
+        for (key, value) in object {
+            if key == "$and" || key == "$or" {
+                let parts = list(key, value)?.iter().map(|part| self.parse(part, entry, depth + 1));
+                let join = if key == "$and" { Clause::All } else { Clause::Any };
+                clauses.push(join(parts.collect::<Result<_>>()?));
+                continue;
+            }
+            for test in entry(key, value)? {
+                clauses.push(Clause::Test(self.tests.len()));
+                self.tests.push(test);
+            }
+        }
+        Ok(Clause::All(clauses))
+    }
+
+    /// The filter's verdict, given that of each of its tests.
+    pub(crate) fn combine(&self, passes: &impl Fn(usize) -> bool) -> bool {
+        self.clause.holds(passes)
+    }
+
+    pub(crate) fn accepts(&self, record: &Record) -> bool {
+        self.combine(&|index| match &self.tests[index] {
+            Test::Key(key, test) => test.holds(record.metadata.get(key).unwrap_or(&Value::Null)),
+            Test::TextContains(fragment) => record.text.contains(fragment),
+        })
+    }
+}
+
+impl Clause {
+    fn holds(&self, passes: &impl Fn(usize) -> bool) -> bool {
+        match self {
+            Clause::All(clauses) => clauses.iter().all(|clause| clause.holds(passes)),
+            Clause::Any(clauses) => clauses.iter().any(|clause| clause.holds(passes)),
+            Clause::Test(index) => passes(*index),
+        }
+    }
+}
+
+impl Comparison {
+    /// A missing key is null.
+    pub fn holds(&self, actual: &Value) -> bool {
+        let equal = |wanted| actual == wanted || order(actual, wanted) == Some(Ordering::Equal);
+        match self {
+            Comparison::OneOf(values) => values.iter().any(equal),
+            Comparison::NoneOf(values) => !values.iter().any(equal),
+            Comparison::Ordered(bound, accepts) => order(actual, bound).is_some_and(accepts),
+            Comparison::Contains(fragment) => match actual {
+                Value::String(text) => text.contains(fragment),
+                Value::Null => fragment.is_empty(),
+                other => other.to_string().contains(fragment),
+            },
+        }
+    }
+}
+
+/// Booleans count as 0 and 1. Values of different types have no order.
+fn order(left: &Value, right: &Value) -> Option<Ordering> {
+    let integer = |value: &Value| value.as_number().and_then(|number| number.as_i128());
+    let real = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
+    match (left, right, integer(left).zip(integer(right))) {
+        (Value::String(left), Value::String(right), _) => Some(left.cmp(right)),
+        (_, _, Some((left, right))) => Some(left.cmp(&right)),
+        _ => real(left)?.partial_cmp(&real(right)?),
+    }
+}
+
+fn metadata_tests(key: &str, condition: &Value) -> Result<Vec<Test>> {
+    if key.starts_with('$') {
+        return Err(bad(format!("{key:?} cannot stand where a key, $and or $or belongs")));
+    }
+    let test = |operator: &str, operand: &Value| {
+        let comparison = match operator {
+            "$eq" => Comparison::OneOf(vec![operand.clone()]),
+            "$ne" => Comparison::NoneOf(vec![operand.clone()]),
+            "$in" => Comparison::OneOf(list(operator, operand)?.clone()),
+            "$nin" => Comparison::NoneOf(list(operator, operand)?.clone()),
+            "$gt" => Comparison::Ordered(operand.clone(), Ordering::is_gt),
+            "$gte" => Comparison::Ordered(operand.clone(), Ordering::is_ge),
+            "$lt" => Comparison::Ordered(operand.clone(), Ordering::is_lt),
+            "$lte" => Comparison::Ordered(operand.clone(), Ordering::is_le),
+            "$contains" => Comparison::Contains(fragment(operand)?),
+            _ => return Err(bad(format!("unknown operator {operator:?} on {key:?}"))),
+        };
+        Ok(Test::Key(key.into(), comparison))
+    };
+    match condition {
+        Value::Object(tests) => tests.iter().map(|(name, operand)| test(name, operand)).collect(),
+        value => Ok(vec![test("$eq", value)?]),
+    }
+}
+
+fn list<'a>(operator: &str, operand: &'a Value) -> Result<&'a Vec<Value>> {
+    operand.as_array().ok_or_else(|| bad(format!("{operator} takes a list, not {operand}")))
+}
+
+fn fragment(operand: &Value) -> Result<String> {
+    match operand {
+        Value::String(text) => Ok(text.clone()),
+        Value::Number(number) => Ok(number.to_string()),
+        _ => Err(bad(format!("$contains takes text or a number, not {operand}"))),
+    }
+}
+
+fn bad(reason: String) -> Error {
+    Error::BadFilter(reason)
+}
+
+/// Which records to get or delete.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub(crate) ids: Option<Vec<String>>,
+    pub(crate) filter: Filter,
+    pub(crate) offset: usize,
+    pub(crate) limit: Option<usize>,
+}
+
+impl Selection {
+    /// Every record, oldest first.
+    pub fn all() -> Self {
+        Selection::default()
+    }
+
+    /// These records, in this order. Unknown ids are left out.
+    pub fn ids(ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Selection { ids: Some(ids.into_iter().map(Into::into).collect()), ..Selection::all() }
+    }
+
+    pub fn filter(self, filter: Filter) -> Self {
+        Selection { filter, ..self }
+    }
+
+    /// Skips `offset` of the filtered records and keeps the next `limit`.
+    pub fn page(self, offset: usize, limit: usize) -> Self {
+        Selection { offset, limit: Some(limit), ..self }
+    }
+}

@@ -1,0 +1,186 @@
+//! One collection's vectors in memory, and exact top-k ranking over them.
+
+use crate::Result;
+use crate::filter::{Filter, Test};
+use crate::kernel::{Kernel, wide_dot};
+use crate::record::{decode_metadata, decode_vector};
+use crate::tables::Documents;
+use serde_json::Value;
+use std::collections::{BinaryHeap, HashMap};
+use std::ops::RangeInclusive;
+
+/// Squared lengths for which float32 products neither overflow nor lose precision.
+const NARROW_SQUARES: RangeInclusive<f64> = 1e-24..=1e24;
+/// A smaller share of a scan does not repay starting a thread.
+const NUMBERS_PER_THREAD: usize = 1 << 20;
+const MAX_CACHED_KEYS: usize = 16;
+
+pub(crate) struct Matrix {
+    kernel: Kernel,
+    dimension: usize,
+    numbers: Vec<f32>,
+    squares: Vec<f64>,
+    /// Ascending, so that ties by position are ties by rowid.
+    rowids: Vec<i64>,
+    keys: HashMap<String, Column>,
+}
+
+/// One metadata key of every row. Each distinct value is stored, and tested, once.
+struct Column {
+    values: Vec<Value>,
+    codes: Vec<u32>,
+}
+
+impl Matrix {
+    pub fn load(documents: &Documents) -> Result<Self> {
+        let mut matrix = Matrix {
+            kernel: Kernel::detect(),
+            dimension: documents.dimension.unwrap_or(0),
+            numbers: Vec::new(),
+            squares: Vec::new(),
+            rowids: Vec::new(),
+            keys: HashMap::new(),
+        };
+        // Nothing is reserved ahead: before validation, a count or a dimension may be garbage.
+        each_row(documents, "embedding", |rowid, value| {
+            let blob = value.as_blob()?;
+            if !blob.is_empty() && blob.len() == matrix.dimension * size_of::<f32>() {
+                let start = matrix.numbers.len();
+                matrix.numbers.extend(decode_vector(blob));
+                matrix.squares.push(square(matrix.kernel, &matrix.numbers[start..]));
+                matrix.rowids.push(rowid);
+            }
+            Ok(())
+        })?;
+        Ok(matrix)
+    }
+
+    /// The positions of the rows that `filter` accepts.
+    pub fn candidates(&mut self, documents: &Documents, filter: &Filter) -> Result<Vec<usize>> {
+        let mut verdicts = Vec::new();
+        for test in &filter.tests {
+            verdicts.push(match test {
+                Test::Key(key, comparison) => {
+                    let column = self.column(documents, key)?;
+                    let passing: Vec<_> =
+                        column.values.iter().map(|v| comparison.holds(v)).collect();
+                    column.codes.iter().map(|code| passing[*code as usize]).collect()
+                }
+                Test::TextContains(fragment) => {
+                    self.derive(documents, "document", |text| text.contains(fragment))?
+                }
+            });
+        }
+        let accepted = |row: &usize| filter.combine(&|test| verdicts[test][*row]);
+        Ok((0..self.rowids.len()).filter(accepted).collect())
+    }
+
+    fn column(&mut self, documents: &Documents, key: &str) -> Result<&Column> {
+        if !self.keys.contains_key(key) {
+            let mut values = vec![Value::Null];
+            let mut known = HashMap::from([(Value::Null, 0)]);
+            let codes = self.derive(documents, "metadata_json", |json| {
+                let value = decode_metadata(json).remove(key).unwrap_or_default();
+                *known.entry(value).or_insert_with_key(|value| {
+                    values.push(value.clone());
+                    values.len() as u32 - 1
+                })
+            })?;
+            if self.keys.len() == MAX_CACHED_KEYS {
+                self.keys.clear();
+            }
+            self.keys.insert(key.into(), Column { values, codes });
+        }
+        Ok(&self.keys[key])
+    }
+
+    /// One value for each row of the matrix, from a text column.
+    fn derive<T: Clone + Default>(
+        &self,
+        documents: &Documents,
+        column: &str,
+        mut derive: impl FnMut(&str) -> T,
+    ) -> Result<Vec<T>> {
+        let mut derived = vec![T::default(); self.rowids.len()];
+        each_row(documents, column, |rowid, value| {
+            if let Ok(position) = self.rowids.binary_search(&rowid) {
+                derived[position] = derive(value.as_str()?);
+            }
+            Ok(())
+        })?;
+        Ok(derived)
+    }
+
+    /// The rowids and distances of the `k` candidates nearest to `query`.
+    pub fn top(&self, candidates: &[usize], query: &[f32], k: usize) -> Vec<(i64, f32)> {
+        let worthwhile = candidates.len() * self.dimension / NUMBERS_PER_THREAD;
+        let mut best = if worthwhile < 2 {
+            self.scan(candidates, query, k)
+        } else {
+            let threads = std::thread::available_parallelism().map_or(1, usize::from);
+            let mut shares = candidates.chunks(candidates.len().div_ceil(threads.min(worthwhile)));
+            let own_share = shares.next().unwrap_or_default();
+            std::thread::scope(|scope| {
+                let others: Vec<_> =
+                    shares.map(|share| scope.spawn(move || self.scan(share, query, k))).collect();
+                let mut best = self.scan(own_share, query, k);
+                for other in others {
+                    best.extend(other.join().expect("a scan does not panic"));
+                }
+                best
+            })
+        };
+        best.sort_unstable();
+        let best = best.into_iter().take(k);
+        best.map(|(distance, position)| (self.rowids[position], f32::from_bits(distance))).collect()
+    }
+
+    /// Distances are never negative, so their bits sort as they do.
+    fn scan(&self, candidates: &[usize], query: &[f32], k: usize) -> Vec<(u32, usize)> {
+        let query_square = square(self.kernel, query);
+        let mut best = BinaryHeap::new();
+        for &position in candidates {
+            let entry = (self.distance(position, query, query_square).to_bits(), position);
+            if best.len() < k {
+                best.push(entry);
+            } else if let Some(mut worst) = best.peek_mut()
+                && entry.cmp(&worst).is_lt()
+            {
+                *worst = entry;
+            }
+        }
+        best.into_vec()
+    }
+
+    fn distance(&self, position: usize, query: &[f32], query_square: f64) -> f32 {
+        let row = &self.numbers[position * self.dimension..][..self.dimension];
+        let square = self.squares[position];
+        let dot = if NARROW_SQUARES.contains(&square) && NARROW_SQUARES.contains(&query_square) {
+            self.kernel.dot(row, query).into()
+        } else {
+            wide_dot(row, query)
+        };
+        let cosine = dot / (square * query_square).sqrt();
+        if cosine.is_nan() { 1.0 } else { (1.0 - cosine.clamp(-1.0, 1.0)) as f32 }
+    }
+}
+
+fn square(kernel: Kernel, vector: &[f32]) -> f64 {
+    let narrow = kernel.dot(vector, vector).into();
+    if NARROW_SQUARES.contains(&narrow) { narrow } else { wide_dot(vector, vector) }
+}
+
+fn each_row(
+    documents: &Documents,
+    column: &str,
+    mut visit: impl FnMut(i64, rusqlite::types::ValueRef) -> rusqlite::Result<()>,
+) -> Result<()> {
+    let sql =
+        format!("SELECT rowid, {column} FROM documents WHERE collection_id = ? ORDER BY rowid");
+    let mut statement = documents.connection.prepare_cached(&sql)?;
+    let mut rows = statement.query([documents.collection])?;
+    while let Some(row) = rows.next()? {
+        visit(row.get(0)?, row.get_ref(1)?)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! The values that go in and come out.
+
+use crate::{Error, Result};
+
+pub type Metadata = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Record {
+    pub id: String,
+    pub text: String,
+    pub metadata: Metadata,
+    pub vector: Vec<f32>,
+}
+
+impl Record {
+    pub fn new(
+        id: impl Into<String>,
+        text: impl Into<String>,
+        vector: impl Into<Vec<f32>>,
+    ) -> Self {
+        Record {
+            id: id.into(),
+            text: text.into(),
+            metadata: Metadata::new(),
+            vector: vector.into(),
+        }
+    }
+
+    /// Sets one metadata key.
+    pub fn with(mut self, key: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
+        self.metadata.insert(key.into(), value.into());
+        self
+    }
+}
+
+/// A partial change to a record. Whatever is not set stays as it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Update {
+    pub(crate) id: String,
+    pub(crate) text: Option<String>,
+    pub(crate) metadata: Metadata,
+    pub(crate) vector: Option<Vec<f32>>,
+}
+
+impl Update {
+    pub fn of(id: impl Into<String>) -> Self {
+        Update { id: id.into(), text: None, metadata: Metadata::new(), vector: None }
+    }
+
+    pub fn text(self, text: impl Into<String>) -> Self {
+        Update { text: Some(text.into()), ..self }
+    }
+
+    pub fn vector(self, vector: impl Into<Vec<f32>>) -> Self {
+        Update { vector: Some(vector.into()), ..self }
+    }
+
+    /// Sets one metadata key and keeps the others.
+    pub fn with(mut self, key: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
+        self.metadata.insert(key.into(), value.into());
+        self
+    }
+}
+
+/// One part of a mixed batch.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Change {
+    Add(Record),
+    Upsert(Record),
+    Update(Update),
+    Delete(String),
+}
+
+/// A result of a vector search.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Hit {
+    pub record: Record,
+    /// Cosine distance, from 0 to 2.
+    pub distance: f32,
+}
+
+/// A result of a lexical search.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Match {
+    pub record: Record,
+    /// BM25; higher is better.
+    pub score: f64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct CollectionInfo {
+    pub name: String,
+    /// Fixed by the first record.
+    pub dimension: Option<usize>,
+    pub count: u64,
+}
+
+pub(crate) fn check_vector(vector: &[f32], dimension: Option<usize>) -> Result<()> {
+    if vector.is_empty() || !vector.iter().all(|number| number.is_finite()) {
+        return Err(Error::BadVector);
+    }
+    match dimension {
+        Some(expected) if expected != vector.len() => {
+            Err(Error::Dimension { expected, given: vector.len() })
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn decode_vector(blob: &[u8]) -> impl Iterator<Item = f32> {
+    blob.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes))
+}
+
+/// Anything but a JSON object counts as no metadata, as it does for MemPalace.
+pub(crate) fn decode_metadata(json: &str) -> Metadata {
+    serde_json::from_str(json).unwrap_or_default()
+}
