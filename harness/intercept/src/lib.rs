@@ -1,0 +1,20 @@
+//! Shows the file operations of a thread or a child process to an [`Observer`], which may hold
+//! each one up for as long as it likes. This crate is internal to `staleproof`.
+#![allow(unsafe_code)]
+
+mod child;
+mod observer;
+mod pages;
+mod process;
+mod shim;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod trace;
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+#[path = "untraceable.rs"]
+mod trace;
+
+pub use child::{Child, Launch, Pipes, tracing_refusal};
+pub use observer::{Effect, Event, Folder, Observer, Op, Role};
+pub use pages::pages;
+pub use process::{current_core, obey_file_modes, pin_to_core, strongest_lock};
+pub use shim::{install_shim, observe_thread, operate, thread_observer};

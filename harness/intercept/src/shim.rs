@@ -1,0 +1,234 @@
+//! A pass-through SQLite VFS that reports to the calling thread's observer.
+//!
+//! The observer runs outside the delegated call, never within it: SQLite holds a process-wide
+//! mutex around some system calls, and pausing there would block every peer.
+
+use crate::{Effect, Event, Observer, Op, Role};
+use rusqlite::ffi::{self, sqlite3_file, sqlite3_io_methods, sqlite3_vfs};
+use std::cell::RefCell;
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, Once};
+
+thread_local! {
+    static OBSERVER: RefCell<Option<Arc<dyn Observer>>> = const { RefCell::new(None) };
+}
+
+static REAL: AtomicPtr<sqlite3_vfs> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Runs `work` with the thread's SQLite file operations shown to `observer`, or to nobody.
+pub fn observe_thread<T>(observer: Option<Arc<dyn Observer>>, work: impl FnOnce() -> T) -> T {
+    let outer = OBSERVER.replace(observer);
+    let value = work();
+    OBSERVER.set(outer);
+    value
+}
+
+pub fn thread_observer() -> Option<Arc<dyn Observer>> {
+    OBSERVER.try_with(|observer| observer.borrow().clone()).ok().flatten()
+}
+
+/// Announces an operation that the calling thread is about to do by other means than SQLite.
+pub fn operate(op: Op, path: &Path) -> Option<Role> {
+    let observer = thread_observer()?;
+    let (role, _) = observer.folder()?.resolve(path, true)?;
+    observer.before(Event { op, role });
+    Some(role)
+}
+
+/// Makes the shim the process's default VFS. Threads with no observer notice nothing.
+pub fn install_shim() {
+    static INSTALL: Once = Once::new();
+    // SAFETY: the default VFS lives for the whole process, and so does the leaked copy. The
+    // methods left in the copy are those of the Unix VFS, which ignore their VFS argument.
+    INSTALL.call_once(|| unsafe {
+        let real = ffi::sqlite3_vfs_find(std::ptr::null());
+        REAL.store(real, Ordering::Release);
+        let shim = sqlite3_vfs {
+            szOsFile: (*real).szOsFile + size_of::<File>() as c_int,
+            zName: c"staleproof".as_ptr(),
+            xOpen: Some(open),
+            xDelete: Some(delete),
+            xAccess: Some(access),
+            xSleep: Some(sleep),
+            ..*real
+        };
+        ffi::sqlite3_vfs_register(Box::leak(Box::new(shim)), 1);
+    });
+}
+
+/// The real file follows this header in the same allocation.
+#[repr(C, align(8))]
+struct File {
+    base: sqlite3_file,
+    role: Option<Role>,
+}
+
+fn announce(op: Op, role: Option<Role>) {
+    if let (Some(role), Some(observer)) = (role, thread_observer()) {
+        observer.before(Event { op, role });
+    }
+}
+
+fn report(effect: Effect) {
+    if let Some(observer) = thread_observer() {
+        observer.after(effect);
+    }
+}
+
+/// # Safety
+/// `name` is null or a C string that outlives the result.
+unsafe fn path<'a>(name: *const c_char) -> Option<&'a Path> {
+    // SAFETY: as the caller promises.
+    (!name.is_null())
+        .then(|| Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes())))
+}
+
+/// SQLite has resolved the links in every name that it passes to a VFS.
+fn role_of(path: Option<&Path>) -> Option<Role> {
+    thread_observer()?.folder()?.role(path?)
+}
+
+macro_rules! real_vfs {
+    ($method:ident($($argument:expr),*)) => {{
+        let real = REAL.load(Ordering::Acquire);
+        (*real).$method.map_or(ffi::SQLITE_MISUSE, |method| method(real, $($argument),*))
+    }};
+}
+
+unsafe extern "C" fn open(
+    _: *mut sqlite3_vfs,
+    name: ffi::sqlite3_filename,
+    file: *mut sqlite3_file,
+    flags: c_int,
+    granted: *mut c_int,
+) -> c_int {
+    // SAFETY: SQLite passes a valid name, and szOsFile aligned bytes: our header and the real
+    // file. A file that has methods gets closed even if opening failed, so ours mirror the real's.
+    unsafe {
+        let role = role_of(path(name));
+        announce(Op::Open, role);
+        let inner: *mut sqlite3_file = file.cast::<File>().add(1).cast();
+        (*inner).pMethods = std::ptr::null();
+        let status = real_vfs!(xOpen(name, inner, flags, granted));
+        let methods =
+            if (*inner).pMethods.is_null() { std::ptr::null() } else { &raw const METHODS };
+        file.cast::<File>().write(File { base: sqlite3_file { pMethods: methods }, role });
+        status
+    }
+}
+
+unsafe extern "C" fn delete(_: *mut sqlite3_vfs, name: *const c_char, sync: c_int) -> c_int {
+    // SAFETY: SQLite passes a valid name.
+    unsafe {
+        let role = role_of(path(name));
+        announce(Op::Remove, role);
+        let status = real_vfs!(xDelete(name, sync));
+        if let (ffi::SQLITE_OK, Some(_), Some(path)) = (status, role, path(name)) {
+            report(Effect::Removed(path.into()));
+        }
+        status
+    }
+}
+
+unsafe extern "C" fn access(
+    _: *mut sqlite3_vfs,
+    name: *const c_char,
+    flags: c_int,
+    result: *mut c_int,
+) -> c_int {
+    // SAFETY: SQLite's arguments are passed on unchanged.
+    unsafe {
+        announce(Op::Stat, role_of(path(name)));
+        real_vfs!(xAccess(name, flags, result))
+    }
+}
+
+unsafe extern "C" fn sleep(_: *mut sqlite3_vfs, microseconds: c_int) -> c_int {
+    match thread_observer() {
+        Some(observer) => {
+            observer.sleep();
+            microseconds
+        }
+        // SAFETY: the real VFS is installed before the shim is.
+        None => unsafe { real_vfs!(xSleep(microseconds)) },
+    }
+}
+
+fn own(op: Op, role: Role) -> Option<Event> {
+    Some(Event { op, role })
+}
+
+fn shm(op: Op, role: Role) -> Option<Event> {
+    (role == Role::Db).then_some(Event { op, role: Role::Shm })
+}
+
+fn effect(event: Event, status: c_int) -> Option<Effect> {
+    match (event.op, status & 0xff) {
+        (Op::Write | Op::Truncate, ffi::SQLITE_OK) => Some(Effect::Wrote(event.role)),
+        (_, ffi::SQLITE_BUSY) => Some(Effect::LockRefused),
+        _ => None,
+    }
+}
+
+/// Defines the method table. Each entry says which event, if any, a call on a watched file is.
+macro_rules! methods {
+    ($($method:ident($($argument:ident: $type:ty),*) => $event:expr;)*) => {
+        static METHODS: sqlite3_io_methods = sqlite3_io_methods {
+            iVersion: 3,
+            xShmBarrier: Some(barrier),
+            $($method: Some({
+                unsafe extern "C" fn method(file: *mut sqlite3_file, $($argument: $type),*) -> c_int {
+                    // SAFETY: only `open` hands out this table, so `file` is our header followed
+                    // by an open real file. SQLite's arguments are passed on unchanged.
+                    unsafe {
+                        let event: Option<Event> = (*file.cast::<File>()).role.and_then($event);
+                        event.inspect(|event| announce(event.op, Some(event.role)));
+                        let inner: *mut sqlite3_file = file.cast::<File>().add(1).cast();
+                        let real = (*(*inner).pMethods).$method;
+                        let status = real.map_or(ffi::SQLITE_IOERR, |real| real(inner, $($argument),*));
+                        event.and_then(|event| effect(event, status)).into_iter().for_each(report);
+                        status
+                    }
+                }
+                method
+            }),)*
+        };
+    };
+}
+
+methods! {
+    xClose() => |role| own(Op::Close, role);
+    xRead(buffer: *mut c_void, size: c_int, offset: i64) => |role| own(Op::Read, role);
+    xWrite(buffer: *const c_void, size: c_int, offset: i64) => |role| own(Op::Write, role);
+    xTruncate(size: i64) => |role| own(Op::Truncate, role);
+    xSync(flags: c_int) => |role| own(Op::Sync, role);
+    xFileSize(size: *mut i64) => |role| own(Op::Size, role);
+    xLock(level: c_int) => |role| own(Op::Lock, role);
+    xUnlock(level: c_int) => |role| own(Op::Unlock, role);
+    xCheckReservedLock(result: *mut c_int) => |role| own(Op::Lock, role);
+    xFileControl(control: c_int, argument: *mut c_void) =>
+        |role| own(Op::Stat, role).filter(|_| control == ffi::SQLITE_FCNTL_HAS_MOVED);
+    xSectorSize() => |_| None;
+    xDeviceCharacteristics() => |_| None;
+    xShmMap(region: c_int, size: c_int, extend: c_int, mapped: *mut *mut c_void) =>
+        |role| shm(Op::Map, role);
+    xShmLock(offset: c_int, count: c_int, flags: c_int) =>
+        |role| shm(if flags & ffi::SQLITE_SHM_UNLOCK == 0 { Op::Lock } else { Op::Unlock }, role);
+    xShmUnmap(remove: c_int) => |role| shm(if remove == 0 { Op::Close } else { Op::Remove }, role);
+    xFetch(offset: i64, size: c_int, page: *mut *mut c_void) => |role| own(Op::Map, role);
+    xUnfetch(offset: i64, page: *mut c_void) => |_| None;
+}
+
+unsafe extern "C" fn barrier(file: *mut sqlite3_file) {
+    // SAFETY: as for the other methods.
+    unsafe {
+        announce(Op::Barrier, (*file.cast::<File>()).role.map(|_| Role::Shm));
+        let inner: *mut sqlite3_file = file.cast::<File>().add(1).cast();
+        if let Some(real) = (*(*inner).pMethods).xShmBarrier {
+            real(inner);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! One stopped thread of a tracee. It can be killed at any moment, so every access may fail.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+const PTRACE_GET_SYSCALL_INFO: u32 = 0x420e;
+const SMALLEST_PAGE: u64 = 4096;
+
+/// The kernel's `ptrace_syscall_info`, with its union flattened.
+#[repr(C)]
+#[derive(Default)]
+pub(super) struct SyscallInfo {
+    _header: [u64; 3],
+    /// The call's number on entry and its result on exit.
+    pub number_or_result: i64,
+    pub arguments: [u64; 6],
+    _filter_data: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Thread(pub i32);
+
+impl Thread {
+    pub fn request(self, request: u32, address: usize, data: usize) -> bool {
+        // SAFETY: of the requests made here only GET_SYSCALL_INFO writes to our memory, and
+        // `syscall` gives it a buffer of the size it states.
+        unsafe { libc::ptrace(request as _, self.0, address, data) >= 0 }
+    }
+
+    pub fn resume(self, stop_at_result: bool, signal: i32) {
+        let request = if stop_at_result { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT };
+        self.request(request as _, 0, signal as usize);
+    }
+
+    pub fn kill(self) {
+        // SAFETY: takes no pointer. The id is that of our own unreaped tracee.
+        unsafe { libc::kill(self.0, libc::SIGKILL) };
+    }
+
+    pub fn syscall(self) -> Option<SyscallInfo> {
+        let mut info = SyscallInfo::default();
+        let buffer = &raw mut info as usize;
+        self.request(PTRACE_GET_SYSCALL_INFO, size_of::<SyscallInfo>(), buffer).then_some(info)
+    }
+
+    fn read(self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
+        // SAFETY: the local vector is `buffer`; the kernel checks the remote one.
+        let copied = unsafe { libc::process_vm_readv(self.0, &local, 1, &remote, 1, 0) };
+        (copied == buffer.len() as isize).then_some(())
+    }
+
+    pub fn bytes<const N: usize>(self, address: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.read(address, &mut bytes).map(|()| bytes)
+    }
+
+    pub fn write(self, address: u64, bytes: &[u8]) -> bool {
+        let local = libc::iovec { iov_base: bytes.as_ptr() as *mut _, iov_len: bytes.len() };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+        // SAFETY: the local vector is `bytes` and is only read; the kernel checks the remote one.
+        unsafe { libc::process_vm_writev(self.0, &local, 1, &remote, 1, 0) > 0 }
+    }
+
+    /// The C string at `address`, read a page at a time since the next may be unmapped.
+    pub fn path(self, mut address: u64) -> Option<PathBuf> {
+        let mut text = Vec::new();
+        while text.len() < libc::PATH_MAX as usize {
+            let mut part = vec![0; (SMALLEST_PAGE - address % SMALLEST_PAGE).min(256) as usize];
+            self.read(address, &mut part)?;
+            if let Some(end) = part.iter().position(|byte| *byte == 0) {
+                text.extend(&part[..end]);
+                return Some(OsStr::from_bytes(&text).into());
+            }
+            address += part.len() as u64;
+            text.extend(part);
+        }
+        None
+    }
+
+    /// The file behind a descriptor, with no link in its path. Asking each time keeps `dup`,
+    /// `fork` and `chdir` from needing any bookkeeping.
+    pub fn file(self, descriptor: i32) -> Option<PathBuf> {
+        let link = match descriptor {
+            libc::AT_FDCWD => format!("/proc/{}/cwd", self.0),
+            _ => format!("/proc/{}/fd/{descriptor}", self.0),
+        };
+        let target = std::fs::read_link(link).ok()?;
+        let name = target.as_os_str().as_bytes();
+        Some(Path::new(OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name))).into())
+    }
+}
