@@ -1,0 +1,121 @@
+//! The child-process driver: a reader, or the application's writer, that speaks the protocol.
+
+use super::gate::Gate;
+use super::supervised::{Ending, MAX_REPLY_BYTES, Supervised, Supervision};
+use super::{Abort, Actor, Job, Lease, Reply, Segment, Site, WriterOutcome, protocol};
+use crate::backend::Program;
+use crate::error::{Doing, Result};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use staleproof_model::{Outcome, Request};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::process::{ChildStdin, ChildStdout};
+
+/// A line, or why there will be no more.
+type Heard = std::result::Result<Vec<u8>, String>;
+
+pub struct Process {
+    program: Program,
+    supervision: Supervision,
+    abort: Abort,
+    /// Started on demand, and again after a crash.
+    running: Option<(Supervised<Heard>, ChildStdin)>,
+    /// The request in flight. For a writer it is `None`.
+    request: Option<Request>,
+}
+
+impl Process {
+    pub fn new(program: Program, supervision: Supervision, abort: Abort) -> Self {
+        Process { program, supervision, abort, running: None, request: None }
+    }
+
+    fn spawn(&self) -> Result<(Supervised<Heard>, ChildStdin)> {
+        let command = self.program.command(&str::to_owned)?;
+        let gate = Gate::new(self.abort.clone());
+        let (process, input) = Supervised::spawn(command, self.supervision, gate, listen)?;
+        rustix::io::ioctl_fionbio(&input, true).doing("set up", "a pipe")?;
+        Ok((process, input))
+    }
+
+    fn wait(&mut self) -> Segment {
+        let (process, _) = self.running.as_ref().expect("a call is in flight");
+        let (stop, activity) = process.gate.wait(|| process.child.settle());
+        (stop.map(|heard| self.reply(heard)), activity)
+    }
+
+    fn reply(&mut self, heard: Heard) -> Reply {
+        let request = self.request.as_ref().unwrap_or(&Request::Open);
+        let parsed = heard.and_then(|line| protocol::parse_reply(&line, request));
+        let outcome = parsed.unwrap_or_else(|mut problem| {
+            // Whatever it says next could be the answer to an earlier question.
+            let log =
+                self.running.take().map(|(process, _)| process.log.tail()).unwrap_or_default();
+            log.iter().for_each(|line| problem += &format!("\n  stderr: {line}"));
+            Outcome::Crashed(problem)
+        });
+        match (&self.request, outcome) {
+            (Some(_), outcome) => Reply::Reader(outcome),
+            (None, Outcome::Failed(error)) => Reply::Writer(WriterOutcome::Failed(error.message)),
+            (None, Outcome::Crashed(problem)) => Reply::Writer(WriterOutcome::Rejected(format!(
+                "the application's writer broke: {problem}"
+            ))),
+            (None, _) => Reply::Writer(WriterOutcome::Done),
+        }
+    }
+}
+
+impl Actor for Process {
+    fn start(&mut self, job: Job, site: &Site, lease: Lease) -> Result<Segment> {
+        let line;
+        (line, self.request) = match job {
+            Job::Reader(request) => (protocol::reader_line(&request, &site.path), Some(request)),
+            Job::Writer(job) => (protocol::writer_line(job, &site.path), None),
+            Job::Inspect | Job::Reset => return Ok(super::nothing()),
+        };
+        let (process, input) = match &mut self.running {
+            Some(running) => running,
+            None => self.running.insert(self.spawn()?),
+        };
+        process.gate.begin(site, lease);
+        send(input, line.as_bytes(), &lease);
+        Ok(self.wait())
+    }
+
+    fn resume(&mut self, lease: Lease) -> Result<Segment> {
+        self.running.iter().for_each(|(process, _)| process.gate.release(lease));
+        Ok(self.wait())
+    }
+}
+
+/// Gives up silently: a process that does not read shows as dead or stuck when we wait for it.
+fn send(input: &mut ChildStdin, mut bytes: &[u8], lease: &Lease) {
+    let patience = Timespec::try_from(lease.patience).ok();
+    while !bytes.is_empty() {
+        match input.write(bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                let writable = &mut [PollFd::new(input, PollFlags::OUT)];
+                if rustix::event::poll(writable, patience.as_ref()) == Ok(0) {
+                    return;
+                }
+            }
+            Err(_) => return,
+        }
+    }
+}
+
+fn listen(output: ChildStdout, ending: Ending, gate: &Gate<Heard>) {
+    let mut output = BufReader::with_capacity(1 << 16, output);
+    loop {
+        let mut line = Vec::new();
+        let length = (&mut output).take(MAX_REPLY_BYTES).read_until(b'\n', &mut line).unwrap_or(0);
+        let heard = match length as u64 {
+            0 => Err(format!("the process ended with {}", ending.wait())),
+            MAX_REPLY_BYTES => Err("a reply is longer than the limit of 64 MiB".into()),
+            _ => Ok(line),
+        };
+        let last = heard.is_err();
+        if !gate.finish(heard) || last {
+            return;
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Where schedules come from, and what happens to those that fail.
+
+mod ablate;
+mod campaign;
+mod generate;
+mod minimise;
+mod plan;
+mod reproduce;
+mod sweep;
+mod tally;
+mod triage;
+mod worker;
+
+pub use campaign::{Progress, conduct};
+pub use generate::{GENERATOR, Profile};
+pub use plan::{DEFAULT_SEED, Named, PIN_EXTENSION, Plan, built_in_scenarios, scenarios_in};
+pub use triage::replay;

@@ -1,0 +1,120 @@
+//! From a failing case to a finding: find its cause, confirm it on fresh actors, save it, minimise
+//! it, and confirm it again.
+
+use super::ablate::ablate;
+use super::campaign::Shared;
+use super::minimise::minimise;
+use super::reproduce::Target;
+use super::{GENERATOR, Named};
+use crate::error::Result;
+use crate::report::{Accepted, CaseId, Cause, Finding, Need, trace};
+use crate::run::{Ending, Lab, Run, unmet_expectations};
+use crate::schedule::{Scenario, Schedule};
+use staleproof_model::{Kind, Violation};
+use std::sync::atomic::Ordering;
+
+/// Runs a scenario. Where its expectations bind this backend, unmet ones are violations, and a
+/// finding that it expects is none.
+pub fn replay(lab: &mut Lab, scenario: &Scenario) -> Result<Run> {
+    let mut run = lab.run(&scenario.schedule, Ending::Thorough)?;
+    if run.abandoned.is_none() && lab.rig.is_bound_by(scenario) {
+        let unmet = unmet_expectations(scenario, &run);
+        run.violations.retain(|violation| Some(violation.kind) != scenario.expect);
+        run.violations.extend(unmet);
+        run.violations.sort_by_key(|violation| violation.at);
+    }
+    Ok(run)
+}
+
+/// The symptom of a failure and what it needs, with a schedule that has no other needs.
+fn lead(lab: &mut Lab, run: &Run, violation: &Violation) -> Result<(Cause, Target, Schedule)> {
+    let (target, schedule) = Target::of(lab, run, violation)?;
+    let schedule = hurried(lab, &target, |lab| ablate(lab, &target, schedule))?;
+    Ok((
+        Cause { symptom: target.symptom.clone(), needs: Need::all_in(&schedule) },
+        target,
+        schedule,
+    ))
+}
+
+/// Every run that hangs costs the whole limit, so shrinking a hang uses a short one.
+fn hurried<T>(lab: &mut Lab, target: &Target, work: impl FnOnce(&mut Lab) -> T) -> T {
+    if target.symptom.kind == Kind::Hang {
+        lab.patience = lab.rig.brief_patience;
+    }
+    let value = work(lab);
+    lab.patience = lab.rig.patience;
+    value
+}
+
+/// Runs an accepted scenario to learn what it stands for today.
+pub fn acceptance(lab: &mut Lab, named: &Named, reason: &str) -> Result<Accepted> {
+    let mut cause = None;
+    if lab.rig.obstacle(&named.scenario).is_none() {
+        let run = lab.run(&named.scenario.schedule, Ending::Thorough)?;
+        let recorded = named.scenario.finding.as_ref();
+        let violation = recorded.map_or(run.violations.first(), |symptom| run.violation(symptom));
+        cause = violation
+            .map(|violation| lead(lab, &run, violation))
+            .transpose()?
+            .map(|(cause, ..)| cause);
+    }
+    Ok(Accepted { name: named.name.clone(), reason: reason.into(), cause })
+}
+
+pub fn investigate(
+    shared: &Shared,
+    lab: &mut Lab,
+    case: CaseId,
+    run: &Run,
+    violation: &Violation,
+) -> Result<()> {
+    let (cause, target, reduced) = lead(lab, run, violation)?;
+    if lab.rig.abort.load(Ordering::Relaxed) || !shared.claim(&cause, case) {
+        return Ok(());
+    }
+    let confirm = |lab: &mut Lab, schedule: &Schedule, minimised| {
+        lab.refresh();
+        let fresh = lab.run(schedule, Ending::Thorough)?;
+        let confirmed = fresh.violation(&target.symptom).map(|violation| {
+            let scenario =
+                Scenario { origin: origin(shared, lab, case), ..schedule.clone().into() };
+            let mut finding = Finding::new(&fresh, violation, scenario, lab.rig.file(), case);
+            (finding.lead, finding.minimised) = (cause.clone(), minimised);
+            shared.publish(finding);
+        });
+        Ok((confirmed.is_some(), fresh))
+    };
+    if !confirm(lab, &reduced, false)?.0 {
+        let original = Schedule {
+            start: run.start,
+            steps: run.steps[..run.own_steps.min(run.steps.len())].into(),
+        };
+        let (confirmed, fresh) = confirm(lab, &original, false)?;
+        if !confirmed && !lab.rig.abort.load(Ordering::Relaxed) {
+            let rows = |run| trace::rows(run, lab.rig.file());
+            let divergence = trace::divergence(&rows(run), &rows(&fresh));
+            shared.disown(&cause, format!(
+                "a {} failure did not happen again on a fresh reader, so the backend is not deterministic or keeps \
+                 state from one database to the next. The first step that differs, {divergence}",
+                violation.kind
+            ));
+        }
+        return Ok(());
+    }
+    let minimal = hurried(lab, &target, |lab| minimise(lab, &target, reduced))?;
+    confirm(lab, &minimal, true).map(drop)
+}
+
+fn origin(shared: &Shared, lab: &Lab, case: CaseId) -> Vec<(String, String)> {
+    let mut origin = lab.rig.identity();
+    let found_by = match case {
+        CaseId::Scenario(index) => ("scenario", shared.plan.scenarios[index as usize].name.clone()),
+        CaseId::Sweep(_, index, _) => ("sweep", index.to_string()),
+        CaseId::Fuzz(index) => ("case", index.to_string()),
+    };
+    let facts =
+        [("generator", GENERATOR.to_string()), ("seed", shared.plan.seed.to_string()), found_by];
+    origin.extend(facts.map(|(name, value)| (name.into(), value)));
+    origin
+}

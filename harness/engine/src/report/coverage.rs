@@ -1,0 +1,103 @@
+//! What a run covered, left out and concluded, in words.
+
+use super::Results;
+use crate::text::{excerpt, plural};
+use std::collections::BTreeMap;
+
+const LINE_WIDTH: usize = 100;
+
+fn wrapped(title: &str, items: impl IntoIterator<Item = String>) -> String {
+    let (mut text, mut width) = (format!("{title}:"), LINE_WIDTH);
+    for (index, item) in items.into_iter().enumerate() {
+        text += if index == 0 { "" } else { "," };
+        if width + item.len() + 2 > LINE_WIDTH {
+            text += "\n ";
+            width = 1;
+        }
+        text += &format!(" {item}");
+        width += item.len() + 2;
+    }
+    text + "\n"
+}
+
+fn counts(title: &str, counts: &BTreeMap<String, u64>) -> String {
+    let (reached, missed): (Vec<_>, Vec<_>) = counts.iter().partition(|(_, count)| **count > 0);
+    let title = format!("{title}, {} of {}", reached.len(), counts.len());
+    let mut text = wrapped(&title, reached.iter().map(|(name, count)| format!("{name} {count}")));
+    if !missed.is_empty() {
+        text += &wrapped("  missed", missed.iter().map(|(name, _)| name.to_string()));
+    }
+    text
+}
+
+pub fn coverage(results: &Results) -> String {
+    let mut text = String::new();
+    if results.explored {
+        text += &counts("step kinds", &results.step_kinds);
+        text += &counts("situations", &results.situations);
+    }
+    text + &remarks(results).iter().map(|line| format!("{line}\n")).collect::<String>()
+}
+
+/// What was run and what was not, a line each.
+pub fn remarks(results: &Results) -> Vec<String> {
+    let mut lines = Vec::new();
+    if !results.scenarios.is_empty() {
+        let mut reasons: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for scenario in &results.scenarios {
+            scenario.left_out.iter().for_each(|reason| {
+                reasons.entry(reason).or_default().push(excerpt(&scenario.name, 200))
+            });
+        }
+        let left_out: usize = reasons.values().map(Vec::len).sum();
+        lines.push(format!(
+            "scenarios: {} run, {left_out} left out",
+            results.scenarios.len() - left_out
+        ));
+        lines.extend(
+            reasons
+                .into_iter()
+                .map(|(reason, names)| wrapped(&format!("  {reason}"), names).trim_end().into()),
+        );
+    }
+    if let Some(sweep) = results.sweep {
+        let extent = if sweep.covered == sweep.total { "complete" } else { "partial" };
+        lines.push(format!(
+            "sweep: {} of {} cases, {extent} at one preemption; {} commuting points skipped",
+            sweep.covered, sweep.total, sweep.commuting
+        ));
+        if sweep.preemptions > 1 {
+            lines.push(format!(
+                "  {} of {} extended to {} preemptions, in {} more cases",
+                sweep.extended, sweep.total, sweep.preemptions, sweep.deeper_cases
+            ));
+        }
+    }
+    if results.abandoned > 0 {
+        lines.push(format!(
+            "note: {} had no verdict, since a call waited for a peer",
+            plural(results.abandoned as usize, "case")
+        ));
+    }
+    lines.extend(results.notes.iter().map(|note| format!("note: {note}")));
+    lines.extend(results.accepted.iter().map(|known| match known.cause {
+        Some(_) => {
+            format!("accepted: {}: {}", excerpt(&known.name, 200), excerpt(&known.reason, 200))
+        }
+        None => format!(
+            "no longer fails: {}; remove its `accept` line to guard the fix",
+            excerpt(&known.name, 200)
+        ),
+    }));
+    lines
+}
+
+/// The doubts, and then the verdict on the last line.
+pub fn conclusion(results: &Results) -> String {
+    let doubts: String =
+        results.all_doubts().iter().map(|doubt| format!("{}\n", doubt.trim_end())).collect();
+    let (cases, steps) =
+        (plural(results.cases as usize, "case"), plural(results.steps as usize, "step"));
+    let findings = plural(results.findings().len(), "finding");
+    format!("{doubts}{}: {findings} in {cases}, {steps}; seed {}", results.verdict(), results.seed)
+}

@@ -1,0 +1,58 @@
+//! Checks a scenario's `=>` expectations against what its steps showed.
+
+use super::{Line, Part, Run};
+use crate::schedule::Scenario;
+use staleproof_model::{Answer, DISTANCE_TOLERANCE, Kind, Outcome, Violation};
+
+pub fn unmet_expectations(scenario: &Scenario, run: &Run) -> Vec<Violation> {
+    let mut unmet = Vec::new();
+    for (index, step) in scenario.schedule.steps.iter().enumerate() {
+        let belongs = |line: &Line| line.step == index && line.part != Part::Audit;
+        let Some(at) = run.lines.iter().rposition(belongs).filter(|_| !step.expect.is_empty())
+        else {
+            continue;
+        };
+        let facts = facts(run, at + 1);
+        for (name, wanted) in &step.expect {
+            let shown =
+                facts.iter().find(|(fact, _)| fact == name).map(|(_, value)| value.as_str());
+            let close = |shown: &str| match (shown.parse::<f64>(), wanted.parse::<f64>()) {
+                (Ok(shown), Ok(wanted)) if name == "distance" => {
+                    (shown - wanted).abs() <= DISTANCE_TOLERANCE
+                }
+                _ => shown == wanted,
+            };
+            if !shown.is_some_and(close) {
+                let message = format!("expected {name} {wanted}, got {}", shown.unwrap_or("none"));
+                unmet.push(Violation { kind: Kind::Contract, at: at + 1, request: None, message });
+            }
+        }
+    }
+    if let Some(kind) =
+        scenario.expect.filter(|kind| run.violations.iter().all(|found| found.kind != *kind))
+    {
+        let message = format!("expected a {kind} finding, got none");
+        unmet.push(Violation { kind: Kind::Contract, at: run.lines.len(), request: None, message });
+    }
+    unmet
+}
+
+fn facts(run: &Run, at: usize) -> Vec<(String, String)> {
+    let mut facts = run.line(at).facts.clone();
+    let mut add = |name: &str, value: &dyn ToString| facts.push((name.into(), value.to_string()));
+    match run.call(at).map(|call| &call.outcome) {
+        Some(Outcome::Failed(error)) => add("error", &error.kind),
+        Some(Outcome::Answered(Answer::Count(count))) => add("count", count),
+        Some(Outcome::Answered(Answer::Output(text))) => add("text", &text.trim()),
+        Some(Outcome::Answered(answer)) => {
+            add("rows", &answer.rows().count());
+            if let Some(top) = answer.rows().next() {
+                add("top", &top.id);
+                add("text", &top.text);
+                top.distance.inspect(|distance| add("distance", distance));
+            }
+        }
+        _ => {}
+    }
+    facts
+}

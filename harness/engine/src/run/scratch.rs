@@ -1,0 +1,147 @@
+//! One case's folder, observed with `stat` alone: opening its files would drop our own locks.
+
+use crate::actor::Site;
+use crate::error::{Doing, Result};
+use crate::schedule::OddPath;
+use staleproof_intercept::{Folder, Role};
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FileState {
+    pub size: u64,
+    pub inode: u64,
+    pub modified: (i64, i64),
+}
+
+/// The database and its sidecars at one instant, in the order of [`Role::FILES`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Files(pub [Option<FileState>; 4]);
+
+impl Files {
+    pub fn size(&self, role: Role) -> Option<u64> {
+        self.0[role as usize].map(|file| file.size)
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.size(role).is_some()
+    }
+
+    pub fn wal_holds_data(&self) -> bool {
+        self.size(Role::Wal) > Some(0)
+    }
+
+    pub fn lone_sidecar(&self) -> bool {
+        self.has(Role::Wal) != self.has(Role::Shm)
+    }
+}
+
+pub struct Scratch {
+    pub root: PathBuf,
+    pub site: Site,
+    paths: [PathBuf; 4],
+}
+
+impl Scratch {
+    /// `root` must hold no link and must not exist.
+    pub fn create(
+        root: PathBuf,
+        name: &str,
+        odd: Option<OddPath>,
+        database: &[u8],
+    ) -> Result<Self> {
+        let folder = root.join(match odd {
+            None | Some(OddPath::Symlink) => "data",
+            Some(OddPath::Space) => "my data",
+            Some(OddPath::Hash) => "data#1",
+            Some(OddPath::Question) => "data?x=1",
+            Some(OddPath::Percent) => "100%25data",
+            Some(OddPath::Unicode) => "données-データ",
+        });
+        let real = Arc::new(Folder { database: folder.join(name) });
+        let linked = root.join("link");
+        let path =
+            if odd == Some(OddPath::Symlink) { linked.join(name) } else { folder.join(name) };
+        let paths = Role::FILES.map(|role| real.file(role));
+        let scratch = Scratch { root, site: Site { path, folder: real }, paths };
+        fs::create_dir(&scratch.root)
+            .and_then(|()| fs::create_dir(&folder))
+            .doing("create", &folder)?;
+        fs::write(scratch.path(Role::Db), database).doing("write", scratch.path(Role::Db))?;
+        if odd == Some(OddPath::Symlink) {
+            let link = |()| std::os::unix::fs::symlink(scratch.path(Role::Db), &scratch.site.path);
+            fs::create_dir(&linked).and_then(link).doing("create", &scratch.site.path)?;
+        }
+        Ok(scratch)
+    }
+
+    pub fn path(&self, role: Role) -> &Path {
+        &self.paths[role as usize]
+    }
+
+    pub fn observe(&self) -> Files {
+        Files(self.paths.each_ref().map(|path| {
+            let stat = fs::metadata(path).ok()?;
+            let modified = (stat.mtime(), stat.mtime_nsec());
+            Some(FileState { size: stat.size(), inode: stat.ino(), modified })
+        }))
+    }
+
+    /// The names in the folder that are neither the database nor its sidecars, in order.
+    pub fn strangers(&self) -> Vec<OsString> {
+        let entries = fs::read_dir(self.site.folder.path()).into_iter().flatten().flatten();
+        let known = |name: &OsString| self.paths.iter().any(|path| path.file_name() == Some(name));
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.file_name()).filter(|name| !known(name)).collect();
+        names.sort();
+        names
+    }
+
+    /// Only one actor runs at a time, so the modes can follow whoever is running.
+    pub fn set_writable(&self, writable: bool) {
+        let write = if writable { 0o200 } else { 0 };
+        let files = self.paths.iter().map(|path| (&**path, 0o444));
+        for (path, mode) in files.chain([(self.site.folder.path(), 0o555)]) {
+            // Sidecars come and go.
+            let _ = fs::set_permissions(path, Permissions::from_mode(mode | write));
+        }
+    }
+
+    /// Copies the folder's files. No connection of this process may need its locks any more.
+    pub fn copy_to(&self, destination: &Path) -> Result<()> {
+        fs::create_dir_all(destination).doing("create", destination)?;
+        for path in self.paths.iter().filter(|path| path.exists()) {
+            let copy = destination.join(path.file_name().unwrap_or_default());
+            fs::copy(path, &copy).doing("write", &copy)?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if fs::remove_dir_all(&self.root).is_err() {
+            self.set_writable(true);
+            let _ = fs::remove_dir_all(&self.root);
+        }
+    }
+}
+
+/// A folder on tmpfs if that has room, with no link in its path.
+pub fn temporary_folder(bytes_needed: u64) -> Result<tempfile::TempDir> {
+    const TMPFS: &str = "/dev/shm";
+    let roomy =
+        rustix::fs::statvfs(TMPFS).is_ok_and(|fs| fs.f_bavail * fs.f_frsize >= bytes_needed);
+    let create = |parent: &Path| {
+        let folder = parent.canonicalize().doing("find", parent)?;
+        tempfile::Builder::new()
+            .prefix("staleproof-")
+            .tempdir_in(&folder)
+            .doing("create a folder in", &folder)
+    };
+    let preferred = roomy.then(|| create(TMPFS.as_ref()).ok()).flatten();
+    preferred.map_or_else(|| create(&std::env::temp_dir()), Ok)
+}

@@ -1,0 +1,95 @@
+//! Schedules, and the text format that saves them.
+
+mod parse;
+mod point;
+mod print;
+mod scenario;
+mod step;
+mod tokens;
+pub mod values;
+
+pub use point::{Point, Until};
+pub use scenario::{Scenario, Symptom};
+pub use step::{Action, Checkpoint, Edit, FileStep, Step, Times, Who, WriterStep};
+
+use crate::contract::Fault;
+use crate::text::named;
+use staleproof_model::{Read, ReadKind};
+use std::collections::BTreeSet;
+
+/// A starting state and a list of steps. It prints as a scenario file and parses from one.
+#[derive(Clone, Default, PartialEq)]
+pub struct Schedule {
+    #[doc(hidden)]
+    pub start: Start,
+    #[doc(hidden)]
+    pub steps: Vec<Step>,
+}
+
+/// The database before the first step, with every connection closed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Start {
+    pub rows: usize,
+    /// The length of each row's text.
+    pub width: usize,
+    pub rollback_journal: bool,
+    pub path: Option<OddPath>,
+    pub read_only: bool,
+    /// Writers run in child processes even where no kill calls for it.
+    pub apart: bool,
+}
+
+impl Default for Start {
+    fn default() -> Self {
+        Start::sized(1, 5)
+    }
+}
+
+impl Start {
+    pub const fn sized(rows: usize, width: usize) -> Self {
+        Start { rows, width, rollback_journal: false, path: None, read_only: false, apart: false }
+    }
+}
+
+/// More rows than the round numbers at which readers batch and page.
+pub const MANY_ROWS: usize = 2100;
+
+named! {
+    pub enum OddPath {
+        Space = "space",
+        Hash = "hash",
+        Question = "question",
+        Percent = "percent",
+        Unicode = "unicode",
+        Symlink = "symlink",
+    }
+}
+
+impl Schedule {
+    pub(crate) fn faults(&self) -> BTreeSet<Fault> {
+        let surroundings = [
+            self.start.rollback_journal.then_some(Fault::RollbackJournal),
+            self.start.path.map(|_| Fault::OddPaths),
+            self.start.read_only.then_some(Fault::ReadOnlyDir),
+        ];
+        let steps = self.steps.iter().map(|step| step.action.fault());
+        surroundings.into_iter().chain(steps).flatten().collect()
+    }
+}
+
+/// A read of this kind that depends on as much of the database as it can.
+pub fn broad_read(kind: ReadKind) -> Read {
+    match kind {
+        ReadKind::Get => Read::Get(Vec::new()),
+        ReadKind::Scan => Read::Scan,
+        ReadKind::Nearest => Read::Nearest { vector: vec![0.0, 1.0], k: 5 },
+        ReadKind::Page => Read::Page { shelf: 1, offset: 0, limit: 20 },
+        ReadKind::Rank => {
+            Read::Rank { shelf: 0, vectors: vec![vec![0.0, 1.0], vec![1.0, 0.0]], k: 3 }
+        }
+        ReadKind::Search => Read::Search(values::text("a", 1, 0)),
+        ReadKind::List => Read::List,
+        ReadKind::Run(command) => Read::Run(command),
+        _ => Read::Count,
+    }
+}

@@ -1,0 +1,62 @@
+//! The names of pause points.
+
+use serde::{Deserialize, Serialize};
+use staleproof_intercept::{Event, Op, Role};
+use std::fmt;
+
+pub const OPS: [(Op, &str); 13] = [
+    (Op::Open, "open"),
+    (Op::Close, "close"),
+    (Op::Stat, "stat"),
+    (Op::Size, "size"),
+    (Op::Read, "read"),
+    (Op::Write, "write"),
+    (Op::Truncate, "truncate"),
+    (Op::Sync, "sync"),
+    (Op::Lock, "lock"),
+    (Op::Unlock, "unlock"),
+    (Op::Map, "map"),
+    (Op::Barrier, "barrier"),
+    (Op::Remove, "remove"),
+];
+
+pub const FILES: [(Role, &str); 4] =
+    [(Role::Db, "db"), (Role::Wal, "wal"), (Role::Shm, "shm"), (Role::Journal, "journal")];
+
+/// The instant before a file operation, counted among its like within one call. Adding other
+/// operations to a backend leaves the name as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub event: Event,
+    /// From 1.
+    pub occurrence: u32,
+}
+
+impl Point {
+    pub fn operation(self) -> String {
+        format!("{} {}", OPS[self.event.op as usize].1, FILES[self.event.role as usize].1)
+    }
+}
+
+impl fmt::Display for Point {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} #{}", self.operation(), self.occurrence)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Until {
+    Point(Point),
+    /// The nth operation of any kind from here on. Generators use it, since they cannot know
+    /// a backend's points; findings name the point that it turned out to be.
+    Any(u32),
+}
+
+impl fmt::Display for Until {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Until::Point(point) => point.fmt(f),
+            Until::Any(count) => write!(f, "any #{count}"),
+        }
+    }
+}
