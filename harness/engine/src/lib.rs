@@ -43,7 +43,7 @@ pub mod internal {
     pub use crate::explore::*;
     pub use crate::planted::{CONTROLS, PLANTED, built_in_backend};
     pub use crate::report::*;
-    pub use crate::run::{Ending, Lab, Part, Rig, Run, Situation, copy_consistently};
+    pub use crate::run::{Ending, Lab, Line, Part, Rig, Run, Situation, copy_consistently};
     pub use crate::schedule::*;
     pub use crate::text::{excerpt, plural, read_text, suggest};
 }

@@ -41,3 +41,7 @@ pub mod testing {
 
 /// The name of the database inside a store's folder.
 pub const FILE_NAME: &str = "sqlite_exact.sqlite3";
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/store.md")]
+struct Manual;

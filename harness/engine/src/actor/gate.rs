@@ -6,7 +6,7 @@ use staleproof_intercept::{Effect, Event, Folder, Observer, Role};
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Bounds the memory that a spinning reader can cost.
 const MAX_RECORDED: usize = 100_000;
@@ -101,13 +101,15 @@ impl<R> Gate<R> {
     /// Waits for the next stop. `settle` runs between a reply and the end of its call.
     pub fn wait(&self, settle: impl FnOnce()) -> (Stop<R>, Activity) {
         let mut state = self.lock();
-        let started = Instant::now();
+        // Counted in polls, so that a suspended machine does not look like a hung reader.
+        let mut waited = Duration::ZERO;
         while state.stop.is_none()
-            && started.elapsed() < state.lease.patience
+            && waited < state.lease.patience
             && !self.abort.load(Ordering::Relaxed)
         {
             let woken = self.stopped.wait_timeout(state, ABORT_POLL);
             state = woken.unwrap_or_else(PoisonError::into_inner).0;
+            waited += ABORT_POLL;
         }
         let stop = state.stop.take().unwrap_or(Stop::Stuck);
         if matches!(stop, Stop::Done(_)) {

@@ -55,9 +55,7 @@ impl Shared<'_> {
             && !self.results().is_accepted(lead);
         if wanted {
             claims.insert(lead.clone(), case);
-            // Each further hang would cost the whole limit.
-            let ends_run = self.plan.fail_fast || lead.symptom.kind == staleproof_model::Kind::Hang;
-            self.enough.fetch_or(ends_run, Ordering::Relaxed);
+            self.enough.fetch_or(self.plan.fail_fast, Ordering::Relaxed);
         }
         wanted
     }
@@ -70,7 +68,11 @@ impl Shared<'_> {
     }
 
     pub fn publish(&self, finding: Finding) {
-        self.results().offer(finding);
+        // Each further hang would cost the whole limit.
+        self.enough.fetch_or(finding.kind() == staleproof_model::Kind::Hang, Ordering::Relaxed);
+        let mut results = self.results();
+        results.seconds_to_first_finding.get_or_insert(self.started.elapsed().as_secs_f64());
+        results.offer(finding);
         self.news.store(true, Ordering::Relaxed);
     }
 }

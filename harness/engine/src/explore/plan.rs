@@ -67,7 +67,7 @@ impl Plan {
     /// How many cases the sweep and the fuzzer may run. A sweep by itself runs to its end.
     pub(super) fn counts(&self, rig: &Rig) -> (u64, u64) {
         let usual = match (rig.subject.is_in_process(), rig.subject.commands()) {
-            (true, _) => (1500, 1000),
+            (true, _) => (900, 600),
             (false, None) => (2000, 600),
             (false, Some(_)) => (300, 150),
         };
@@ -75,7 +75,7 @@ impl Plan {
             (Some(cases), _) => (cases, cases),
             (None, Some(_)) => (u64::MAX, u64::MAX),
             (None, None) if self.sweep && self.fuzz => usual,
-            (None, None) => (u64::MAX, 5 * usual.1),
+            (None, None) => (u64::MAX, 8 * usual.1),
         }
     }
 

@@ -72,6 +72,7 @@ fn reader_scenes(rig: &Rig) -> Vec<Scene> {
         vec![open.clone(), grow(), close.clone()],
         vec![open.clone(), grow()],
         vec![open.clone()],
+        [vec![open.clone(), grow()], checkpoint(Checkpoint::Truncate)].concat(),
         vec![open.clone(), shrink, writer(WriterStep::Vacuum), close.clone()],
     ];
     let present = vec![
@@ -109,6 +110,15 @@ fn reader_scenes(rig: &Rig) -> Vec<Scene> {
         if rig.subject.commands().is_none() {
             scenes.push(scene(plain, &[&r1, &read, &open, &grow], &read, &present));
             scenes.push(scene(plain, &[&r1, &glance], &read, &arriving[..2]));
+            // A count warms the header and an index, and leaves the table cold.
+            if reads.contains(&ReadKind::Count) && *kind != ReadKind::Count {
+                scenes.push(scene(
+                    plain,
+                    &[&r1, &Action::read(1, Read::Count)],
+                    &read,
+                    &arriving[1..2],
+                ));
+            }
             scenes.push(scene(plain, &[&r1, &read, &open], &read, &present[..2]));
             scenes.push(scene(plain, &[&open, &grow, &r1, &read], &read, &present[..3]));
             scenes.push(scene(plain, &[&r1, &read, &open, &grow, &close], &read, &arriving[..2]));

@@ -61,6 +61,7 @@ pub struct Results {
     /// Whether the run needs such a read to count as a pass.
     pub explored: bool,
     pub interrupted: bool,
+    pub seconds_to_first_finding: Option<f64>,
     /// How often each thing that could have happened did.
     pub step_kinds: BTreeMap<String, u64>,
     pub situations: BTreeMap<String, u64>,

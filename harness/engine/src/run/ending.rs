@@ -7,7 +7,7 @@ use crate::actor::{Job, Reply, Stop, connect};
 use crate::error::Result;
 use crate::schedule::{Action, Who, WriterStep, broad_read};
 use staleproof_intercept::Role;
-use staleproof_model::{Outcome, Request};
+use staleproof_model::{Outcome, Request, Touch};
 use std::collections::HashSet;
 
 impl Case<'_, '_> {
@@ -26,7 +26,11 @@ impl Case<'_, '_> {
             return Ok(());
         }
         self.reset_actors()?;
-        if ending == Ending::Thorough && self.history.states.len() > 1 {
+        // A command's database need not keep what `put` gave it, so the model's rows count
+        // against the command only once it has tampered with the files.
+        let tampered = self.history.effects.iter().any(|effect| effect.touch != Touch::Created);
+        let accountable = tampered || self.rig.subject.commands().is_none();
+        if ending == Ending::Thorough && self.history.states.len() > 1 && accountable {
             self.find_survivors();
         }
         Ok(())

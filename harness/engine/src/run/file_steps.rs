@@ -10,7 +10,7 @@ use super::Part;
 use super::case::{Case, Skip};
 use super::scratch::Files;
 use super::situation::Happening;
-use crate::actor::Activity;
+use crate::actor::{Activity, connect};
 use crate::error::{Doing, Result};
 use crate::schedule::{FileStep, Who};
 use rusqlite::{Connection, OpenFlags};
@@ -145,6 +145,44 @@ impl Case<'_, '_> {
         })
     }
 
+    /// The last writer to close takes an unlocked main file to mean that it is alone. The bundled
+    /// SQLite also looks at `-shm`, which would hide a reader that has dropped its lock on the
+    /// main file, though the SQLite that its users have may not look.
+    pub fn clean_up_as_older_sqlite(&mut self) -> Result<()> {
+        let is_last = self.writers.is_empty() && self.flights.is_empty();
+        let has_both = self.files.has(Role::Wal) && self.files.has(Role::Shm);
+        if !is_last || !has_both || !self.rig.has_helper || self.rig.subject.is_in_process() {
+            return Ok(());
+        }
+        let mut is_locked =
+            |role| Ok(self.lab.strongest_lock(self.scratch.path(role).into())?.is_some());
+        if is_locked(Role::Db)? || !is_locked(Role::Shm)? {
+            return Ok(());
+        }
+        let checkpoint = |connection: Connection| {
+            connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))
+        };
+        if connect(self.scratch.path(Role::Db)).and_then(checkpoint) != Ok(false) {
+            return Ok(());
+        }
+        self.remove_sidecars()?;
+        self.observe_files(|_| true);
+        let files = self.files;
+        let line = self.last_line();
+        line.files = files;
+        line.note =
+            "found no lock on the main file; removed the sidecars, as older SQLite does".into();
+        Ok(())
+    }
+
+    fn remove_sidecars(&self) -> Result<()> {
+        let paths = [Role::Shm, Role::Wal, Role::Journal].map(|role| self.scratch.path(role));
+        paths
+            .into_iter()
+            .filter(|path| path.exists())
+            .try_for_each(|path| fs::remove_file(path).doing("remove", path))
+    }
+
     /// With no backup, the starting database comes back.
     fn restore(&mut self) -> Result<String> {
         let start = || (self.template.bytes.clone(), self.history.states[0].table.clone());
@@ -152,11 +190,7 @@ impl Case<'_, '_> {
         let (main, incoming) =
             (self.scratch.path(Role::Db).to_owned(), self.scratch.root.join("incoming"));
         self.file_faults.replaced.extend(File::open(&main));
-        for role in
-            [Role::Shm, Role::Wal, Role::Journal].into_iter().filter(|role| self.files.has(*role))
-        {
-            fs::remove_file(self.scratch.path(role)).doing("remove", self.scratch.path(role))?;
-        }
+        self.remove_sidecars()?;
         fs::write(&incoming, &bytes)
             .and_then(|()| fs::rename(&incoming, &main))
             .doing("replace", &main)?;

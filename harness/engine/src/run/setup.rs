@@ -20,6 +20,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
 const SHORTEST_PATIENCE: Duration = Duration::from_secs(1);
 /// How many times longer than a whole quiet case one call may take before it counts as hung.
 const SLOWNESS_ALLOWED: u32 = 10;
+const LONGEST_TEXT: usize = 6000;
 const QUIET: Start = Start::sized(8, 20);
 
 impl Rig {
@@ -127,8 +128,16 @@ impl Rig {
         std::fs::write(&path, &start.bytes).doing("write", &path)?;
         let before = Table::default().with(&start.rows);
         let mut after = before.clone();
-        let edits =
-            [Edit::put("a"), Edit::put("z"), Edit::Delete("b".into()), Edit::Delete("y".into())];
+        let edits = [
+            Edit::put("a"),
+            Edit::Put {
+                id: "z".into(),
+                text: Some(values::text("z", 1, LONGEST_TEXT)),
+                vector: None,
+            },
+            Edit::Delete("b".into()),
+            Edit::Delete("y".into()),
+        ];
         template::commit(
             &self.subject.database,
             &path,

@@ -194,6 +194,9 @@ impl Case<'_, '_> {
         let reason = match outcome {
             WriterOutcome::Done => {
                 self.last_line().note = self.succeeded(number, &step, flight);
+                if step == WriterStep::Close {
+                    self.clean_up_as_older_sqlite()?;
+                }
                 return Ok(());
             }
             WriterOutcome::Rejected(reason)

@@ -246,7 +246,7 @@ impl<'a> Author<'a> {
         let steps: [&[FileStep]; 7] = [
             &[CreateWal],
             &[CreateShm],
-            &[RemoveWal],
+            &[CreateWal, RemoveWal],
             &[RemoveShm],
             &[GarbleShm],
             &[JunkWal],

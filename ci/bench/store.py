@@ -1,0 +1,88 @@
+"""The store beside MemPalace and sqlite-vec, on the same rows in one run."""
+
+import json
+import sqlite3
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+import sqlite_vec
+from loader import sqlite_exact
+
+MEASURE = "target/release/examples/measure"
+BYTES_PER_ROW = 384 * 4
+mempalace = sqlite_exact("target/tools/mempalace-3.11.0")
+
+
+def median(repeats: int, work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append((time.perf_counter() - started) * 1e3)
+    return statistics.median(times)
+
+
+def measure_mempalace(folder: str, ours: dict[str, Any]) -> dict[str, float]:
+    def open_notes() -> Any:
+        return mempalace.SQLiteExactBackend().get_collection(
+            folder, "notes", options={"read_only": True}
+        )
+
+    def query(notes: Any, where: object = None) -> Any:
+        return notes.query(query_embeddings=[ours["query"]], n_results=10, where=where)
+
+    cold = median(3, lambda: query(open_notes()))
+    notes = open_notes()
+    assert query(notes).ids[0] == ours["top"]
+    return {
+        "cold": cold,
+        "warm": median(31, lambda: query(notes)),
+        "filtered": median(11, lambda: query(notes, {"room": "r3"})),
+    }
+
+
+def measure_sqlite_vec(folder: str, ours: dict[str, Any]) -> float:
+    db = sqlite3.connect(f"file:{folder}/vec.db", uri=True)
+    db.enable_load_extension(True)
+    sqlite_vec.load(db)
+    db.execute("ATTACH ? AS store", [f"file:{folder}/sqlite_exact.sqlite3?immutable=1"])
+    db.execute("CREATE VIRTUAL TABLE v USING vec0(e float[384] distance_metric=cosine)")
+    db.execute("INSERT INTO v (rowid, e) SELECT rowid, embedding FROM documents")
+    db.commit()
+    query = numpy.array(ours["query"], dtype="float32").tobytes()
+    sql = "SELECT rowid FROM v WHERE e MATCH ? AND k = 10"
+    return median(7, lambda: db.execute(sql, [query]).fetchall())
+
+
+def main() -> None:
+    speeds, sizes = [], []
+    for rows in (1_000, 100_000, 1_000_000):
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run([MEASURE, folder, str(rows)], check=True)
+            ours = json.loads(subprocess.check_output([MEASURE, folder]))
+            peak = ours["peak_kib"] * 1024
+            sizes.append(
+                f"| {rows:,} | {ours['warm']:.2f} ms | {ours['cold']:.1f} ms "
+                f"| {peak / 1e6:.0f} MB | {peak / rows / BYTES_PER_ROW:.2f}x |"
+            )
+            if rows > 100_000:
+                continue
+            theirs, vec = measure_mempalace(folder, ours), measure_sqlite_vec(folder, ours)
+            for kind in ("warm",) if rows == 1_000 else ("warm", "filtered", "cold"):
+                speeds.append(
+                    f"| {kind}, {rows:,} rows | {ours[kind]:.2f} ms | {theirs[kind]:.2f} ms "
+                    f"| {f'{vec:.2f} ms' if kind == 'warm' else ''} "
+                    f"| {theirs[kind] / ours[kind]:.1f}x |"
+                )
+    print("| Query | Store | MemPalace | sqlite-vec | Ratio |\n|---|---|---|---|---|")
+    print(*speeds, sep="\n")
+    print("\n| Rows | Warm | Cold | Peak memory | Of the raw matrix |\n|---|---|---|---|---|")
+    print(*sizes, sep="\n")
+
+
+main()

@@ -1,0 +1,169 @@
+//! Drives the real binary in a scratch folder.
+#![allow(dead_code, reason = "each test file uses a part")]
+
+use serde_json::Value;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_staleproof");
+pub const USUAL_FAULTS: &str = r#""kill", "sidecars", "frozen-stat""#;
+pub const DATABASE: &str = r#"
+[database]
+file = "app.db"
+setup = "CREATE TABLE notes (id TEXT PRIMARY KEY, body TEXT NOT NULL);"
+put = "INSERT INTO notes VALUES (:id, :text) ON CONFLICT (id) DO UPDATE SET body = :text"
+delete = "DELETE FROM notes WHERE id = :id"
+"#;
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+pub struct Project(tempfile::TempDir);
+
+pub struct Outcome {
+    pub status: i32,
+    /// stdout, then stderr.
+    pub text: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{}", self.text);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(self.text.contains(words), "{words:?} is not in:\n{}", self.text);
+        self
+    }
+}
+
+pub fn finish(command: &mut Command) -> Outcome {
+    let output = command.output().expect("ci/test installs the tools");
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into();
+    Outcome { status: output.status.code().unwrap_or(-1), text }
+}
+
+impl Project {
+    pub fn new() -> Self {
+        Project(tempfile::tempdir().unwrap())
+    }
+
+    /// With one of the readers in fixtures/readers.py.
+    pub fn python(habits: &str, faults: &str) -> Self {
+        let project = Project::new();
+        project.write("readers.py", include_str!("../fixtures/readers.py"));
+        project.choose(habits, faults);
+        project
+    }
+
+    pub fn choose(&self, habits: &str, faults: &str) {
+        let python = repository("target/tools/venv/bin/python");
+        let words: Vec<_> =
+            [python.to_str().unwrap(), "readers.py"].into_iter().chain(habits.split(' ')).collect();
+        let reader =
+            format!("[reader]\ncommand = {words:?}\nreads = [\"count\", \"get\", \"scan\"]\n");
+        self.write(
+            "staleproof.toml",
+            &format!("{reader}{DATABASE}[contract]\nfaults = [{faults}]\n"),
+        );
+    }
+
+    /// With a command reader; `reader` is the body of its table.
+    pub fn command(reader: &str) -> Self {
+        let project = Project::new();
+        project.write("staleproof.toml", &format!("[reader]\n{reader}\n{DATABASE}"));
+        project
+    }
+
+    /// With a copy of a folder under examples/.
+    pub fn example(name: &str) -> Self {
+        let project = Project::new();
+        for entry in fs::read_dir(repository("examples").join(name)).unwrap().map(Result::unwrap) {
+            if let Ok(text) = fs::read_to_string(entry.path()) {
+                project.write(
+                    entry.file_name().to_str().unwrap(),
+                    &text.replace("../../", repository("").to_str().unwrap()),
+                );
+            }
+        }
+        project
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    #[track_caller]
+    pub fn edit(&self, name: &str, old: &str, new: &str) {
+        assert!(self.read(name).contains(old), "{old:?} is not in {name}");
+        self.write(name, &self.read(name).replace(old, new));
+    }
+
+    /// Any program, with `staleproof` on its PATH and no sign of CI.
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        let path = format!(
+            "{}:{}",
+            Path::new(BINARY).parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
+        command
+            .current_dir(self.0.path())
+            .env("PATH", path)
+            .env_remove("CI")
+            .env_remove("GITHUB_ACTIONS");
+        command
+    }
+
+    pub fn shell(&self, script: &str) -> Outcome {
+        finish(self.program("bash").args(["-ec", script]))
+    }
+
+    /// `arguments` are split by a shell.
+    pub fn run(&self, arguments: &str) -> Outcome {
+        self.shell(&format!("staleproof {arguments}"))
+    }
+
+    pub fn summary(&self) -> Value {
+        serde_json::from_str(&self.read("staleproof-out/summary.json")).unwrap()
+    }
+
+    pub fn findings(&self) -> Vec<Value> {
+        self.summary()["findings"].as_array().unwrap().clone()
+    }
+
+    /// Each finding as "kind read".
+    pub fn found(&self) -> Vec<String> {
+        let name = |finding: Value| {
+            format!(
+                "{} {}",
+                finding["kind"].as_str().unwrap(),
+                finding["read"].as_str().unwrap_or("-")
+            )
+        };
+        self.findings().into_iter().map(name).collect()
+    }
+
+    /// Checks that every finding is short and fails again.
+    pub fn replay_findings(&self) {
+        for finding in self.findings() {
+            assert!(finding["steps"].as_u64().unwrap() <= 12, "{finding}");
+            self.run(&format!("replay staleproof-out/{}", finding["scenario"].as_str().unwrap()))
+                .exits(1);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The public API, as a Rust user meets it.
+
+use staleproof::proptest::prelude::*;
+use staleproof::proptest::test_runner::RngSeed;
+use staleproof::{Fault, Kind, Verdict};
+use std::sync::LazyLock;
+
+include!("../examples/gate.rs");
+
+#[test]
+fn the_example_gates_a_correct_reader() -> staleproof::Result<()> {
+    main()
+}
+
+static HARNESS: LazyLock<Harness> = LazyLock::new(|| Harness::new(Notes).unwrap());
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(64) })]
+
+    #[test]
+    fn notes_survive_any_schedule(schedule in HARNESS.schedules()) {
+        if let Some(finding) = HARNESS.run(&schedule)? {
+            prop_assert!(false, "{finding}");
+        }
+    }
+}
+
+/// `Notes` with another way to count.
+struct Counting(fn(&std::path::Path) -> Result<u64, ReaderError>);
+struct Counter(std::path::PathBuf, fn(&std::path::Path) -> Result<u64, ReaderError>);
+
+impl Backend for Counting {
+    fn database(&self) -> Database {
+        Notes.database()
+    }
+
+    fn contract(&self) -> Contract {
+        Notes.contract().faults([Fault::Kill, Fault::FrozenStat])
+    }
+
+    fn open(&self, path: &std::path::Path) -> Result<Box<dyn Reader>, ReaderError> {
+        Ok(Box::new(Counter(path.into(), self.0)))
+    }
+}
+
+impl Reader for Counter {
+    fn read(&mut self, _: &Read) -> Result<Answer, ReaderError> {
+        self.1(&self.0).map(Answer::Count)
+    }
+}
+
+fn count_through(vfs: &str, path: &std::path::Path) -> Result<u64, ReaderError> {
+    let connection =
+        Connection::open_with_flags_and_vfs(path, OpenFlags::SQLITE_OPEN_READ_ONLY, vfs)?;
+    Ok(connection.query_row("SELECT count(*) FROM notes", [], |row| row.get::<_, u32>(0))?.into())
+}
+
+#[test]
+fn a_reader_that_bypasses_the_seams_is_told_what_could_not_reach_it() {
+    let report = Harness::new(Counting(|path| count_through("unix", path)))
+        .unwrap()
+        .cases(100)
+        .check()
+        .unwrap();
+    report.assert_passed();
+    let [pauses, times] = report.left_out() else { panic!("{report}") };
+    assert!(pauses.contains("pauses inside calls were left out") && times.contains("frozen-stat"));
+    assert!(report.to_string().contains("writer kill"));
+}
+
+#[test]
+fn a_panic_is_a_finding() {
+    let fragile = Counting(|path| match count_through("staleproof", path)? {
+        0 => panic!("no rows"),
+        count => Ok(count),
+    });
+    let report = Harness::new(fragile).unwrap().cases(100).check().unwrap();
+    assert_eq!(report.verdict(), Verdict::Fail);
+    let finding = report.findings()[0];
+    assert_eq!((finding.kind(), finding.read()), (Kind::Error, Some("count")));
+    assert!(finding.to_string().contains("panicked: no rows"));
+    assert!(std::panic::catch_unwind(|| report.assert_passed()).is_err());
+}
+
+#[test]
+fn a_reader_that_is_wrong_on_a_quiet_database_is_a_set_up_error() {
+    let error = Harness::new(Counting(|_| Ok(99))).err().unwrap();
+    assert!(error.to_string().contains("count: got 99, expected 8"), "{error}");
+}
