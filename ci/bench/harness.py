@@ -87,7 +87,10 @@ def scaling() -> None:
     print(f"--jobs 2 against --jobs 1: {one['seconds'] / two['seconds']:.2f}x")
     few, many = (run(f"fuzz --seed 1 --cases {n} --backend control:per-call") for n in (500, 5000))
     print(f"peak memory: {few['megabytes']:.0f} MB, and {many['megabytes']:.0f} MB for ten times the cases")
-    traced = run(f"fuzz --seed 1 --cases 500 --backend {Path('examples/own-writer/staleproof.toml')}")
+    subprocess.run([Path(BINARY).resolve(), "init"], cwd=scratch.name, check=True, capture_output=True)
+    backend = Path(scratch.name, "staleproof.toml")
+    backend.write_text(backend.read_text().replace("python3", sys.executable))
+    traced = run(f"fuzz --seed 1 --cases 1000 --backend {backend}")
     print(f"traced Python: {traced['steps'] / traced['seconds']:.0f} steps a second on two workers")
 
 

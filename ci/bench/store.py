@@ -1,7 +1,6 @@
 """The store beside MemPalace and sqlite-vec, on the same rows in one run."""
 
 import json
-import sqlite3
 import statistics
 import subprocess
 import tempfile
@@ -9,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import apsw
 import numpy
 import sqlite_vec
 from loader import sqlite_exact
@@ -47,13 +47,13 @@ def measure_mempalace(folder: str, ours: dict[str, Any]) -> dict[str, float]:
 
 
 def measure_sqlite_vec(folder: str, ours: dict[str, Any]) -> float:
-    db = sqlite3.connect(f"file:{folder}/vec.db", uri=True)
+    # Not every Python build of sqlite3 can load extensions.
+    db = apsw.Connection(f"{folder}/vec.db")
     db.enable_load_extension(True)
-    sqlite_vec.load(db)
-    db.execute("ATTACH ? AS store", [f"file:{folder}/sqlite_exact.sqlite3?immutable=1"])
+    db.load_extension(sqlite_vec.loadable_path())
+    db.execute("ATTACH ? AS store", [f"{folder}/sqlite_exact.sqlite3"])
     db.execute("CREATE VIRTUAL TABLE v USING vec0(e float[384] distance_metric=cosine)")
     db.execute("INSERT INTO v (rowid, e) SELECT rowid, embedding FROM documents")
-    db.commit()
     query = numpy.array(ours["query"], dtype="float32").tobytes()
     sql = "SELECT rowid FROM v WHERE e MATCH ? AND k = 10"
     return median(7, lambda: db.execute(sql, [query]).fetchall())

@@ -36,6 +36,9 @@ pub fn scenario_folder(choice: &BackendChoice) -> PathBuf {
 pub fn interruption() -> Result<Abort> {
     let abort = Abort::default();
     for signal in [SIGINT, SIGTERM, SIGHUP] {
+        // A second signal ends a run that cannot stop by itself, such as one in endless SQL.
+        signal_hook::flag::register_conditional_default(signal, abort.clone())
+            .doing("handle", "signals")?;
         signal_hook::flag::register(signal, abort.clone()).doing("handle", "signals")?;
     }
     Ok(abort)

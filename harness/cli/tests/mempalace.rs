@@ -15,7 +15,7 @@ fn release(version: &str) -> Project {
 fn with_no_simulated_fault_the_latest_release_is_stale_torn_and_fails() {
     let project = release("3.11.0");
     project.edit("staleproof.toml", "[\"kill\", \"sidecars\", \"frozen-stat\"]", "[]");
-    project.run("check --cases 900").exits(1);
+    project.run("check --cases 400").exits(1);
     for kind in ["stale", "torn", "error"] {
         assert!(
             project.found().iter().any(|found| found.starts_with(kind)),

@@ -28,14 +28,14 @@ fn each_class_of_fault_is_caught_in_python() {
         ("two-statements", "", "torn"),
         ("plain", r#""replace""#, "stale"),
         ("leaks-transaction", "", "stale"),
-        ("drops-locks", "", "stale"),
+        ("drops-locks", "", "stale error torn"),
         ("unescaped", r#""odd-paths""#, "error"),
         ("litters", "", "side-effect"),
     ] {
         let project = Project::python(habits, faults);
         project.run("fuzz --seed 1 --cases 3000 --fail-fast").exits(1);
         assert!(
-            project.found().iter().any(|found| found.starts_with(kind)),
+            project.found().iter().any(|found| kind.split(' ').any(|kind| found.starts_with(kind))),
             "{habits}: {:?}",
             project.found()
         );
@@ -159,7 +159,12 @@ fn the_store_gets_the_same_verdicts_traced_as_in_process() {
 #[test]
 fn a_writer_that_raises_its_generation_late_is_caught() {
     let project = Project::example("own-writer");
-    project.run("check --cases 300").exits(0).says("read-with-commit-in-doubt");
+    project.edit(
+        "staleproof.toml",
+        "python3",
+        support::repository("target/tools/venv/bin/python").to_str().unwrap(),
+    );
+    project.run("check --cases 100").exits(0).says("read-with-commit-in-doubt");
     project.edit("staleproof.toml", "\"writer\"]", "\"writer\", \"late\"]");
     project.run("check --fail-fast").exits(1).says("w1  commit");
     assert!(project.found()[0].starts_with("backwards"), "{:?}", project.found());

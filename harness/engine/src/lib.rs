@@ -43,6 +43,7 @@ pub mod internal {
     pub use crate::explore::*;
     pub use crate::planted::{CONTROLS, PLANTED, built_in_backend};
     pub use crate::report::*;
+    pub use crate::run::account::*;
     pub use crate::run::{Ending, Lab, Line, Part, Rig, Run, Situation, copy_consistently};
     pub use crate::schedule::*;
     pub use crate::text::{excerpt, plural, read_text, suggest};

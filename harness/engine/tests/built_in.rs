@@ -18,11 +18,14 @@ fn the_store_passes_each_scenario_with_its_pinned_trace() {
         };
         let own = run.lines.iter().filter(|line| line.step < run.own_steps);
         assert!(own.clone().all(|line| ran_as_written(&line)), "{}", named.name);
-        snapshot(
-            "scenarios",
-            &named.name,
-            &trace::table(&trace::rows(&run, store.file())[..own.count()]),
-        );
+        let mut text = trace::table(&trace::rows(&run, store.file())[..own.count()]);
+        let components = run
+            .lines
+            .iter()
+            .flat_map(|line| &line.facts)
+            .filter(|(_, value)| value.ends_with("changed"));
+        components.for_each(|(name, value)| text += &format!("\n| {name:<14} | {value:<9} |"));
+        snapshot("scenarios", &named.name, &text);
     }
 }
 

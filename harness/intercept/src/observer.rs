@@ -25,6 +25,10 @@ pub enum Op {
     Remove,
 }
 
+impl Op {
+    pub const COUNT: usize = Op::Remove as usize + 1;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Role {
     Db,

@@ -88,26 +88,35 @@ impl Filter {
         Ok(Clause::All(clauses))
     }
 
-    /// The filter's verdict, given that of each of its tests.
-    pub(crate) fn combine(&self, passes: &impl Fn(usize) -> bool) -> bool {
-        self.clause.holds(passes)
+    /// The filter's verdict on each of `rows` rows, given those of each of its tests.
+    pub(crate) fn combine(&self, rows: usize, mut verdicts: Vec<Vec<bool>>) -> Vec<bool> {
+        self.clause.combine(rows, &mut verdicts)
     }
 
     pub(crate) fn accepts(&self, record: &Record) -> bool {
-        self.combine(&|index| match &self.tests[index] {
+        let verdict = |test: &Test| match test {
             Test::Key(key, test) => test.holds(record.metadata.get(key).unwrap_or(&Value::Null)),
             Test::TextContains(fragment) => record.text.contains(fragment),
-        })
+        };
+        self.combine(1, self.tests.iter().map(|test| vec![verdict(test)]).collect())[0]
     }
 }
 
 impl Clause {
-    fn holds(&self, passes: &impl Fn(usize) -> bool) -> bool {
-        match self {
-            Clause::All(clauses) => clauses.iter().all(|clause| clause.holds(passes)),
-            Clause::Any(clauses) => clauses.iter().any(|clause| clause.holds(passes)),
-            Clause::Test(index) => passes(*index),
+    /// Works on whole columns, which the compiler turns into SIMD.
+    fn combine(&self, rows: usize, verdicts: &mut [Vec<bool>]) -> Vec<bool> {
+        let (clauses, needs_all) = match self {
+            Clause::Test(index) => return std::mem::take(&mut verdicts[*index]),
+            Clause::All(clauses) => (clauses, true),
+            Clause::Any(clauses) => (clauses, false),
+        };
+        let mut result = vec![needs_all; rows];
+        for clause in clauses {
+            for (so_far, next) in result.iter_mut().zip(clause.combine(rows, verdicts)) {
+                *so_far = if needs_all { *so_far & next } else { *so_far | next };
+            }
         }
+        result
     }
 }
 

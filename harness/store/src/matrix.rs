@@ -1,10 +1,11 @@
 //! One collection's vectors in memory, and exact top-k ranking over them.
 
-use crate::Result;
 use crate::filter::{Filter, Test};
 use crate::kernel::{Kernel, wide_dot};
 use crate::record::{decode_metadata, decode_vector};
 use crate::tables::Documents;
+use crate::{Error, Result};
+use memmap2::MmapMut;
 use serde_json::Value;
 use std::collections::{BinaryHeap, HashMap};
 use std::ops::RangeInclusive;
@@ -18,7 +19,7 @@ const MAX_CACHED_KEYS: usize = 16;
 pub(crate) struct Matrix {
     kernel: Kernel,
     dimension: usize,
-    numbers: Vec<f32>,
+    numbers: MmapMut,
     squares: Vec<f64>,
     /// Ascending, so that ties by position are ties by rowid.
     rowids: Vec<i64>,
@@ -33,26 +34,23 @@ struct Column {
 
 impl Matrix {
     pub fn load(documents: &Documents) -> Result<Self> {
-        let mut matrix = Matrix {
-            kernel: Kernel::detect(),
-            dimension: documents.dimension.unwrap_or(0),
-            numbers: Vec::new(),
-            squares: Vec::new(),
-            rowids: Vec::new(),
-            keys: HashMap::new(),
-        };
-        // Nothing is reserved ahead: before validation, a count or a dimension may be garbage.
+        let (kernel, dimension) = (Kernel::detect(), documents.dimension.unwrap_or(0));
+        let mut numbers = allocate(documents, dimension)?;
+        let (mut squares, mut rowids) = (Vec::new(), Vec::new());
+        let mut free =
+            bytemuck::cast_slice_mut::<u8, f32>(&mut numbers).chunks_exact_mut(dimension.max(1));
         each_row(documents, "embedding", |rowid, value| {
             let blob = value.as_blob()?;
-            if !blob.is_empty() && blob.len() == matrix.dimension * size_of::<f32>() {
-                let start = matrix.numbers.len();
-                matrix.numbers.extend(decode_vector(blob));
-                matrix.squares.push(square(matrix.kernel, &matrix.numbers[start..]));
-                matrix.rowids.push(rowid);
+            if blob.len() == dimension * size_of::<f32>()
+                && let Some(row) = free.next()
+            {
+                row.iter_mut().zip(decode_vector(blob)).for_each(|(place, number)| *place = number);
+                squares.push(square(kernel, row));
+                rowids.push(rowid);
             }
             Ok(())
         })?;
-        Ok(matrix)
+        Ok(Matrix { kernel, dimension, numbers, squares, rowids, keys: HashMap::new() })
     }
 
     /// The positions of the rows that `filter` accepts.
@@ -71,8 +69,8 @@ impl Matrix {
                 }
             });
         }
-        let accepted = |row: &usize| filter.combine(&|test| verdicts[test][*row]);
-        Ok((0..self.rowids.len()).filter(accepted).collect())
+        let accepted = filter.combine(self.rowids.len(), verdicts);
+        Ok((0..accepted.len()).filter(|row| accepted[*row]).collect())
     }
 
     fn column(&mut self, documents: &Documents, key: &str) -> Result<&Column> {
@@ -153,7 +151,8 @@ impl Matrix {
     }
 
     fn distance(&self, position: usize, query: &[f32], query_square: f64) -> f32 {
-        let row = &self.numbers[position * self.dimension..][..self.dimension];
+        let row = &bytemuck::cast_slice::<u8, f32>(&self.numbers)[position * self.dimension..]
+            [..self.dimension];
         let square = self.squares[position];
         let dot = if NARROW_SQUARES.contains(&square) && NARROW_SQUARES.contains(&query_square) {
             self.kernel.dot(row, query).into()
@@ -163,6 +162,21 @@ impl Matrix {
         let cosine = dot / (square * query_square).sqrt();
         if cosine.is_nan() { 1.0 } else { (1.0 - cosine.clamp(-1.0, 1.0)) as f32 }
     }
+}
+
+/// Mapped, so that it can have huge pages: faulting in small ones took a large part of a cold query.
+fn allocate(documents: &Documents, dimension: usize) -> Result<MmapMut> {
+    let pragma =
+        |name| documents.connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+    // Before validation a count or a dimension may be garbage, but no matrix outgrows its file.
+    let file_bytes = u64::from(pragma("page_count")?) * u64::from(pragma("page_size")?);
+    let bytes =
+        documents.count()?.saturating_mul((dimension * size_of::<f32>()) as u64).min(file_bytes);
+    let numbers = MmapMut::map_anon((bytes as usize).max(size_of::<f32>()))
+        .map_err(Error::io("allocate", "the matrix"))?;
+    #[cfg(target_os = "linux")]
+    let _ = numbers.advise(memmap2::Advice::HugePage);
+    Ok(numbers)
 }
 
 fn square(kernel: Kernel, vector: &[f32]) -> f64 {

@@ -60,7 +60,10 @@ impl CommandReader {
             let earlier = log.lines().rev().skip(1).collect::<Vec<_>>();
             let earlier = earlier.iter().rev().map(|line| format!("\n  stderr: {line}"));
             let message = format!("{last_words} ({status}){}", earlier.collect::<String>());
-            return Outcome::Failed(ReadError { kind: self.commands.classify(&log), message });
+            return Outcome::Failed(ReadError {
+                kind: self.commands.classify(&process.log.text()),
+                message,
+            });
         }
         if answers_in_file {
             match std::fs::File::open(&self.answer_file).map(bounded) {

@@ -2,14 +2,14 @@
 
 use super::{Abort, Activity, Lease, Site, Stop};
 use crate::schedule::{Point, Until};
-use staleproof_intercept::{Effect, Event, Folder, Observer, Role};
-use std::collections::BTreeMap;
+use staleproof_intercept::{Effect, Event, Folder, Observer, Op, Role};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// Bounds the memory that a spinning reader can cost.
 const MAX_RECORDED: usize = 100_000;
+const RETRIES_BEFORE_YIELD: u32 = 5;
 const ABORT_POLL: Duration = Duration::from_millis(50);
 
 /// `R` is a finished call's raw reply.
@@ -28,8 +28,13 @@ struct State<R> {
     /// The subject must not go on.
     held: bool,
     abandoned: bool,
-    refused: bool,
-    counts: BTreeMap<Event, u32>,
+    /// Who is asleep. Waking nobody still costs a system call, and most calls never sleep.
+    runner_waits: bool,
+    reply_waits: bool,
+    /// How many locks were refused in this call.
+    refusals: u32,
+    /// By operation and file.
+    counts: [[u32; Role::FILES.len()]; Op::COUNT],
     since_lease: u32,
     activity: Activity,
     stop: Option<Stop<R>>,
@@ -43,8 +48,10 @@ impl<R> Gate<R> {
             in_call: false,
             held: false,
             abandoned: false,
-            refused: false,
-            counts: BTreeMap::new(),
+            runner_waits: false,
+            reply_waits: false,
+            refusals: 0,
+            counts: Default::default(),
             since_lease: 0,
             activity: Activity::default(),
             stop: None,
@@ -65,8 +72,8 @@ impl<R> Gate<R> {
     pub fn begin(&self, site: &Site, lease: Lease) {
         let mut state = self.lock();
         state.folder = Some(site.folder.clone());
-        state.counts.clear();
-        (state.in_call, state.refused) = (true, false);
+        state.counts = Default::default();
+        (state.in_call, state.refusals) = (true, 0);
         (state.lease, state.since_lease) = (lease, 0);
     }
 
@@ -80,8 +87,10 @@ impl<R> Gate<R> {
     /// Hands over a reply, once the one before it has been taken, so a flood backs up in its pipe.
     /// Returns false if nobody will ever take it.
     pub fn finish(&self, reply: R) -> bool {
-        let untaken =
-            |state: &mut State<R>| matches!(state.stop, Some(Stop::Done(_))) && !state.abandoned;
+        let untaken = |state: &mut State<R>| {
+            state.reply_waits = matches!(state.stop, Some(Stop::Done(_))) && !state.abandoned;
+            state.reply_waits
+        };
         let mut state =
             self.taken.wait_while(self.lock(), untaken).unwrap_or_else(PoisonError::into_inner);
         if state.abandoned {
@@ -93,8 +102,10 @@ impl<R> Gate<R> {
         if std::mem::take(&mut state.held) {
             self.released.notify_all();
         }
-        drop(state);
-        self.stopped.notify_one();
+        if state.runner_waits {
+            drop(state);
+            self.stopped.notify_one();
+        }
         true
     }
 
@@ -107,14 +118,25 @@ impl<R> Gate<R> {
             && waited < state.lease.patience
             && !self.abort.load(Ordering::Relaxed)
         {
+            state.runner_waits = true;
             let woken = self.stopped.wait_timeout(state, ABORT_POLL);
             state = woken.unwrap_or_else(PoisonError::into_inner).0;
             waited += ABORT_POLL;
+            // A runtime's timers are not sleeps that we can see, but retrying is a wait all the same.
+            if state.stop.is_none()
+                && state.lease.may_yield
+                && state.refusals >= RETRIES_BEFORE_YIELD
+            {
+                (state.stop, state.held) = (Some(Stop::Yielded), true);
+            }
         }
+        state.runner_waits = false;
         let stop = state.stop.take().unwrap_or(Stop::Stuck);
         if matches!(stop, Stop::Done(_)) {
+            if state.reply_waits {
+                self.taken.notify_one();
+            }
             drop(state);
-            self.taken.notify_one();
             settle();
             state = self.lock();
             state.in_call = false;
@@ -156,7 +178,7 @@ impl<R: Send> Observer for Gate<R> {
         if !state.in_call || !Role::FILES.contains(&event.role) {
             return;
         }
-        let count = state.counts.entry(event).or_default();
+        let count = &mut state.counts[event.op as usize][event.role as usize];
         *count = count.saturating_add(1);
         let point = Point { event, occurrence: *count };
         state.since_lease = state.since_lease.saturating_add(1);
@@ -171,7 +193,7 @@ impl<R: Send> Observer for Gate<R> {
 
     fn after(&self, effect: Effect) {
         let mut state = self.lock();
-        state.refused |= effect == Effect::LockRefused;
+        state.refusals = state.refusals.saturating_add((effect == Effect::LockRefused).into());
         let effects = &mut state.activity.effects;
         if effects.len() < MAX_RECORDED && effects.last() != Some(&effect) {
             effects.push(effect);
@@ -180,7 +202,7 @@ impl<R: Send> Observer for Gate<R> {
 
     fn was_refused(&self) -> bool {
         let state = self.lock();
-        state.in_call && state.refused
+        state.in_call && state.refusals > 0
     }
 
     fn sleep(&self) {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 /// The limit for one reply, and for a command's whole output.
 pub const MAX_REPLY_BYTES: u64 = 64 << 20;
-const LOG_TAIL_BYTES: usize = 2000;
+const LOG_TAIL_BYTES: usize = 256 << 10;
 const LOG_TAIL_LINES: usize = 8;
 /// How long stderr may stay open after the process has ended.
 const LOG_PATIENCE: Duration = Duration::from_secs(1);
@@ -26,10 +26,13 @@ pub struct Supervision {
 pub struct Log(Arc<Mutex<Vec<u8>>>);
 
 impl Log {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.0.lock().unwrap_or_else(PoisonError::into_inner)).into()
+    }
+
     /// The last lines, made safe to print.
     pub fn tail(&self) -> Vec<String> {
-        let bytes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let text = String::from_utf8_lossy(&bytes);
+        let text = self.text();
         let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
         let last = &lines[lines.len().saturating_sub(LOG_TAIL_LINES)..];
         last.iter().map(|line| excerpt(line, 300)).collect()

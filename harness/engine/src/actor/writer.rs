@@ -149,33 +149,40 @@ fn execute<'c>(
     sql: &str,
     change: Option<&Change>,
 ) -> rusqlite::Result<()> {
-    let statements = match prepared {
-        Some(statements) => statements,
-        None => prepared.insert(Batch::new(connection, sql).collect()?),
-    };
+    if let Some(statements) = prepared {
+        return statements.iter_mut().try_for_each(|statement| run(statement, change));
+    }
+    // A statement may need what the one before it creates.
+    let (mut batch, statements) = (Batch::new(connection, sql), prepared.insert(Vec::new()));
+    while let Some(mut statement) = batch.next()? {
+        run(&mut statement, change)?;
+        statements.push(statement);
+    }
+    Ok(())
+}
+
+fn run(statement: &mut Statement, change: Option<&Change>) -> rusqlite::Result<()> {
     let row =
         change.and_then(|change| if let Change::Put(row) = change { Some(row) } else { None });
     let id = change.map(|change| &**change.id());
-    for statement in statements {
-        for index in 1..=statement.parameter_count() {
-            match statement.parameter_name(index).unwrap_or("?") {
-                ":id" => statement.raw_bind_parameter(index, id)?,
-                ":number" => statement.raw_bind_parameter(index, id.map(values::number))?,
-                ":text" => statement.raw_bind_parameter(index, row.map(|row| &row.text))?,
-                ":vector" => {
-                    let numbers = row.iter().flat_map(|row| &row.vector);
-                    let blob: Vec<u8> = numbers.flat_map(|number| number.to_le_bytes()).collect();
-                    statement.raw_bind_parameter(index, blob)?;
-                }
-                other => {
-                    let hint = format!("{other}; use :id, :text, :vector or :number");
-                    return Err(rusqlite::Error::InvalidParameterName(hint));
-                }
+    for index in 1..=statement.parameter_count() {
+        match statement.parameter_name(index).unwrap_or("?") {
+            ":id" => statement.raw_bind_parameter(index, id)?,
+            ":number" => statement.raw_bind_parameter(index, id.map(values::number))?,
+            ":text" => statement.raw_bind_parameter(index, row.map(|row| &row.text))?,
+            ":vector" => {
+                let numbers = row.iter().flat_map(|row| &row.vector);
+                let blob: Vec<u8> = numbers.flat_map(|number| number.to_le_bytes()).collect();
+                statement.raw_bind_parameter(index, blob)?;
+            }
+            other => {
+                let hint = format!("{other}; use :id, :text, :vector or :number");
+                return Err(rusqlite::Error::InvalidParameterName(hint));
             }
         }
-        let mut rows = statement.raw_query();
-        while rows.next()?.is_some() {}
     }
+    let mut rows = statement.raw_query();
+    while rows.next()?.is_some() {}
     Ok(())
 }
 

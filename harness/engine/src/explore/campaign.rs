@@ -5,10 +5,10 @@ use super::triage::acceptance;
 use super::worker::Worker;
 use super::{Plan, tally};
 use crate::error::{Error, Result};
-use crate::report::{CaseId, Cause, Finding, Results};
+use crate::report::{CaseId, Cause, Finding, Results, ScenarioResult};
 use crate::run::{Lab, Rig};
 use staleproof_intercept::{current_core, pin_to_core};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -64,6 +64,18 @@ impl Shared<'_> {
         self.claims.lock().unwrap_or_else(PoisonError::into_inner).remove(lead);
         if !self.always_fresh.swap(true, Ordering::Relaxed) {
             self.results().doubts.push(doubt);
+        }
+    }
+
+    /// A failure that was seen must not turn into a pass because the time ran out.
+    pub fn leave_unconfirmed(&self, lead: &Cause) {
+        let mut results = self.results();
+        let accepted = results.accepted.iter().flat_map(|known| &known.cause);
+        let known = accepted.chain(results.candidates.iter().map(|found| &found.cause));
+        if known.into_iter().all(|cause| cause.symptom != lead.symptom) {
+            let doubt =
+                format!("the run ended before a {} failure could be confirmed", lead.symptom.kind);
+            results.doubts.push(doubt);
         }
     }
 
@@ -137,6 +149,23 @@ pub fn conduct(
     if plan.fail_fast {
         let first = results.candidates.iter().map(|finding| finding.case).min();
         results.candidates.retain(|finding| Some(finding.case) == first);
+    }
+    let ours = plan
+        .scenarios
+        .iter()
+        .zip(0..)
+        .skip(plan.shard.0 as usize - 1)
+        .step_by(plan.shard.1 as usize);
+    let reached: BTreeSet<_> = results.scenarios.iter().map(|scenario| scenario.index).collect();
+    for (named, index) in ours.filter(|(_, index)| !reached.contains(index)) {
+        let (name, left_out) = (named.name.clone(), Some("the run ended first".into()));
+        results.scenarios.push(ScenarioResult {
+            index,
+            name,
+            failure: None,
+            left_out,
+            remarks: Vec::new(),
+        });
     }
     results.scenarios.sort_by_key(|scenario| scenario.index);
     Ok(results)

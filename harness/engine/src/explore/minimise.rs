@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::report::Need;
 use crate::run::Lab;
 use crate::schedule::{
-    Action, Checkpoint, Edit, FileStep, Point, Schedule, Start, Times, Until, Who, WriterStep,
+    Action, Checkpoint, Edit, FileStep, Point, Schedule, Start, Step, Times, Until, Who, WriterStep,
 };
 use staleproof_intercept::Op;
 use staleproof_model::{Read, Request};
@@ -40,7 +40,7 @@ pub fn minimise(lab: &mut Lab, target: &Target, schedule: Schedule) -> Result<Sc
     };
     minimiser.first_of([schedule])?;
     // Cheap and sweeping passes come first, and any success starts over.
-    let passes: [fn(&Minimiser) -> Vec<Schedule>; 9] = [
+    let passes: [fn(&Minimiser) -> Vec<Schedule>; 10] = [
         |it| vec![dropping(&it.best, |index, _| it.skipped.contains(&index))],
         |it| smaller_starts(&it.best),
         |it| fewer_steps(&it.best),
@@ -48,6 +48,7 @@ pub fn minimise(lab: &mut Lab, target: &Target, schedule: Schedule) -> Result<Sc
         |it| fewer_needs(&it.best),
         |it| simpler_steps(&it.best),
         |it| fewer_pairs(&it.best),
+        |it| without_first_cycle(&it.best),
         |it| aimed_anew(without_preparation(&it.best)),
         |it| {
             aimed_anew(
@@ -157,13 +158,24 @@ fn resized(schedule: &Schedule, (rows, width): (usize, usize)) -> Schedule {
 }
 
 fn smaller_starts(schedule: &Schedule) -> Vec<Schedule> {
-    let weight = |(rows, width): (usize, usize)| rows * (width + 100);
+    // The default start needs no line in the scenario, so it beats even an empty one.
+    let weight = |(rows, width): (usize, usize)| rows.abs_diff(1) * 100 + rows.max(1) * width;
     let now = weight((schedule.start.rows, schedule.start.width));
     SIZES
         .into_iter()
         .filter(|size| weight(*size) < now)
         .map(|size| resized(schedule, size))
         .collect()
+}
+
+/// A first write cycle may only have supplied rows that the start can hold instead.
+fn without_first_cycle(schedule: &Schedule) -> Vec<Schedule> {
+    let closes = |step: &Step| matches!(step.action, Action::Writer(_, WriterStep::Close));
+    let Some(close) = schedule.steps.iter().position(closes) else { return Vec::new() };
+    let rest = dropping(schedule, |index, action| {
+        index <= close && action.who().is_some_and(|who| !who.is_reader())
+    });
+    [(1, 5), (3, 5), (12, 700)].map(|size| resized(&rest, size)).into()
 }
 
 /// Steps that only build up the data or warm a cache cannot simply go: the pause would then miss
@@ -262,6 +274,10 @@ fn simpler_edits(edits: &[Edit]) -> Vec<Vec<Edit>> {
             |replacement: &[Edit]| [&edits[..index], replacement, &edits[index + 1..]].concat();
         candidates.extend((edits.len() > 1).then(|| with(&[])));
         match edit {
+            Edit::Delete(id) if id != "a" => candidates.push(with(&[Edit::Delete("a".into())])),
+            Edit::Put { id, .. } if id != "a" && id != "b" => {
+                candidates.push(with(&[Edit::Grow(1)]))
+            }
             Edit::Grow(count @ 2..) => candidates.push(with(&[Edit::Grow(count / 2)])),
             Edit::Shrink(count @ 2..) => candidates.push(with(&[Edit::Shrink(count / 2)])),
             _ => {}

@@ -165,12 +165,12 @@ fn reader_scenes(rig: &Rig) -> Vec<Scene> {
         ));
     }
     if has(Fault::ExclusiveLock) {
-        let exclusive = housekeeping(rig, WriterStep::Open { exclusive: true }).pop();
+        let open = Action::Writer(2, WriterStep::Open { exclusive: true });
         scenes.push(scene(
             plain,
             &[&r1],
             &read,
-            &[exclusive.into_iter().chain([rewrite()]).collect()],
+            &[vec![open, Action::commit(2, vec![Edit::Rewrite])]],
         ));
     }
     scenes

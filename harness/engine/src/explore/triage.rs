@@ -7,7 +7,8 @@ use super::minimise::minimise;
 use super::reproduce::Target;
 use super::{GENERATOR, Named};
 use crate::error::Result;
-use crate::report::{Accepted, CaseId, Cause, Finding, Need, trace};
+use crate::report::{Accepted, CaseId, Cause, Finding, Need};
+use crate::run::account::trace;
 use crate::run::{Ending, Lab, Run, unmet_expectations};
 use crate::schedule::{Scenario, Schedule};
 use staleproof_model::{Kind, Violation};
@@ -70,7 +71,11 @@ pub fn investigate(
     violation: &Violation,
 ) -> Result<()> {
     let (cause, target, reduced) = lead(lab, run, violation)?;
-    if lab.rig.abort.load(Ordering::Relaxed) || !shared.claim(&cause, case) {
+    if lab.rig.abort.load(Ordering::Relaxed) {
+        shared.leave_unconfirmed(&cause);
+        return Ok(());
+    }
+    if !shared.claim(&cause, case) {
         return Ok(());
     }
     let confirm = |lab: &mut Lab, schedule: &Schedule, minimised| {
@@ -91,7 +96,9 @@ pub fn investigate(
             steps: run.steps[..run.own_steps.min(run.steps.len())].into(),
         };
         let (confirmed, fresh) = confirm(lab, &original, false)?;
-        if !confirmed && !lab.rig.abort.load(Ordering::Relaxed) {
+        if !confirmed && lab.rig.abort.load(Ordering::Relaxed) {
+            shared.leave_unconfirmed(&cause);
+        } else if !confirmed {
             let rows = |run| trace::rows(run, lab.rig.file());
             let divergence = trace::divergence(&rows(run), &rows(&fresh));
             shared.disown(&cause, format!(

@@ -1,10 +1,10 @@
 //! A broken invariant with its scenario, and what makes two of them the same.
 
-use super::describe;
-use super::difference::{self, Difference};
-use super::trace::{self, TraceRow};
 use crate::contract::Fault;
 use crate::run::Run;
+use crate::run::account::describe;
+use crate::run::account::difference::{self, Difference};
+use crate::run::account::trace::{self, TraceRow};
 use crate::schedule::{Scenario, Schedule, Symptom};
 use serde::{Deserialize, Serialize};
 use staleproof_model::{Kind, Violation};

@@ -327,6 +327,8 @@ impl<'l, 'r> Case<'l, 'r> {
         self.watch_sidecars(who, &before, &activity);
         if who.is_reader() {
             self.watch_reader(who, &before, &activity);
+        } else if self.rig.is_application(who) {
+            self.file_faults.strangers = self.scratch.strangers();
         }
         Ok((stop, activity))
     }

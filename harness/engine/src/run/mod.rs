@@ -1,5 +1,6 @@
 //! Runs one schedule on real files and has the model judge what happened.
 
+pub mod account;
 mod case;
 mod clock;
 mod ending;

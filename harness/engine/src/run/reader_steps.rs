@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::schedule::values::resized;
 use crate::schedule::{Until, Who};
 use staleproof_intercept::{Effect, Role};
-use staleproof_model::{self as model, Call, Outcome, Read, Request, Touch, Witnesses};
+use staleproof_model::{self as model, Call, Outcome, Read, ReadError, Request, Touch, Witnesses};
 use std::ffi::OsStr;
 
 #[derive(Default)]
@@ -85,7 +85,11 @@ impl Case<'_, '_> {
         }
     }
 
-    pub fn reader_returned(&mut self, number: u8, flight: Flight, outcome: Outcome) {
+    pub fn reader_returned(&mut self, number: u8, flight: Flight, mut outcome: Outcome) {
+        if let Outcome::Failed(ReadError { message, .. }) | Outcome::Crashed(message) = &mut outcome
+        {
+            *message = message.replace(&*self.scratch.root.to_string_lossy(), "{scratch}");
+        }
         let Some(request) = flight.request.clone() else { return };
         if matches!(request, Request::Read(_) | Request::Open) {
             self.note_situations(number, &flight);

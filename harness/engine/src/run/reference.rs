@@ -1,11 +1,11 @@
 //! A command reader's expected answers: its own output on a clean, quiet copy of each state.
 
+use super::account::difference;
 use super::case::Case;
 use super::scratch::Scratch;
 use super::{Lab, Rig};
 use crate::actor::{Actor, CommandReader, Job, Lease, Reply, Stop, Supervision, connect};
 use crate::error::{Doing, Error, Result};
-use crate::report::difference;
 use crate::text::sha256;
 use staleproof_model::{
     self as model, Answer, Judgement, NoCommands, Outcome, Read, Reference, Request, Tick,

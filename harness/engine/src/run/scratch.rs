@@ -3,10 +3,12 @@
 use crate::actor::Site;
 use crate::error::{Doing, Result};
 use crate::schedule::OddPath;
+use rustix::fs::{AtFlags, Dir, statat};
 use staleproof_intercept::{Folder, Role};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -43,6 +45,8 @@ pub struct Scratch {
     pub root: PathBuf,
     pub site: Site,
     paths: [PathBuf; 4],
+    /// Held open, since the folder is looked at after every step.
+    listing: Dir,
 }
 
 impl Scratch {
@@ -66,10 +70,10 @@ impl Scratch {
         let path =
             if odd == Some(OddPath::Symlink) { linked.join(name) } else { folder.join(name) };
         let paths = Role::FILES.map(|role| real.file(role));
-        let scratch = Scratch { root, site: Site { path, folder: real }, paths };
-        fs::create_dir(&scratch.root)
-            .and_then(|()| fs::create_dir(&folder))
-            .doing("create", &folder)?;
+        fs::create_dir(&root).and_then(|()| fs::create_dir(&folder)).doing("create", &folder)?;
+        let listing =
+            fs::File::open(&folder).and_then(|open| Ok(Dir::new(open)?)).doing("open", &folder)?;
+        let scratch = Scratch { root, site: Site { path, folder: real }, paths, listing };
         fs::write(scratch.path(Role::Db), database).doing("write", scratch.path(Role::Db))?;
         if odd == Some(OddPath::Symlink) {
             let link = |()| std::os::unix::fs::symlink(scratch.path(Role::Db), &scratch.site.path);
@@ -84,18 +88,25 @@ impl Scratch {
 
     pub fn observe(&self) -> Files {
         Files(self.paths.each_ref().map(|path| {
-            let stat = fs::metadata(path).ok()?;
-            let modified = (stat.mtime(), stat.mtime_nsec());
-            Some(FileState { size: stat.size(), inode: stat.ino(), modified })
+            let stat = statat(self.listing.fd().ok()?, path.file_name()?, AtFlags::empty()).ok()?;
+            let modified = (stat.st_mtime as _, stat.st_mtime_nsec as _);
+            Some(FileState { size: stat.st_size as _, inode: stat.st_ino as _, modified })
         }))
     }
 
     /// The names in the folder that are neither the database nor its sidecars, in order.
-    pub fn strangers(&self) -> Vec<OsString> {
-        let entries = fs::read_dir(self.site.folder.path()).into_iter().flatten().flatten();
-        let known = |name: &OsString| self.paths.iter().any(|path| path.file_name() == Some(name));
-        let mut names: Vec<_> =
-            entries.map(|entry| entry.file_name()).filter(|name| !known(name)).collect();
+    pub fn strangers(&mut self) -> Vec<OsString> {
+        self.listing.rewind();
+        let is_known = |name: &OsStr| {
+            name == "."
+                || name == ".."
+                || self.paths.iter().any(|path| path.file_name() == Some(name))
+        };
+        let mut names: Vec<OsString> = Vec::new();
+        while let Some(Ok(entry)) = self.listing.read() {
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            names.extend((!is_known(name)).then(|| name.into()));
+        }
         names.sort();
         names
     }

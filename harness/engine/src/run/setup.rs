@@ -1,6 +1,7 @@
 //! The set-up check: a plain path, a closed database and no fault. What fails here is the
 //! set-up's fault; what fails later is a finding.
 
+use super::account::{describe, difference};
 use super::rig::Cache;
 use super::scratch::temporary_folder;
 use super::{Ending, Lab, Rig, Run, template};
@@ -8,7 +9,6 @@ use crate::actor::{Abort, connect, helper_is_available};
 use crate::backend::Subject;
 use crate::contract::Fault;
 use crate::error::{Doing, Error, Result};
-use crate::report::{describe, difference};
 use crate::schedule::{Action, Edit, Schedule, Start, WriterStep, broad_read, values};
 use staleproof_intercept::{obey_file_modes, tracing_refusal};
 use staleproof_model::{Answer, Change, Kind, Outcome, ReadKind, Request, Row, Table};

@@ -199,6 +199,9 @@ impl Case<'_, '_> {
                 }
                 return Ok(());
             }
+            WriterOutcome::Rejected(reason) if self.rig.is_application(who) => {
+                return Err(Error::Inconclusive(reason));
+            }
             WriterOutcome::Rejected(reason)
                 if self.history.effects.iter().all(|effect| effect.is_sidecar) =>
             {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use staleproof_intercept::{Event, Op, Role};
 use std::fmt;
 
-pub const OPS: [(Op, &str); 13] = [
+pub const OPS: [(Op, &str); Op::COUNT] = [
     (Op::Open, "open"),
     (Op::Close, "close"),
     (Op::Stat, "stat"),

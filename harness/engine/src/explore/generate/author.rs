@@ -74,7 +74,7 @@ impl<'a> Author<'a> {
             .filter(|kind| reads.contains(kind));
         let kind = dice.pick(&long.chain(self.reads.last().copied()).collect::<Vec<_>>());
         self.ensure_open(Who::Reader(1));
-        let until = self.profile.pauses.then(|| moves::pause(true, &self.schedule.start, dice));
+        let until = self.profile.pauses.then(|| moves::pause_in_race(&self.schedule.start, dice));
         self.schedule.steps.push(Step { until, ..Action::read(1, broad_read(kind)).into() });
         self.paused.extend(until.map(|_| (Who::Reader(1), 0)));
         self.ensure_open(Who::Writer(1));
@@ -155,7 +155,7 @@ impl<'a> Author<'a> {
             Move::Vacuum => self.opened(Action::Writer(keeper, WriterStep::Vacuum)),
             Move::CloseReader => self.close(reader),
             Move::Calm => self.calm(),
-            Move::Race => self.race(read, w, edits, dice),
+            Move::Race => self.race(r, read, w, edits, dice),
             Move::Write => self.opened(Action::Reader(r, Request::Write)),
             Move::Reuse => {
                 self.ensure_open(reader);
@@ -199,24 +199,34 @@ impl<'a> Author<'a> {
     }
 
     /// Needs no change point, and spends none.
-    fn race(&mut self, read: Action, writer: u8, edits: Vec<Edit>, dice: &mut Dice) {
+    fn race(&mut self, number: u8, read: Action, writer: u8, edits: Vec<Edit>, dice: &mut Dice) {
         let change_points = std::mem::take(&mut self.change_points);
-        let (reader, start) = (read.who().expect("a read has a reader"), self.schedule.start);
+        let (reader, start) = (Who::Reader(number), self.schedule.start);
         if !self.open.is_empty() && !dice.one_in(4) {
             self.calm();
         }
         self.ensure_open(reader);
-        if let (Who::Reader(number), true) = (reader, dice.one_in(2)) {
-            self.step(Action::read(number, moves::read(dice.pick(&self.reads), &start, dice)));
+        // Tearing takes a cache that holds some pages and lacks others.
+        let reads = &self.profile.contract.reads;
+        if !dice.one_in(3) {
+            let kind = dice.pick(&[reads[0], reads[0], self.reads[0]]);
+            self.step(Action::read(number, moves::read(kind, &start, dice)));
         }
-        let sweeping = [edits, vec![Edit::Rewrite], vec![Edit::Rewrite, Edit::Grow(6)]];
+        let read =
+            if dice.one_in(2) { read } else { Action::read(number, broad_read(dice.pick(reads))) };
+        let sweeping = [
+            edits,
+            vec![Edit::Rewrite],
+            vec![Edit::Rewrite, Edit::Grow(6)],
+            vec![Edit::Grow(60.min(1 + 12_000 / start.width))],
+        ];
         let commit = Action::commit(writer, dice.pick(&sweeping));
         let commits_first = dice.one_in(3);
         if commits_first {
             self.opened(commit.clone());
         }
         self.resume(reader);
-        let until = Some(moves::pause(true, &start, &mut self.timing));
+        let until = Some(moves::pause_in_race(&start, &mut self.timing));
         self.schedule.steps.push(Step { until, ..read.into() });
         self.paused.push((reader, 0));
         if !commits_first || dice.one_in(3) {

@@ -35,7 +35,7 @@ pub(super) enum Move {
 }
 
 const WEIGHTS: [(Move, usize); 20] = [
-    (Move::Race, 24),
+    (Move::Race, 40),
     (Move::Read, 24),
     (Move::Cycle, 12),
     (Move::Commit, 14),
@@ -54,7 +54,7 @@ const WEIGHTS: [(Move, usize); 20] = [
     (Move::Sidecar, 8),
     (Move::Times, 2),
     (Move::Backup, 2),
-    (Move::Restore, 6),
+    (Move::Restore, 10),
 ];
 
 /// Swarm selection: each case does without about half of the moves, so that those that undo a
@@ -157,4 +157,14 @@ pub(super) fn pause(of_reader: bool, start: &Start, dice: &mut Dice) -> Until {
     }
     let (op, role, reach) = dice.pick(if of_reader { &READER_POINTS } else { &WRITER_POINTS });
     Until::Point(Point { event: Event { op, role }, occurrence: 1 + dice.below(reach) as u32 })
+}
+
+/// Half of the time, among the page reads.
+pub(super) fn pause_in_race(start: &Start, dice: &mut Dice) -> Until {
+    if dice.one_in(2) {
+        return pause(true, start, dice);
+    }
+    let reach = if start.rows >= MANY_ROWS { 24 } else { dice.pick(&[6, 10]) };
+    let event = Event { op: Op::Read, role: Role::Db };
+    Until::Point(Point { event, occurrence: 1 + dice.below(reach) as u32 })
 }

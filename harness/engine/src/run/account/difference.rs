@@ -9,7 +9,7 @@ use std::fmt;
 
 const MAX_ROWS: usize = 12;
 const MAX_TEXT: usize = 40;
-const MAX_OUTPUT_LINE: usize = 70;
+const MAX_OUTPUT_LINE: usize = 48;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
@@ -76,10 +76,16 @@ fn of_rows(answer: &Answer, due: &Answer) -> Vec<Difference> {
         got.len() != due.len() || !got.iter().zip(due).all(|(a, b)| same(a, b))
     };
     let rows = pairs.iter().filter(|(_, pair)| differs(pair));
-    let rows = bounded(rows.map(|(id, [got, due])| Difference {
-        key: excerpt(id, MAX_TEXT),
-        answer: show(got),
-        model: show(due),
+    let rows = bounded(rows.map(|(id, [got, due])| {
+        let key = excerpt(id, MAX_TEXT);
+        match (&got[..], &due[..]) {
+            ([got], [due])
+                if got.text != due.text && shared_start(&got.text, &due.text) >= MAX_TEXT =>
+            {
+                Difference { key, ..of_lines(Some(&got.text), Some(&due.text)) }
+            }
+            _ => Difference { key, answer: show(got), model: show(due) },
+        }
     }));
     if !rows.is_empty() {
         return rows;
@@ -90,29 +96,32 @@ fn of_rows(answer: &Answer, due: &Answer) -> Vec<Difference> {
     vec![Difference { key: "order".into(), answer: order(answer), model: order(due) }]
 }
 
-/// Line by line, from a little before each line's first difference.
 pub fn of_texts(answer: &str, due: &str) -> Vec<Difference> {
     let [answer, due] = [answer, due].map(|text| text.lines().collect::<Vec<_>>());
-    let differing =
-        (0..answer.len().max(due.len())).filter(|index| answer.get(*index) != due.get(*index));
-    bounded(differing.map(|index| {
-        let [got, wanted] = [&answer, &due].map(|lines| lines.get(index).copied());
-        let common = got
-            .zip(wanted)
-            .map_or(0, |(a, b)| a.chars().zip(b.chars()).take_while(|(a, b)| a == b).count());
-        let skipped = if common > MAX_OUTPUT_LINE / 2 { common - 20 } else { 0 };
-        let show = |line: Option<&str>| {
-            line.map_or("nothing".into(), |line| {
-                let rest: String = line.chars().skip(skipped).take(MAX_OUTPUT_LINE + 1).collect();
-                format!(
-                    "`{}{}`",
-                    if skipped > 0 { "..." } else { "" },
-                    excerpt(&rest, MAX_OUTPUT_LINE)
-                )
-            })
-        };
-        Difference { key: format!("line {}", index + 1), answer: show(got), model: show(wanted) }
+    let pairs = (0..answer.len().max(due.len()))
+        .map(|index| (index, answer.get(index).copied(), due.get(index).copied()));
+    let differing = pairs.filter(|(_, got, wanted)| got != wanted);
+    bounded(differing.map(|(index, got, wanted)| Difference {
+        key: format!("line {}", index + 1),
+        ..of_lines(got, wanted)
     }))
+}
+
+fn shared_start(left: &str, right: &str) -> usize {
+    left.chars().zip(right.chars()).take_while(|(a, b)| a == b).count()
+}
+
+/// Shows both from a little before their first difference.
+fn of_lines(got: Option<&str>, wanted: Option<&str>) -> Difference {
+    let shared = got.zip(wanted).map_or(0, |(got, wanted)| shared_start(got, wanted));
+    let skipped = if shared > MAX_OUTPUT_LINE / 2 { shared - 12 } else { 0 };
+    let show = |line: Option<&str>| {
+        line.map_or("nothing".into(), |line| {
+            let rest: String = line.chars().skip(skipped).take(MAX_OUTPUT_LINE + 1).collect();
+            format!("`{}{}`", if skipped > 0 { "..." } else { "" }, excerpt(&rest, MAX_OUTPUT_LINE))
+        })
+    };
+    Difference { key: String::new(), answer: show(got), model: show(wanted) }
 }
 
 fn bounded(mut all: impl Iterator<Item = Difference>) -> Vec<Difference> {

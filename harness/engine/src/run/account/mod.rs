@@ -1,0 +1,5 @@
+//! A finished run in words.
+
+pub mod describe;
+pub mod difference;
+pub mod trace;
