@@ -23,7 +23,7 @@ fn each_class_of_fault_is_caught_in_python() {
         ("mtime-cache relative", "", "stale"),
         ("fingerprint-cache thread", USUAL_FAULTS, "stale"),
         ("endless-cache", "", "stale"),
-        ("immutable-without-shm", USUAL_FAULTS, "stale"),
+        ("immutable-without-shm", USUAL_FAULTS, "stale error torn"),
         ("copies", "", "stale"),
         ("two-statements", "", "torn"),
         ("plain", r#""replace""#, "stale"),

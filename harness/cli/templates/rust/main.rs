@@ -1,7 +1,7 @@
 //! A staleproof adapter. Make `answer` call your application's outermost read API.
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params};
-use serde_json::{Value, json};
+use serde_json::{json, Value};
 
 fn rows(db: &Connection, filter: &str, params: impl Params) -> rusqlite::Result<Value> {
     let mut statement = db.prepare(&format!("SELECT id, body FROM notes {filter}"))?;
