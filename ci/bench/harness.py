@@ -70,14 +70,17 @@ def defects() -> None:
     for seed in SEEDS:
         started = time.perf_counter()
         command = [sys.executable, "ci/bench/machine.py", str(seed)]
-        assert "AssertionError" in subprocess.run(command, capture_output=True, text=True, check=False).stderr
+        ended = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert "AssertionError" in ended.stderr, ended.stderr
         peer.append(time.perf_counter() - started)
     print(f"| Hypothesis on 3.11.0, frozen times | | | {spread(peer)} | |")
 
 
 def races() -> None:
     result = run(f"check {mempalace('3.11.0', '')} --time 30s")
-    kinds = {found["cause"]["symptom"]["kind"] for found in result["candidates"] if found["minimised"]}
+    kinds = {
+        found["cause"]["symptom"]["kind"] for found in result["candidates"] if found["minimised"]
+    }
     print(f"3.11.0 with no fault, minimised within {result['seconds']:.1f} s: {sorted(kinds)}")
 
 
@@ -86,8 +89,12 @@ def scaling() -> None:
     print(f"the store: {two['steps'] / two['seconds']:.0f} steps a second on two workers")
     print(f"--jobs 2 against --jobs 1: {one['seconds'] / two['seconds']:.2f}x")
     few, many = (run(f"fuzz --seed 1 --cases {n} --backend control:per-call") for n in (500, 5000))
-    print(f"peak memory: {few['megabytes']:.0f} MB, and {many['megabytes']:.0f} MB for ten times the cases")
-    subprocess.run([Path(BINARY).resolve(), "init"], cwd=scratch.name, check=True, capture_output=True)
+    print(
+        f"peak memory: {few['megabytes']:.0f} MB; ten times the cases: {many['megabytes']:.0f} MB"
+    )
+    subprocess.run(
+        [Path(BINARY).resolve(), "init"], cwd=scratch.name, check=True, capture_output=True
+    )
     backend = Path(scratch.name, "staleproof.toml")
     backend.write_text(backend.read_text().replace("python3", sys.executable))
     traced = run(f"fuzz --seed 1 --cases 1000 --backend {backend}")
@@ -95,7 +102,9 @@ def scaling() -> None:
 
 
 def floor() -> None:
-    subprocess.run(["cargo", "bench", "--quiet", "-p", "staleproof", "--bench", "steps"], check=True)
+    subprocess.run(
+        ["cargo", "bench", "--quiet", "-p", "staleproof", "--bench", "steps"], check=True
+    )
 
 
 PARTS = {part.__name__: part for part in (floor, scaling, planted, defects, races)}

@@ -8,7 +8,9 @@ from mempalace.backends.sqlite_exact import SQLiteExactBackend
 
 backend = SQLiteExactBackend()
 writes = sys.argv[3] == "write"
-notes = backend.get_collection(sys.argv[2], "notes", create=writes, options={"read_only": not writes})
+notes = backend.get_collection(
+    sys.argv[2], "notes", create=writes, options={"read_only": not writes}
+)
 answers = []
 for method, arguments in json.load(sys.stdin):
     result = getattr(notes, method)(**arguments)
