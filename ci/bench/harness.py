@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,21 @@ def run(arguments: str) -> dict[str, Any]:
     return {**json.loads((OUT / "results.json").read_text()), **measured}
 
 
+def seconds_until(arguments: str, wanted: Callable[[list[dict[str, Any]]], bool]) -> float:
+    """How long it takes until the causes of the minimised findings are those wanted."""
+    with tempfile.TemporaryDirectory() as out:
+        results, started = Path(out, "results.json"), time.perf_counter()
+        command = [BINARY, *arguments.split(), "--time", "2m", "--out", out]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+            while child.poll() is None:
+                time.sleep(0.05)
+                found = json.loads(results.read_text())["candidates"] if results.exists() else []
+                if wanted([finding["cause"] for finding in found if finding["minimised"]]):
+                    child.terminate()
+                    return time.perf_counter() - started
+    raise AssertionError(f"missed: {arguments}")
+
+
 def mempalace(version: str, faults: str) -> str:
     example = Path("examples/mempalace").resolve()
     text = (example / "staleproof.toml").read_text().replace("3.11.0", version)
@@ -37,51 +53,57 @@ def mempalace(version: str, faults: str) -> str:
 
 
 def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.2f} s | {max(values):.2f} s"
+    """The median, and the worst in brackets."""
+    return f"{statistics.median(values):.2f} s ({max(values):.2f})"
 
 
-def time_to_find(name: str, command: str) -> None:
-    runs = [run(f"{command} --fail-fast --seed {seed}") for seed in SEEDS]
-    assert all(result["candidates"] for result in runs), f"{name} was missed"
+def time_to_find(backend: str) -> str:
+    runs = [run(f"fuzz {backend} --fail-fast --seed {seed}") for seed in SEEDS]
+    assert all(result["candidates"] for result in runs), f"{backend} was missed"
     first = spread([result["seconds_to_first_finding"] for result in runs])
     steps = max(found["steps"] for result in runs for found in result["candidates"])
-    print(f"| {name} | {first} | {spread([result['seconds'] for result in runs])} | {steps} |")
-
-
-HEADER = "| Fault | First, median | worst | Minimal, median | worst | Most steps |" + (
-    "\n|---|---|---|---|---|---|"
-)
+    return f"{first} | {spread([result['seconds'] for result in runs])} | {steps}"
 
 
 def planted() -> None:
-    print(HEADER)
+    print("| Fault | The reader | Caught by | First | Minimal | Steps |\n" + "|---" * 6 + "|")
     for line in subprocess.check_output([BINARY, "planted"], text=True).splitlines():
-        name = line.split()[0]
-        time_to_find(name, f"fuzz --backend planted:{name}")
+        name, about = line.split(maxsplit=1)
+        backend = f"--backend planted:{name}"
+        others = [
+            way for way in ("run", "sweep") if run(f"{way} {backend} --fail-fast")["candidates"]
+        ]
+        print(f"| `{name}` | {about} | {', '.join([*others, 'fuzz'])} | {time_to_find(backend)} |")
 
 
 def defects() -> None:
-    print(HEADER)
-    time_to_find("3.9.0", f"fuzz {mempalace('3.9.0', '')}")
-    time_to_find("3.11.0, races", f"fuzz {mempalace('3.11.0', '')}")
-    frozen = mempalace("3.11.0", '"frozen-stat"')
-    time_to_find("3.11.0, with frozen-stat", f"fuzz {frozen}")
-    peer = []
+    print("| Release, with no simulated fault | First | Minimal | Steps |\n" + "|---" * 4 + "|")
+    for version in ("3.8.0", "3.9.0", "3.11.0"):
+        print(f"| {version} | {time_to_find(mempalace(version, ''))} |")
+
+
+def frozen() -> None:
+    def needs_frozen_stat(causes: list[dict[str, Any]]) -> bool:
+        return any({"Fault": "frozen-stat"} in cause["needs"] for cause in causes)
+
+    backend, ours, peer = mempalace("3.11.0", '"frozen-stat"'), [], []
     for seed in SEEDS:
+        ours.append(seconds_until(f"check {backend} --seed {seed}", needs_frozen_stat))
         started = time.perf_counter()
         command = [sys.executable, "ci/bench/machine.py", str(seed)]
         ended = subprocess.run(command, capture_output=True, text=True, check=False)
         assert "AssertionError" in ended.stderr, ended.stderr
         peer.append(time.perf_counter() - started)
-    print(f"| Hypothesis on 3.11.0, frozen times | | | {spread(peer)} | |")
+    print(f"3.11.0, frozen-stat defect, minimised: {spread(ours)}; Hypothesis: {spread(peer)}")
 
 
 def races() -> None:
-    result = run(f"check {mempalace('3.11.0', '')} --time 30s")
-    kinds = {
-        found["cause"]["symptom"]["kind"] for found in result["candidates"] if found["minimised"]
-    }
-    print(f"3.11.0 with no fault, minimised within {result['seconds']:.1f} s: {sorted(kinds)}")
+    def all_three(causes: list[dict[str, Any]]) -> bool:
+        return {"stale", "torn", "error"} <= {cause["symptom"]["kind"] for cause in causes}
+
+    backend = mempalace("3.11.0", "")
+    times = [seconds_until(f"check {backend} --seed {seed}", all_three) for seed in SEEDS]
+    print(f"3.11.0 with no fault, stale, torn and error minimised: {spread(times)}")
 
 
 def scaling() -> None:
@@ -107,7 +129,7 @@ def floor() -> None:
     )
 
 
-PARTS = {part.__name__: part for part in (floor, scaling, planted, defects, races)}
+PARTS = {part.__name__: part for part in (floor, scaling, planted, defects, frozen, races)}
 for chosen in sys.argv[1:] or PARTS:
     PARTS[chosen]()
     print(flush=True)

@@ -51,6 +51,13 @@ fn a_contract_can_allow_a_readers_own_files() {
 }
 
 #[test]
+fn a_reader_that_maps_the_database_is_told_what_that_hides() {
+    let note = "maps the database into memory";
+    Project::python("maps", "").run("fuzz --cases 20").exits(0).says(note);
+    assert!(!Project::python("plain", "").run("fuzz --cases 20").exits(0).text.contains(note));
+}
+
+#[test]
 fn a_hang_a_crash_and_a_flood_are_bounded_and_reported() {
     for (habit, words) in [
         ("hangs", "hang: count gave no answer"),
@@ -85,6 +92,7 @@ fn a_faulty_set_up_is_told_apart_from_a_finding() {
         ("WHERE id = :id", "WHERE id = :key", 2, "the SQL in `delete` failed"),
         ("CREATE TABLE", "CREATE TABEL", 2, "the SQL in `setup` failed"),
         ("reads =", "raeds =", 2, "unknown field `raeds`"),
+        ("reads =", "reads\u{a0}=", 2, "a no-break space"),
         ("\"app.db\"", "\"../app.db\"", 2, "no folder"),
         ("bin/python", "bin/pithon", 3, "no such executable file"),
     ] {

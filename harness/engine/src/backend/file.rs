@@ -75,7 +75,7 @@ pub fn load(path: &Path) -> Result<Subject> {
     let text = read_text(path)?;
     let wrong = |reason: String| Error::Usage(format!("{}: {}", path.display(), reason.trim_end()));
     let BackendFile { reader, writer, mut database, contract } =
-        toml::from_str(&text).map_err(|error| wrong(error.to_string()))?;
+        toml::from_str(&text).map_err(|error| wrong(explain(&error)))?;
     let absolute = std::path::absolute(path).doing("find", path)?;
     let folder = absolute.parent().unwrap_or(&absolute);
     database.from = database.from.map(|existing| folder.join(existing));
@@ -95,6 +95,15 @@ pub fn load(path: &Path) -> Result<Subject> {
     }
     subject.digests = digests(&subject, &reader.files, folder)?;
     Ok(subject)
+}
+
+/// A no-break space, as text copied from a web page has, cannot be seen in the quoted line.
+fn explain(error: &toml::de::Error) -> String {
+    let message = error.to_string();
+    match message.contains('\u{a0}') {
+        true => message + "the line holds a no-break space (U+00A0); type a plain space there",
+        false => message,
+    }
 }
 
 impl ReaderTable {

@@ -10,7 +10,7 @@ use crate::backend::Subject;
 use crate::contract::Fault;
 use crate::error::{Doing, Error, Result};
 use crate::schedule::{Action, Edit, Schedule, Start, WriterStep, broad_read, values};
-use staleproof_intercept::{obey_file_modes, tracing_refusal};
+use staleproof_intercept::{Op, Role, obey_file_modes, tracing_refusal};
 use staleproof_model::{Answer, Change, Kind, Outcome, ReadKind, Request, Row, Table};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -106,6 +106,14 @@ impl Rig {
             self.notes.push(
                 "pauses inside calls were left out: the reader does not use the default VFS of \
                  staleproof::rusqlite on the calling thread"
+                    .into(),
+            );
+        }
+        let mut points = quiet.lines.iter().flat_map(|line| &line.points);
+        if self.traced && points.any(|at| (at.event.op, at.event.role) == (Op::Map, Role::Db)) {
+            self.notes.push(
+                "the reader maps the database into memory, so it cannot be paused between pages; \
+                 test it with mmap_size = 0 too"
                     .into(),
             );
         }
