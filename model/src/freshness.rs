@@ -61,7 +61,7 @@ impl Placer<'_> {
             }
             Some(state) if state >= acknowledged => Some(Kind::Backwards),
             Some(_) => Some(Kind::Stale),
-            None if self.shows_draft(newest, read, answer) => Some(Kind::Uncommitted),
+            None if self.shows_draft(call.returned, read, answer) => Some(Kind::Uncommitted),
             None => Some(Kind::Torn),
         };
         Placement { oldest, newest, matched, fault }
@@ -72,8 +72,8 @@ impl Placer<'_> {
         earlier.map_or(0, |(_, state)| *state)
     }
 
-    fn shows_draft(&self, newest: usize, read: &Read, answer: &Answer) -> bool {
-        let states = &self.history.states[..=newest];
+    fn shows_draft(&self, moment: Tick, read: &Read, answer: &Answer) -> bool {
+        let states = &self.history.states[..=self.history.started_by(moment)];
         let uncommitted = |id: &str, text: &str| !states.iter().any(|s| s.table.holds(id, text));
         let shows = |draft: &Table| match answer {
             Answer::Output(output) => draft
@@ -84,6 +84,6 @@ impl Placer<'_> {
                 .rows()
                 .any(|row| draft.holds(&row.id, &row.text) && uncommitted(&row.id, &row.text)),
         };
-        self.history.drafts.iter().any(shows)
+        self.history.drafts.iter().any(|(began, draft)| *began <= moment && shows(draft))
     }
 }

@@ -85,8 +85,8 @@ pub struct Effect {
 pub struct History {
     /// In commit order. State 0 is the start and is acknowledged before anything else.
     pub states: Vec<State>,
-    /// What transactions held that were open or rolled back.
-    pub drafts: Vec<Table>,
+    /// What transactions held that were open or rolled back, each with the moment it began.
+    pub drafts: Vec<(Tick, Table)>,
     /// In order of return.
     pub calls: Vec<Call>,
     pub effects: Vec<Effect>,

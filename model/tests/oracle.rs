@@ -65,10 +65,11 @@ fn mixed_empty_and_future_answers_are_torn() {
 #[test]
 fn an_answer_from_an_open_transaction_is_uncommitted() {
     let with_draft = |call| {
-        let drafts = vec![table(&["a1", "bX", "cX"])];
+        let drafts = vec![(30, table(&["a1", "bX", "cX"]))];
         kinds(&History { calls: vec![call], drafts, ..history(ACKNOWLEDGED) }, &RULES)
     };
     assert_eq!(with_draft(scan((30, 30), &["a1", "bX"])), [Kind::Uncommitted]);
+    assert_eq!(with_draft(scan((29, 29), &["a1", "bX"])), [Kind::Torn], "it had not begun");
     let count = Outcome::Answered(Answer::Count(3));
     assert_eq!(with_draft(call(Request::Read(Read::Count), (30, 30), count)), [Kind::Uncommitted]);
     assert_eq!(with_draft(scan((30, 30), &["a1", "b0"])), [Kind::Torn]);
@@ -201,7 +202,7 @@ fn a_command_is_judged_by_its_own_output_on_each_state() {
     let found = |at, outcome| {
         let calls = vec![call(Request::Read(Read::Run(0)), (at, at), outcome)];
         let history =
-            History { calls, drafts: vec![table(&["a1", "bX"])], ..history(ACKNOWLEDGED) };
+            History { calls, drafts: vec![(0, table(&["a1", "bX"]))], ..history(ACKNOWLEDGED) };
         judge(&history, &RULES, &mut Printer).violations.first().map(|found| found.kind)
     };
     let prints = |text: &str| Outcome::Answered(Answer::Output(text.into()));

@@ -133,8 +133,8 @@ impl Case<'_, '_> {
         else {
             return;
         };
-        let tables =
-            self.history.states.iter().map(|state| &state.table).chain(&self.history.drafts);
+        let drafts = self.history.drafts.iter().map(|(_, table)| table);
+        let tables = self.history.states.iter().map(|state| &state.table).chain(drafts);
         let written: HashSet<_> =
             tables.flat_map(|table| table.rows()).map(|row| &*row.text).collect();
         let read = connect(self.scratch.path(Role::Db)).and_then(|connection| {

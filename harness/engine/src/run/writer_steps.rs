@@ -76,7 +76,7 @@ impl Case<'_, '_> {
             }
             WriterStep::Spill(edits) => {
                 let (table, changes) = self.resolve(number, &edits);
-                self.history.drafts.push(table.clone());
+                self.history.drafts.push((self.now(), table.clone()));
                 self.writers.entry(number).or_default().draft = Some(table);
                 WriterJob::Spill(changes)
             }
@@ -232,7 +232,8 @@ impl Case<'_, '_> {
                 format!("{reason}; {}", self.leave_in_doubt())
             }
             WriterStep::Commit { .. } => {
-                self.history.drafts.extend(self.history.states.pop().map(|state| state.table));
+                let undone = self.history.states.pop();
+                self.history.drafts.extend(undone.map(|state| (state.started, state.table)));
                 self.transactions.images.pop();
                 reason
             }
