@@ -72,6 +72,12 @@ fn execute(plan: Plan, options: &Exploring) -> Result<Status> {
     };
     let backend = session::backend_name(&options.backend);
     say(&format!("seed {}, backend {backend}", plan.seed));
+    if options.backend.backend.is_none() && backend != session::BACKEND_FILE {
+        say(&format!(
+            "note: there is no {} here, so this tests the built-in store",
+            session::BACKEND_FILE
+        ));
+    }
     let subject = match session::subject(&options.backend) {
         Err(error @ Error::Usage(_)) => return Err(error),
         subject => subject,

@@ -186,6 +186,10 @@ macro_rules! methods {
                     unsafe {
                         let event: Option<Event> = (*file.cast::<File>()).role.and_then($event);
                         event.inspect(|event| announce(event.op, Some(event.role)));
+                        // Watched files are scratch, so they need not reach the disk.
+                        if event.is_some_and(|event| event.op == Op::Sync) {
+                            return ffi::SQLITE_OK;
+                        }
                         let inner: *mut sqlite3_file = file.cast::<File>().add(1).cast();
                         let real = (*(*inner).pMethods).$method;
                         let status = real.map_or(ffi::SQLITE_IOERR, |real| real(inner, $($argument),*));

@@ -66,7 +66,7 @@ fn candidates<'a>(
 ) -> Result<Vec<&'a str>> {
     let mut names: Vec<_> = schema.tables.iter().map(|table| table.name.as_str()).collect();
     match chosen {
-        _ if names.is_empty() => Err(Error::Usage("the database has no table".into())),
+        _ if names.is_empty() => Err(Error::Usage("the database has no ordinary table; for a virtual one, write `put` and `delete` yourself".into())),
         Some(chosen) => schema.table(chosen).map(|table| vec![&*table.name]).ok_or_else(|| {
             Error::Usage(format!("there is no table {chosen}; {}", suggest(chosen, &names)))
         }),

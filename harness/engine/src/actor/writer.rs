@@ -40,7 +40,7 @@ pub enum WriterOutcome {
     Failed(String),
 }
 
-/// A connection that never waits, syncs or checkpoints of its own accord.
+/// A connection that never waits or checkpoints of its own accord.
 pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection =
         Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI)?;
@@ -108,7 +108,8 @@ fn attach(path: &Path, exclusive: bool) -> rusqlite::Result<Connection> {
     if exclusive {
         connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
     }
-    connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY")?;
+    // The sync is the one pause point at which a commit is all in the WAL and not yet visible.
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")?;
     connection.execute_batch(if exclusive {
         "BEGIN EXCLUSIVE; COMMIT"
     } else {

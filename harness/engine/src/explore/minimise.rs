@@ -17,6 +17,7 @@ use std::sync::atomic::Ordering;
 const MAX_RUNS: usize = 1500;
 const MAX_STEPS_FOR_PAIRS: usize = 18;
 const SHORT_ENOUGH: usize = 7;
+const LONG: usize = 11;
 const MAX_AIM: u32 = 12;
 const SIZES: [(usize, usize); 7] =
     [(1, 5), (2, 5), (3, 5), (3, 6000), (6, 700), (12, 700), (1001, 5)];
@@ -40,7 +41,7 @@ pub fn minimise(lab: &mut Lab, target: &Target, schedule: Schedule) -> Result<Sc
     };
     minimiser.first_of([schedule])?;
     // Cheap and sweeping passes come first, and any success starts over.
-    let passes: [fn(&Minimiser) -> Vec<Schedule>; 10] = [
+    let passes: [fn(&Minimiser) -> Vec<Schedule>; 12] = [
         |it| vec![dropping(&it.best, |index, _| it.skipped.contains(&index))],
         |it| smaller_starts(&it.best),
         |it| fewer_steps(&it.best),
@@ -49,6 +50,8 @@ pub fn minimise(lab: &mut Lab, target: &Target, schedule: Schedule) -> Result<Sc
         |it| simpler_steps(&it.best),
         |it| fewer_pairs(&it.best),
         |it| without_first_cycle(&it.best),
+        |it| joined_commits(&it.best),
+        |it| shorter_variants(&it.best),
         |it| aimed_anew(without_preparation(&it.best)),
         |it| {
             aimed_anew(
@@ -178,6 +181,43 @@ fn without_first_cycle(schedule: &Schedule) -> Vec<Schedule> {
     [(1, 5), (3, 5), (12, 700)].map(|size| resized(&rest, size)).into()
 }
 
+fn joined_commits(schedule: &Schedule) -> Vec<Schedule> {
+    let join = |second: usize| {
+        let mut joined = schedule.clone();
+        let mut removed = joined.steps.remove(second);
+        joined.steps[second - 1].action.edits_mut()?.append(removed.action.edits_mut()?);
+        Some(joined)
+    };
+    (1..schedule.steps.len()).filter_map(join).collect()
+}
+
+/// A long schedule may become shorter only together with a change that is no gain by itself: more
+/// rows, larger commits, or a close in place of a checkpoint.
+fn shorter_variants(schedule: &Schedule) -> Vec<Schedule> {
+    if schedule.steps.len() < LONG {
+        return Vec::new();
+    }
+    let more_rows = resized(schedule, (12, 700));
+    let (mut larger, mut closing) = (more_rows.clone(), schedule.clone());
+    enlarge_commits(&mut larger);
+    for step in &mut closing.steps {
+        if let Action::Writer(_, step @ WriterStep::Checkpoint(_)) = &mut step.action {
+            *step = WriterStep::Close;
+        }
+    }
+    let passes = [fewer_needs, fewer_actors, fewer_steps];
+    let variants = [closing, more_rows, larger];
+    let candidates =
+        variants.iter().flat_map(|variant| passes.iter().flat_map(|pass| pass(variant)));
+    candidates.filter(|candidate| candidate.steps.len() < schedule.steps.len()).collect()
+}
+
+fn enlarge_commits(schedule: &mut Schedule) {
+    for edits in schedule.steps.iter_mut().filter_map(|step| step.action.edits_mut()) {
+        *edits = vec![Edit::Rewrite, Edit::Grow(6)];
+    }
+}
+
 /// Steps that only build up the data or warm a cache cannot simply go: the pause would then miss
 /// its page. These candidates do without them, to be aimed anew.
 fn without_preparation(schedule: &Schedule) -> Vec<Schedule> {
@@ -188,9 +228,7 @@ fn without_preparation(schedule: &Schedule) -> Vec<Schedule> {
     let opens_it = |action: &Action| action.who() == paused && opens(action);
     let mut bare = dropping(schedule, |index, action| index < pause && !opens_it(action));
     let mut candidates = vec![bare.clone()];
-    for edits in bare.steps.iter_mut().filter_map(|step| step.action.edits_mut()) {
-        *edits = vec![Edit::Rewrite, Edit::Grow(6)];
-    }
+    enlarge_commits(&mut bare);
     candidates.push(resized(&bare, (12, 700)));
     let singles = (0..pause).filter(|index| !opens(&schedule.steps[*index].action));
     candidates.extend(singles.map(|single| dropping(schedule, |index, _| index == single)));

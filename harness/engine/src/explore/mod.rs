@@ -6,6 +6,7 @@ mod generate;
 mod minimise;
 mod plan;
 mod reproduce;
+mod scenes;
 mod sweep;
 mod tally;
 mod triage;

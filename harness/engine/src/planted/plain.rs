@@ -8,6 +8,7 @@ use staleproof_model::{Answer, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 const BATCH: usize = 1000;
+const READS_PER_CONNECTION: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Habit {
@@ -19,6 +20,7 @@ pub enum Habit {
     CacheByMainFile,
     CacheByBothFiles,
     CacheAcrossConnections,
+    CacheOverRecycling,
     ReopensAfterClose,
     Writable,
     NeverEndsTransaction,
@@ -39,12 +41,13 @@ pub struct Plain {
     habit: Habit,
     connection: Option<Connection>,
     cache: Option<(String, Vec<Note>)>,
+    reads: usize,
     closed: bool,
 }
 
 impl Plain {
     pub fn new(path: &Path, habit: Habit) -> Self {
-        Plain { path: path.into(), habit, connection: None, cache: None, closed: false }
+        Plain { path: path.into(), habit, connection: None, cache: None, reads: 0, closed: false }
     }
 
     fn stat(&self, suffix: &str) -> Option<probe::Stat> {
@@ -107,7 +110,8 @@ impl Plain {
                 | CacheForever
                 | CacheByMainFile
                 | CacheByBothFiles
-                | CacheAcrossConnections,
+                | CacheAcrossConnections
+                | CacheOverRecycling,
                 _,
             ) => self.cached(connection, read)?,
             (NeverEndsTransaction | EndsTransactionLate, _) => {
@@ -159,12 +163,12 @@ impl Reader for Plain {
         }
         let connection = self.connection.take().map_or_else(|| self.connect(), Ok)?;
         let answer = self.answer(&connection, read);
-        if !matches!(
-            self.habit,
-            PerCall | CacheAcrossConnections | ImmutableWithoutShm | DeletesLoneWal
-        ) {
-            self.connection = Some(connection);
-        }
+        self.reads += 1;
+        self.connection = match self.habit {
+            PerCall | CacheAcrossConnections | ImmutableWithoutShm | DeletesLoneWal => None,
+            CacheOverRecycling if self.reads.is_multiple_of(READS_PER_CONNECTION) => None,
+            _ => Some(connection),
+        };
         answer
     }
 

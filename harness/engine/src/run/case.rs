@@ -59,6 +59,7 @@ pub(super) struct Case<'l, 'r> {
     pub transactions: Transactions,
     pub file_faults: FileFaults,
     pub situations: BTreeSet<Situation>,
+    pub since_any_read: Happenings,
     /// Set for the last reads of a case, which must succeed.
     pub no_excuses: bool,
     pub abandoned: Option<String>,
@@ -96,6 +97,7 @@ impl<'l, 'r> Case<'l, 'r> {
             template,
             file_faults: FileFaults::default(),
             situations: BTreeSet::new(),
+            since_any_read: Happenings::default(),
             no_excuses: false,
             abandoned: None,
             read_times: false,

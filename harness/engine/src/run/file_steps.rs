@@ -170,8 +170,9 @@ impl Case<'_, '_> {
         let files = self.files;
         let line = self.last_line();
         line.files = files;
-        line.note =
-            "found no lock on the main file; removed the sidecars, as older SQLite does".into();
+        line.note = "the reader has dropped its lock, as closing any handle on the file does; \
+                     removed the sidecars, as older SQLite would"
+            .into();
         Ok(())
     }
 

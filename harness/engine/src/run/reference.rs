@@ -124,9 +124,15 @@ impl CleanCopies<'_, '_> {
             let lines =
                 difference::of_texts(&difference::text_of(&again), &difference::text_of(&due));
             let lines: Vec<_> = lines.iter().map(|line| line.labelled("once", "then")).collect();
+            let advice = match (&again, &*due) {
+                (Outcome::Answered(_), Outcome::Answered(_)) => {
+                    "Hide the varying text with `mask` under [reader]."
+                }
+                _ => "It sometimes fails with no writer present.",
+            };
             return Err(Error::Inconclusive(format!(
                 "the command's output varies on one and the same state, so it cannot be judged. \
-                 Hide the varying text with `mask` under [reader].\n{}",
+                 {advice}\n{}",
                 lines.join("\n")
             )));
         }

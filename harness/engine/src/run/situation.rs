@@ -114,6 +114,7 @@ impl Situation {
 
 impl Case<'_, '_> {
     pub fn note(&mut self, happening: Happening) {
+        self.since_any_read.add(happening);
         self.readers.values_mut().for_each(|reader| reader.note(happening));
         self.flights.values_mut().for_each(|flight| flight.inside.add(happening));
     }
@@ -130,8 +131,9 @@ impl Case<'_, '_> {
     pub fn note_situations(&mut self, number: u8, flight: &Flight) {
         use Happening as H;
         use Situation::*;
+        let unseen = std::mem::take(&mut self.since_any_read);
         let (reader, files) = (&self.readers[&number], &flight.files_at_call);
-        let since = |happening| reader.since_read.has(happening);
+        let since = |happening| reader.since_read.has(happening) || unseen.has(happening);
         let warm_since = |happening| reader.warm && since(happening);
         let inside = |happening| flight.inside.has(happening);
         let paused = |test: fn(&WriterStep, &Flight) -> bool| {

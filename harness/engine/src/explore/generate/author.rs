@@ -14,6 +14,7 @@ use staleproof_model::{ReadKind, Request};
 use std::collections::BTreeSet;
 
 const MAX_LARGE_STEPS: usize = 10;
+const MAX_BURST: usize = 16;
 
 pub(super) struct Author<'a> {
     profile: &'a Profile,
@@ -98,7 +99,13 @@ impl<'a> Author<'a> {
         let useful = |choice: &Move| match self.paused.last() {
             Some((Who::Reader(_), _)) => !matches!(
                 choice,
-                Move::Read | Move::Race | Move::CloseReader | Move::Calm | Move::Restore
+                Move::Read
+                    | Move::Race
+                    | Move::Peek
+                    | Move::Burst
+                    | Move::CloseReader
+                    | Move::Calm
+                    | Move::Restore
             ),
             Some((Who::Writer(_), _)) => {
                 matches!(choice, Move::Read | Move::Kill | Move::CloseReader)
@@ -133,6 +140,21 @@ impl<'a> Author<'a> {
             Move::Cycle => {
                 self.opened(Action::Writer(w, WriterStep::Commit { edits, bare }));
                 self.close(writer);
+            }
+            Move::Peek => {
+                self.ensure_idle(reader);
+                self.ensure_idle(writer);
+                let until = Some(moves::pause_in_commit(&start, &mut self.timing));
+                self.schedule.steps.push(Step { until, ..Action::commit(w, edits).into() });
+                let rest = [read.clone(), Action::Resume(writer), read];
+                self.schedule.steps.extend(rest.map(Step::from));
+            }
+            Move::Burst => {
+                let repeats = if start.rows >= MANY_ROWS { 1 } else { 2 + dice.below(MAX_BURST) };
+                self.ensure_idle(reader);
+                self.schedule.steps.extend(vec![Step::from(read.clone()); repeats]);
+                self.opened(Action::commit(w, edits));
+                self.step(read);
             }
             Move::OpenWriter => self.ensure_open(writer),
             Move::CloseWriter => self.close(writer),
@@ -177,6 +199,13 @@ impl<'a> Author<'a> {
                 self.opened(read);
             }
             Move::Sidecar => {
+                // A reader that began with no sidecars is the one that may overlook them.
+                if dice.one_in(3) {
+                    self.calm();
+                    self.opened(read.clone());
+                } else if dice.one_in(2) {
+                    self.close_all(Who::is_reader);
+                }
                 self.edit_sidecars(w, edits, dice);
                 self.opened(read);
             }
@@ -239,12 +268,9 @@ impl<'a> Author<'a> {
         self.change_points = change_points;
     }
 
-    /// First arranges what the edit needs: nobody attached, and sidecars to work on.
+    /// First arranges what the edit needs: no writer attached, and sidecars to work on.
     fn edit_sidecars(&mut self, writer: u8, edits: Vec<Edit>, dice: &mut Dice) {
         use FileStep::*;
-        if dice.one_in(2) {
-            self.close_all(Who::is_reader);
-        }
         if dice.one_in(2) && self.profile.contract.has(Fault::Kill) {
             self.opened(Action::commit(writer, edits));
             self.kill(Who::Writer(writer));
@@ -290,6 +316,11 @@ impl<'a> Author<'a> {
                 Who::Writer(number) => Action::open_writer(number),
             });
         }
+    }
+
+    fn ensure_idle(&mut self, who: Who) {
+        self.ensure_open(who);
+        self.resume(who);
     }
 
     fn opened(&mut self, action: Action) {

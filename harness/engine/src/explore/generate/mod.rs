@@ -48,7 +48,8 @@ pub struct Profile {
     pauses: bool,
     in_process: bool,
     has_application: bool,
-    max_moves: usize,
+    /// Whether the reader lives from one read to the next, as a command does not.
+    stays_alive: bool,
 }
 
 impl Profile {
@@ -58,13 +59,14 @@ impl Profile {
             pauses: rig.pauses,
             in_process: rig.subject.is_in_process(),
             has_application: rig.subject.writer.is_some(),
-            max_moves: if rig.subject.commands().is_some() { MAX_COMMAND_MOVES } else { MAX_MOVES },
+            stays_alive: rig.subject.commands().is_none(),
         }
     }
 
     pub fn strategy(&self) -> impl Strategy<Value = Schedule> + use<> {
         let profile = self.clone();
-        let moves = prop::collection::vec(any::<(u64, u64)>(), 2..=self.max_moves);
+        let most = if self.stays_alive { MAX_MOVES } else { MAX_COMMAND_MOVES };
+        let moves = prop::collection::vec(any::<(u64, u64)>(), 2..=most);
         (any::<(u64, u64)>(), moves).prop_map(move |((setting, swarm), moves)| {
             let mut author = Author::new(&profile, Dice(setting), Dice(swarm));
             moves.into_iter().for_each(|(what, when)| author.play(Dice(what), Dice(when)));

@@ -14,6 +14,10 @@ pub(super) enum Move {
     Cycle,
     /// A whole write inside one read, mostly on a database with no sidecars.
     Race,
+    /// A read inside a commit, and the same read after it.
+    Peek,
+    /// One read many times over, then a commit: some caches and pools act only on the Nth call.
+    Burst,
     Commit,
     OpenWriter,
     CloseWriter,
@@ -34,10 +38,12 @@ pub(super) enum Move {
     Restore,
 }
 
-const WEIGHTS: [(Move, usize); 20] = [
+const WEIGHTS: [(Move, usize); 22] = [
     (Move::Race, 40),
     (Move::Read, 24),
     (Move::Cycle, 12),
+    (Move::Peek, 8),
+    (Move::Burst, 4),
     (Move::Commit, 14),
     (Move::OpenWriter, 3),
     (Move::CloseWriter, 8),
@@ -62,7 +68,8 @@ const WEIGHTS: [(Move, usize); 20] = [
 pub(super) fn swarm(profile: &Profile, dice: &mut Dice) -> Vec<Move> {
     let contract = &profile.contract;
     let allowed = |choice| match choice {
-        Move::Race => profile.pauses,
+        Move::Race | Move::Peek => profile.pauses,
+        Move::Burst => profile.stays_alive,
         Move::Write => contract.refuses_writes,
         Move::Reuse => contract.close_is_final,
         Move::Kill => contract.has(Fault::Kill),
@@ -167,4 +174,14 @@ pub(super) fn pause_in_race(start: &Start, dice: &mut Dice) -> Until {
     let reach = if start.rows >= MANY_ROWS { 24 } else { dice.pick(&[6, 10]) };
     let event = Event { op: Op::Read, role: Role::Db };
     Until::Point(Point { event, occurrence: 1 + dice.below(reach) as u32 })
+}
+
+/// Half of the time, between the last write and the commit's becoming visible. A commit that
+/// starts the WAL syncs its header first.
+pub(super) fn pause_in_commit(start: &Start, dice: &mut Dice) -> Until {
+    if dice.one_in(2) {
+        return pause(false, start, dice);
+    }
+    let event = Event { op: Op::Sync, role: Role::Wal };
+    Until::Point(Point { event, occurrence: 1 + dice.below(2) as u32 })
 }
