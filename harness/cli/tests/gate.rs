@@ -33,7 +33,7 @@ fn accepting_one_cause_hides_no_other_and_a_fix_is_reported() {
     project.run(check).exits(0).says("clocks are \"fine\" here");
     // The same kind of finding on the same reads, from another cause.
     project.choose("mtime-cache", USUAL_FAULTS);
-    project.run(check).exits(1).says("No simulated fault is involved");
+    project.run(check).exits(1).says("its `accept` line does not apply");
     project.choose("plain", USUAL_FAULTS);
     project.run(check).exits(0).says("no longer fails");
 }

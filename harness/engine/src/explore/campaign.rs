@@ -1,7 +1,7 @@
 //! Runs a plan on several workers. What it finds does not depend on how many there are.
 
 use super::sweep::Sweep;
-use super::triage::acceptance;
+use super::triage::accept;
 use super::worker::Worker;
 use super::{Plan, tally};
 use crate::error::{Error, Result};
@@ -188,9 +188,7 @@ fn opening(rig: &Rig, plan: &Plan) -> Result<Results> {
     };
     let mut lab = Lab::new(rig)?;
     for named in &plan.scenarios {
-        if let Some(reason) = &named.scenario.accept {
-            results.accepted.push(acceptance(&mut lab, named, reason)?);
-        }
+        accept(&mut lab, named, &mut results)?;
     }
     Ok(results)
 }

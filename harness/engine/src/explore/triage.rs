@@ -7,10 +7,11 @@ use super::minimise::minimise;
 use super::reproduce::Target;
 use super::{GENERATOR, Named};
 use crate::error::Result;
-use crate::report::{Accepted, CaseId, Cause, Finding, Need};
+use crate::report::{Accepted, CaseId, Cause, Finding, Need, Results};
 use crate::run::account::trace;
 use crate::run::{Ending, Lab, Run, unmet_expectations};
 use crate::schedule::{Scenario, Schedule};
+use crate::text::excerpt;
 use staleproof_model::{Kind, Violation};
 use std::sync::atomic::Ordering;
 
@@ -49,18 +50,27 @@ fn hurried<T>(lab: &mut Lab, target: &Target, work: impl FnOnce(&mut Lab) -> T) 
 }
 
 /// Runs an accepted scenario to learn what it stands for today.
-pub fn acceptance(lab: &mut Lab, named: &Named, reason: &str) -> Result<Accepted> {
-    let mut cause = None;
-    if lab.rig.obstacle(&named.scenario).is_none() {
-        let run = lab.run(&named.scenario.schedule, Ending::Thorough)?;
-        let recorded = named.scenario.finding.as_ref();
-        let violation = recorded.map_or(run.violations.first(), |symptom| run.violation(symptom));
-        cause = violation
-            .map(|violation| lead(lab, &run, violation))
-            .transpose()?
-            .map(|(cause, ..)| cause);
+pub fn accept(lab: &mut Lab, named: &Named, results: &mut Results) -> Result<()> {
+    let Named { name, scenario, .. } = named;
+    let (Some(reason), None) = (&scenario.accept, lab.rig.obstacle(scenario)) else {
+        return Ok(());
+    };
+    let run = lab.run(&scenario.schedule, Ending::Thorough)?;
+    let recorded = scenario.finding.as_ref();
+    let violation = recorded.map_or(run.violations.first(), |symptom| run.violation(symptom));
+    let lead = violation.map(|violation| lead(lab, &run, violation)).transpose()?;
+    let cause = lead.map(|(cause, ..)| cause);
+    // A saved finding needed all that it holds. One that fails with less has a worse cause.
+    let is_worse = |cause: &Cause| !cause.needs.is_superset(&Need::all_in(&scenario.schedule));
+    if recorded.is_some() && cause.as_ref().is_some_and(is_worse) {
+        results.notes.push(format!(
+            "{} now fails with fewer faults or pauses, so its `accept` line does not apply",
+            excerpt(name, 200)
+        ));
+    } else {
+        results.accepted.push(Accepted { name: name.clone(), reason: reason.clone(), cause });
     }
-    Ok(Accepted { name: named.name.clone(), reason: reason.into(), cause })
+    Ok(())
 }
 
 pub fn investigate(
