@@ -12,8 +12,9 @@ pub struct Witnesses {
     pub peer_step: bool,
     /// The harness edited a file inside the call.
     pub file_step: bool,
-    /// Reading needed a repair that a read-only connection cannot make: a journal left by a
-    /// killed writer, or a read-only folder with no live writer to keep the sidecars.
+    /// SQLite had cause to want a repair that a read-only connection cannot make: a journal left
+    /// by a killed writer or removed inside the call, or a read-only folder with no live writer
+    /// to keep the sidecars.
     pub needs_writer: bool,
 }
 

@@ -88,6 +88,14 @@ fn the_store_refuses_only_where_no_safe_read_exists() {
 }
 
 #[test]
+fn a_journal_that_vanishes_inside_a_call_excuses_sqlites_refusal() {
+    let race = "start rollback-journal; r1 open; w1 open; w1 spill put a until write journal #3; \
+                r1 count until lock db #2; w1 resume; r1 resume";
+    assert!(last("control:long-lived", race).contains("readonly database"));
+    assert_eq!(last("store", race), "1");
+}
+
+#[test]
 fn an_unmet_expectation_binds_only_the_backend_it_names() {
     let text = "backend store\nr1 open\nr1 count => count 5";
     assert_eq!(run(&rig("store"), text).violations[0].message, "expected count 5, got 1");

@@ -32,6 +32,8 @@ pub(super) struct Flight {
     /// It was paused before reading a page, with no snapshot of the WAL to protect it.
     pub paused_in_immutable_scan: bool,
     pub took_locks: bool,
+    /// A rollback journal existed while it ran.
+    pub met_journal: bool,
     pub used_wal_index: bool,
     pub wrote_main_file: bool,
 }
@@ -199,6 +201,7 @@ impl<'l, 'r> Case<'l, 'r> {
             inside: Happenings::default(),
             paused_in_immutable_scan: false,
             took_locks: false,
+            met_journal: false,
             used_wal_index: false,
             wrote_main_file: false,
         };
@@ -317,10 +320,14 @@ impl<'l, 'r> Case<'l, 'r> {
         let written = |role| activity.effects.contains(&Effect::Wrote(role));
         let wrote_main_file = self.observe_files(written)[Role::Db as usize];
         self.read_times |= activity.read_times;
-        for (other, flight) in &mut self.flights {
-            flight.witnesses.peer_step |= *other != who;
+        let journal_ended = before.has(Role::Journal) && !self.files.has(Role::Journal);
+        for (_, flight) in self.flights.iter_mut().filter(|(other, _)| **other != who) {
+            flight.witnesses.peer_step = true;
+            // SQLite takes a journal for hot if it vanishes between two of its checks.
+            flight.witnesses.needs_writer |= flight.met_journal && journal_ended;
         }
         let flight = self.flight(who);
+        flight.met_journal |= before.has(Role::Journal);
         flight.wrote_main_file |= wrote_main_file;
         for event in activity.points.iter().map(|point| point.event) {
             flight.took_locks |= event.op == Op::Lock;

@@ -78,7 +78,12 @@ impl Handle {
                 read(connection, &mut self.cache)
             }
             View::Live(connection, version) => {
-                in_snapshot(connection, version, &mut self.cache, read)
+                let mut try_once = || in_snapshot(connection, version, &mut self.cache, read);
+                match try_once() {
+                    // SQLite also says so of a journal that vanishes while it is being examined.
+                    Err(Error::NeedsRecovery(_)) => try_once(),
+                    result => result,
+                }
             }
         };
         match result {
