@@ -16,10 +16,14 @@ pub struct Witnesses {
     /// by a killed writer or removed inside the call, or a read-only folder with no live writer
     /// to keep the sidecars.
     pub needs_writer: bool,
+    /// A peer shortened the WAL inside the call. A connection that cannot write the index scans
+    /// the WAL with no lock against that.
+    pub wal_cut: bool,
 }
 
 /// SQLite's own words when a read-only connection would have to write.
 const READ_ONLY_REFUSALS: [&str; 2] = ["readonly database", "unable to open database"];
+const SHORT_READ: [&str; 1] = ["disk I/O error"];
 const CORRUPTION: [&str; 3] = ["disk image is malformed", "malformed database", "not a database"];
 
 impl Witnesses {
@@ -36,7 +40,10 @@ impl Witnesses {
                     || self.needs_writer
                     || (self.peer_step && rules.peers_excuse_busy)
             }
-            ErrorKind::Other => self.needs_writer && says(&READ_ONLY_REFUSALS),
+            ErrorKind::Other => {
+                self.needs_writer
+                    && (says(&READ_ONLY_REFUSALS) || (self.wal_cut && says(&SHORT_READ)))
+            }
             ErrorKind::Closed => false,
         }
     }

@@ -108,17 +108,20 @@ fn each_error_needs_its_own_witness() {
     let peer = Witnesses { peer_step: true, ..none };
     let file = Witnesses { file_step: true, ..none };
     let untended = Witnesses { needs_writer: true, ..none };
-    let cases: [(ErrorKind, &str, Rules, &[Witnesses]); 7] = [
-        (ErrorKind::Refused, "no", RULES, &[lone, untended]),
-        (ErrorKind::Busy, "locked", RULES, &[lock, peer, file, untended]),
-        (ErrorKind::Busy, "locked", STRICT, &[lock, file, untended]),
+    let cut = Witnesses { wal_cut: true, ..none };
+    let both = Witnesses { wal_cut: true, ..untended };
+    let cases: [(ErrorKind, &str, Rules, &[Witnesses]); 8] = [
+        (ErrorKind::Refused, "no", RULES, &[lone, untended, both]),
+        (ErrorKind::Busy, "locked", RULES, &[lock, peer, file, untended, both]),
+        (ErrorKind::Busy, "locked", STRICT, &[lock, file, untended, both]),
         (ErrorKind::Busy, "database disk image is malformed", RULES, &[]),
-        (ErrorKind::Other, "attempt to write a readonly database", RULES, &[untended]),
+        (ErrorKind::Other, "attempt to write a readonly database", RULES, &[untended, both]),
+        (ErrorKind::Other, "disk I/O error", RULES, &[both]),
         (ErrorKind::Other, "no such table", RULES, &[]),
         (ErrorKind::Closed, "closed", RULES, &[]),
     ];
     for (kind, message, rules, excuses) in cases {
-        for witnesses in [none, lone, lock, peer, file, untended] {
+        for witnesses in [none, lone, lock, peer, file, untended, cut, both] {
             let call = Call { witnesses, ..call(Request::Open, (1, 1), failure(kind, message)) };
             let found = kinds(&History { calls: vec![call], ..history(ACKNOWLEDGED) }, &rules);
             let due: &[Kind] = if excuses.contains(&witnesses) { &[] } else { &[Kind::Error] };

@@ -88,11 +88,15 @@ fn the_store_refuses_only_where_no_safe_read_exists() {
 }
 
 #[test]
-fn a_journal_that_vanishes_inside_a_call_excuses_sqlites_refusal() {
-    let race = "start rollback-journal; r1 open; w1 open; w1 spill put a until write journal #3; \
-                r1 count until lock db #2; w1 resume; r1 resume";
-    assert!(last("control:long-lived", race).contains("readonly database"));
-    assert_eq!(last("store", race), "1");
+fn sqlites_own_races_are_excused_and_the_store_gets_past_them() {
+    let journal_vanishes = "start rollback-journal; r1 open; w1 open; \
+        w1 spill put a until write journal #3; r1 count until lock db #2; w1 resume; r1 resume";
+    let wal_is_cut = "start read-only-dir; w1 open; w1 spill put a; w1 kill; r1 open; \
+        r1 count until read wal #5; w1 open; w1 checkpoint truncate; r1 resume";
+    for (race, error) in [(journal_vanishes, "readonly database"), (wal_is_cut, "disk I/O error")] {
+        assert!(last("control:long-lived", race).contains(error), "{race}");
+        assert_eq!(last("store", race), "1");
+    }
 }
 
 #[test]

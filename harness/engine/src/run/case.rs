@@ -321,8 +321,10 @@ impl<'l, 'r> Case<'l, 'r> {
         let wrote_main_file = self.observe_files(written)[Role::Db as usize];
         self.read_times |= activity.read_times;
         let journal_ended = before.has(Role::Journal) && !self.files.has(Role::Journal);
+        let wal_cut = self.files.size(Role::Wal) < before.size(Role::Wal);
         for (_, flight) in self.flights.iter_mut().filter(|(other, _)| **other != who) {
             flight.witnesses.peer_step = true;
+            flight.witnesses.wal_cut |= wal_cut;
             // SQLite takes a journal for hot if it vanishes between two of its checks.
             flight.witnesses.needs_writer |= flight.met_journal && journal_ended;
         }

@@ -11,7 +11,7 @@ use super::lifetime::Attempt;
 use super::lock::{SharedLock, has_moved};
 use super::signature::Signature;
 use crate::{Error, Result};
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 
 pub(super) enum View {
     /// Sees nothing that peers do, so every read is checked against this signature.
@@ -80,8 +80,7 @@ impl Handle {
             View::Live(connection, version) => {
                 let mut try_once = || in_snapshot(connection, version, &mut self.cache, read);
                 match try_once() {
-                    // SQLite also says so of a journal that vanishes while it is being examined.
-                    Err(Error::NeedsRecovery(_)) => try_once(),
+                    Err(error) if may_be_a_race(&error) => try_once(),
                     result => result,
                 }
             }
@@ -118,6 +117,15 @@ impl Handle {
             View::Live(..) => true,
         };
         Ok(unchanged && !has_moved(self.connection())?)
+    }
+}
+
+/// SQLite's read-only connections have two races of their own: a journal that vanishes while it
+/// is examined looks hot, and a WAL that is truncated while it is scanned gives a short read.
+fn may_be_a_race(error: &Error) -> bool {
+    match error {
+        Error::Sqlite(error) => error.sqlite_error_code() == Some(ErrorCode::SystemIoFailure),
+        _ => matches!(error, Error::NeedsRecovery(_)),
     }
 }
 
