@@ -17,7 +17,7 @@ pub struct Row {
 impl Row {
     /// The row's metadata. It derives from the text, so that writes move rows between filters.
     pub fn shelf(&self) -> u8 {
-        self.text.bytes().fold(0, |sum, byte| (sum + byte % SHELVES) % SHELVES)
+        self.text.bytes().fold(0, |sum, byte| (sum + byte) % SHELVES)
     }
 }
 

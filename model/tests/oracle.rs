@@ -201,6 +201,14 @@ impl Reference for Printer {
 }
 
 #[test]
+fn with_no_reference_no_output_and_no_failure_of_a_command_is_right() {
+    let run =
+        |outcome| verdict(ACKNOWLEDGED, vec![call(Request::Read(Read::Run(0)), (1, 1), outcome)]);
+    assert_eq!(run(Outcome::Answered(Answer::Output("0".into()))), [Kind::Torn]);
+    assert_eq!(run(failure(ErrorKind::Other, "no rows")), [Kind::Error]);
+}
+
+#[test]
 fn a_command_is_judged_by_its_own_output_on_each_state() {
     let found = |at, outcome| {
         let calls = vec![call(Request::Read(Read::Run(0)), (at, at), outcome)];

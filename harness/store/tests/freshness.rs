@@ -135,3 +135,14 @@ fn a_rollback_journal_database_is_read_live_and_a_close_is_final() {
     assert_eq!(text(&open(folder.path(), Strategy::Signature).unwrap()), "alpha");
     assert!(matches!(notes.count(), Err(Error::Closed)));
 }
+
+#[test]
+fn under_frozen_times_only_the_generation_tells_a_same_size_write() {
+    let folder = tempfile::tempdir().unwrap();
+    put(folder.path(), "alpha");
+    let reader = open(folder.path(), Strategy::Signature).unwrap();
+    put(folder.path(), "omega");
+    let (baseline, now) = reader.inspect(|it| it.signatures.unwrap()).unwrap();
+    let changed = baseline.compare(&now).into_iter().filter(|(_, changed)| *changed);
+    assert_eq!(changed.collect::<Vec<_>>(), [("generation", true)]);
+}

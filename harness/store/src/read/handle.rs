@@ -143,3 +143,59 @@ fn in_snapshot<T>(
     }
     read(&transaction, cache)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::read::FileStat;
+    use crate::{FILE_NAME, Writer};
+    use rusqlite::ffi;
+    use std::path::Path;
+
+    fn open(folder: &Path) -> Handle {
+        let files = Files::at(&folder.join(FILE_NAME), FileStat::of).unwrap();
+        Handle::open(files, Strategy::Signature, &mut None).unwrap()
+    }
+
+    /// How often a read that always fails is run, and what becomes of the handle.
+    fn fate(handle: &mut Handle, error: impl Fn() -> Error) -> (usize, &'static str) {
+        let mut runs = 0;
+        let attempt = handle.attempt(&mut |_, _| {
+            runs += 1;
+            Err::<(), _>(error())
+        });
+        match attempt {
+            Attempt::Done(_) => (runs, "kept"),
+            Attempt::DoneAndRetire(_) => (runs, "retired"),
+            Attempt::Retire => (runs, "void"),
+        }
+    }
+
+    #[test]
+    fn only_a_possible_race_is_tried_again_and_any_sqlite_error_retires_the_handle() {
+        let folder = tempfile::tempdir().unwrap();
+        let _writer = Writer::open(&folder).unwrap();
+        for (code, runs) in [
+            (ffi::SQLITE_READONLY_ROLLBACK, 2),
+            (ffi::SQLITE_IOERR_SHORT_READ, 2),
+            (ffi::SQLITE_CORRUPT, 1),
+            (ffi::SQLITE_BUSY, 1),
+        ] {
+            let error = || rusqlite::Error::SqliteFailure(ffi::Error::new(code), None).into();
+            assert_eq!(fate(&mut open(folder.path()), error), (runs, "retired"), "{code}");
+        }
+        assert_eq!(fate(&mut open(folder.path()), || Error::BadVector), (1, "kept"));
+    }
+
+    #[test]
+    fn a_plainly_outdated_handle_is_not_read_from() {
+        let folder = tempfile::tempdir().unwrap();
+        Writer::open(&folder).unwrap();
+        let mut handle = open(folder.path());
+        let mut writer = Writer::open(&folder).unwrap();
+        writer.create_collection(&"long name ".repeat(1000)).unwrap();
+        assert_eq!(fate(&mut handle, || Error::BadVector), (0, "void"));
+        drop(writer);
+        assert_eq!(fate(&mut handle, || Error::BadVector), (0, "void"));
+    }
+}
