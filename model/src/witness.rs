@@ -13,8 +13,8 @@ pub struct Witnesses {
     /// The harness edited a file inside the call.
     pub file_step: bool,
     /// SQLite had cause to want a repair that a read-only connection cannot make: a journal left
-    /// by a killed writer or removed inside the call, or a read-only folder with no live writer
-    /// to keep the sidecars.
+    /// by a killed writer or removed inside the call, or a read-only folder whose sidecars no
+    /// idle writer keeps.
     pub needs_writer: bool,
     /// A peer shortened the WAL inside the call. A connection that cannot write the index scans
     /// the WAL with no lock against that.

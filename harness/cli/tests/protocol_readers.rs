@@ -17,6 +17,19 @@ fn correct_python_readers_pass() {
 }
 
 #[test]
+fn a_half_written_index_in_a_read_only_folder_is_no_finding() {
+    let project = Project::python("per-call no-timeout", SURROUNDINGS);
+    for lock in 1..=8 {
+        let race = format!(
+            "start read-only-dir\nr1 open\nw1 open\nw2 open\nw1 vacuum\n\
+             w2 commit put a until barrier shm #3\nr1 scan until lock shm #{lock}\nw2 resume\nr1 resume"
+        );
+        project.write(&format!("races/{lock}.scenario"), &race);
+    }
+    project.run("run races").exits(0);
+}
+
+#[test]
 fn each_class_of_fault_is_caught_in_python() {
     for (habits, faults, kind) in [
         ("immutable", "", "stale"),

@@ -100,6 +100,13 @@ fn sqlites_own_races_are_excused_and_the_store_gets_past_them() {
 }
 
 #[test]
+fn an_open_that_began_before_a_kill_is_not_taken_for_a_recovery() {
+    let torn_index = "start read-only-dir; w1 open; w1 commit put a; w2 open until lock shm #3; \
+        w1 commit put a until barrier shm #3; w1 kill; w2 resume; r1 open; r1 count";
+    assert!(last("control:long-lived", torn_index).contains("readonly database"));
+}
+
+#[test]
 fn an_unmet_expectation_binds_only_the_backend_it_names() {
     let text = "backend store\nr1 open\nr1 count => count 5";
     assert_eq!(run(&rig("store"), text).violations[0].message, "expected count 5, got 1");

@@ -201,10 +201,10 @@ impl Case<'_, '_> {
         if self.start.rollback_journal {
             return files.has(Role::Journal) && self.transactions.unrecovered;
         }
-        let keeps_sidecars = |(number, writer): (&u8, &super::writer_steps::WriterState)| {
-            !writer.exclusive && !self.flights.contains_key(&Who::Writer(*number))
-        };
-        let tended = files.has(Role::Shm) && self.writers.iter().any(keeps_sidecars);
+        // A paused writer may have half written the index, which older SQLite takes for damage.
+        let tended = files.has(Role::Shm)
+            && self.writers.values().any(|writer| !writer.exclusive)
+            && self.flights.keys().all(|who| who.is_reader());
         self.start.read_only && (!tended || self.transactions.unrecovered)
     }
 }

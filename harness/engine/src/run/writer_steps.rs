@@ -194,6 +194,8 @@ impl Case<'_, '_> {
         let reason = match outcome {
             WriterOutcome::Done => {
                 self.last_line().note = self.succeeded(number, &step, flight);
+                // It may have been past its own recovery when a peer was killed.
+                self.transactions.unrecovered |= flight.inside.has(Happening::Kill);
                 if step == WriterStep::Close {
                     self.clean_up_as_older_sqlite()?;
                 }
