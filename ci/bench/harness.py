@@ -1,13 +1,15 @@
 """How fast the harness runs and finds. The arguments choose parts; SEEDS sets how many seeds."""
 
+import itertools
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,38 @@ BINARY = "target/release/staleproof"
 SEEDS = range(1, 1 + int(os.environ.get("SEEDS", "20")))
 scratch = tempfile.TemporaryDirectory()
 OUT = Path(scratch.name, "out")
+
+
+@dataclass(frozen=True)
+class Defect:
+    """A defect of docs/mempalace.md, as told by the cause of a finding."""
+
+    name: str
+    kind: str
+    requests: tuple[str, ...] = ()
+    detail: str = ""
+    need: str = ""
+
+    def explains(self, cause: dict[str, Any]) -> bool:
+        symptom, needs = cause["symptom"], json.dumps(cause["needs"])
+        return (
+            symptom["kind"] == self.kind
+            and (not self.requests or symptom["request"] in self.requests)
+            and re.search(self.detail, symptom["detail"]) is not None
+            and (self.need in needs if self.need else not cause["needs"])
+        )
+
+
+Times = dict[Defect, float]
+HELD = Defect("a held collection misses commits", "stale", ("count", "get", "scan"))
+CACHE = Defect("the vector cache survives a peer's commit", "torn", ("nearest",), "^$")
+FROZEN = Defect("frozen file times hide a write cycle", "stale", need="frozen-stat")
+RACES = [
+    Defect("a close between two checks", "stale", ("count", "get", "scan"), need="PausedReader"),
+    Defect("a checkpoint tears `get`", "torn", ("get", "scan"), "rewritten", "PausedReader"),
+    Defect('"malformed" on a healthy database', "error", (), "malformed", "PausedReader"),
+    Defect("a healthy database is refused", "error", (), "^refused", "PausedReader"),
+]
 
 
 def run(arguments: str) -> dict[str, Any]:
@@ -27,8 +61,10 @@ def run(arguments: str) -> dict[str, Any]:
     return {**json.loads((OUT / "results.json").read_text()), **measured}
 
 
-def seconds_until(arguments: str, wanted: Callable[[list[dict[str, Any]]], bool]) -> float:
-    """How long it takes until the causes of the minimised findings are those wanted."""
+def seconds_until(arguments: str, wanted: list[Defect]) -> tuple[Times, Times]:
+    """When one run first reports each defect, and when it has minimised it."""
+    first: Times = {}
+    minimal: Times = {}
     with tempfile.TemporaryDirectory() as out:
         results, started = Path(out, "results.json"), time.perf_counter()
         command = [BINARY, *arguments.split(), "--time", "2m", "--out", out]
@@ -36,10 +72,15 @@ def seconds_until(arguments: str, wanted: Callable[[list[dict[str, Any]]], bool]
             while child.poll() is None:
                 time.sleep(0.05)
                 found = json.loads(results.read_text())["candidates"] if results.exists() else []
-                if wanted([finding["cause"] for finding in found if finding["minimised"]]):
+                for finding, defect in itertools.product(found, wanted):
+                    if defect.explains(finding["cause"]):
+                        first.setdefault(defect, time.perf_counter() - started)
+                        if finding["minimised"]:
+                            minimal.setdefault(defect, time.perf_counter() - started)
+                if len(minimal) == len(wanted):
                     child.terminate()
-                    return time.perf_counter() - started
-    raise AssertionError(f"missed: {arguments}")
+                    return first, minimal
+    raise AssertionError(f"missed by {arguments}: {set(wanted) - set(minimal)}")
 
 
 def mempalace(version: str, faults: str) -> str:
@@ -77,33 +118,34 @@ def planted() -> None:
 
 
 def defects() -> None:
-    print("| Release, with no simulated fault | First | Minimal | Steps |\n" + "|---" * 4 + "|")
-    for version in ("3.8.0", "3.9.0", "3.11.0"):
-        print(f"| {version} | {time_to_find(mempalace(version, ''))} |")
+    print("| Release | Defect | First | Minimal |\n" + "|---" * 4 + "|")
+    for version, wanted in (("3.8.0", [HELD, CACHE]), ("3.11.0", RACES)):
+        backend = mempalace(version, "")
+        runs = [seconds_until(f"check {backend} --seed {seed}", wanted) for seed in SEEDS]
+        for defect in wanted:
+            first, minimal = (spread([times[defect] for times in end]) for end in zip(*runs))
+            print(f"| {version} | {defect.name} | {first} | {minimal} |")
+    kinds = {defect.kind for defect in RACES}
+    all_kinds = [
+        max(min(at for defect, at in minimal.items() if defect.kind == kind) for kind in kinds)
+        for _, minimal in runs
+    ]
+    print(f"3.11.0 with no fault, stale, torn and error minimised: {spread(all_kinds)}")
 
 
 def frozen() -> None:
-    def needs_frozen_stat(causes: list[dict[str, Any]]) -> bool:
-        return any({"Fault": "frozen-stat"} in cause["needs"] for cause in causes)
-
-    backend, ours, peer = mempalace("3.11.0", '"frozen-stat"'), [], []
+    backend, first, minimal, peer = mempalace("3.11.0", '"frozen-stat"'), [], [], []
     for seed in SEEDS:
-        ours.append(seconds_until(f"check {backend} --seed {seed}", needs_frozen_stat))
+        found, minimised = seconds_until(f"check {backend} --seed {seed}", [FROZEN])
+        first.append(found[FROZEN])
+        minimal.append(minimised[FROZEN])
         started = time.perf_counter()
         command = [sys.executable, "ci/bench/machine.py", str(seed)]
         ended = subprocess.run(command, capture_output=True, text=True, check=False)
         assert "AssertionError" in ended.stderr, ended.stderr
         peer.append(time.perf_counter() - started)
-    print(f"3.11.0, frozen-stat defect, minimised: {spread(ours)}; Hypothesis: {spread(peer)}")
-
-
-def races() -> None:
-    def all_three(causes: list[dict[str, Any]]) -> bool:
-        return {"stale", "torn", "error"} <= {cause["symptom"]["kind"] for cause in causes}
-
-    backend = mempalace("3.11.0", "")
-    times = [seconds_until(f"check {backend} --seed {seed}", all_three) for seed in SEEDS]
-    print(f"3.11.0 with no fault, stale, torn and error minimised: {spread(times)}")
+    print(f"| 3.11.0 | {FROZEN.name} | {spread(first)} | {spread(minimal)} |")
+    print(f"Hypothesis on the same defect, minimised: {spread(peer)}")
 
 
 def scaling() -> None:
@@ -129,7 +171,7 @@ def floor() -> None:
     )
 
 
-PARTS = {part.__name__: part for part in (floor, scaling, planted, defects, frozen, races)}
+PARTS = {part.__name__: part for part in (floor, scaling, planted, defects, frozen)}
 for chosen in sys.argv[1:] or PARTS:
     PARTS[chosen]()
     print(flush=True)
