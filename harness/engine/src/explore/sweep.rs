@@ -8,7 +8,11 @@ use crate::schedule::{
     Action, MANY_ROWS, Point, Schedule, Step, Until, Who, WriterStep, broad_read,
 };
 use staleproof_intercept::{Event, Op, Role};
+use staleproof_model::Request;
 use std::collections::BTreeMap;
+
+/// How many of a call's most promising points the reads share out among themselves.
+const STAGGERED: usize = 8;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -67,6 +71,16 @@ fn spread(points: Vec<Point>) -> Vec<Point> {
     ranked.into_iter().map(|(_, point)| point).collect()
 }
 
+/// A reader's reads share most of their code, and so their races. Each read begins at another
+/// point, so that a short sweep tries many points once and not a few points on every read.
+fn stagger(rig: &Rig, call: &Action, points: &mut [Point]) {
+    let Action::Reader(_, Request::Read(read)) = call else { return };
+    let reads = &rig.contract.reads;
+    let place = reads.iter().position(|kind| *kind == read.kind()).unwrap_or(0);
+    let window = points.len().min(STAGGERED);
+    points[..window].rotate_left(window * place / reads.len());
+}
+
 fn points_of(run: &Run, step: usize) -> Vec<Point> {
     let Some(who) = run.steps.get(step).map(|step| step.action.who()) else { return Vec::new() };
     let own = run
@@ -100,7 +114,8 @@ impl Sweep {
             for (intrusion, actions) in scene.intrusions.iter().enumerate() {
                 let distinct = (0..points.len())
                     .filter(|at| !(reduce && commutes(scene, actions, &points, *at)));
-                let kept = spread(distinct.map(|at| points[at]).collect());
+                let mut kept = spread(distinct.map(|at| points[at]).collect());
+                stagger(rig, &scene.call, &mut kept);
                 commuting += (points.len() - kept.len()) as u64;
                 let between = scene.call.who().is_some_and(Who::is_reader).then_some(None);
                 let cases = between.into_iter().chain(kept.into_iter().map(Some));
