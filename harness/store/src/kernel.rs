@@ -1,6 +1,9 @@
-//! The dot product, in the widest SIMD that the processor offers at run time.
+//! Dot products, in the widest SIMD that the processor offers at run time.
 
 use pulp::{Arch, Simd, WithSimd};
+
+/// The upper half of a float32's bits.
+pub(crate) const UPPER: u32 = 0xffff_0000;
 
 struct Dot<'a>(&'a [f32], &'a [f32]);
 
@@ -29,6 +32,32 @@ impl WithSimd for Dot<'_> {
     }
 }
 
+struct PairedDot<'a>(&'a [u32], &'a [f32]);
+
+impl WithSimd for PairedDot<'_> {
+    type Output = f32;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> f32 {
+        let (front, back) = self.1.split_at(self.0.len());
+        let (pairs, pairs_tail) = S::as_simd_u32s(self.0);
+        let (front, front_tail) = S::as_simd_f32s(front);
+        let (back, back_tail) = S::as_simd_f32s(back);
+        let mut sums = [simd.splat_f32s(0.0); 2];
+        for (pair, (front, back)) in pairs.iter().zip(front.iter().zip(back)) {
+            let first = simd.and_u32s(*pair, simd.splat_u32s(UPPER));
+            let second = simd.wrapping_dyn_shl_u32s(*pair, simd.splat_u32s(16));
+            sums[0] = simd.mul_add_e_f32s(simd.transmute_f32s_u32s(first), *front, sums[0]);
+            sums[1] = simd.mul_add_e_f32s(simd.transmute_f32s_u32s(second), *back, sums[1]);
+        }
+        let product = |(pair, (front, back)): (&u32, (&f32, &f32))| {
+            f32::from_bits(pair & UPPER) * front + f32::from_bits(pair << 16) * back
+        };
+        let tail: f32 = pairs_tail.iter().zip(front_tail.iter().zip(back_tail)).map(product).sum();
+        simd.reduce_sum_f32s(simd.add_f32s(sums[0], sums[1])) + tail
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Kernel(Arch);
 
@@ -39,6 +68,11 @@ impl Kernel {
 
     pub fn dot(self, left: &[f32], right: &[f32]) -> f32 {
         self.0.dispatch(Dot(left, right))
+    }
+
+    /// Each word holds the upper halves of a number from the front of a row and one from its back.
+    pub fn paired_dot(self, pairs: &[u32], right: &[f32]) -> f32 {
+        self.0.dispatch(PairedDot(pairs, right))
     }
 }
 

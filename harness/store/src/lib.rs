@@ -23,6 +23,7 @@ mod matrix;
 mod read;
 mod record;
 mod tables;
+mod vectors;
 mod write;
 
 pub use error::{Error, Result};

@@ -1,11 +1,11 @@
 //! One collection's vectors in memory, and exact top-k ranking over them.
 
+use crate::Result;
 use crate::filter::{Filter, Test};
 use crate::kernel::{Kernel, wide_dot};
 use crate::record::{decode_metadata, decode_vector};
 use crate::tables::Documents;
-use crate::{Error, Result};
-use memmap2::MmapMut;
+use crate::vectors::{ROUGH_ERROR, Vectors};
 use serde_json::Value;
 use std::collections::{BinaryHeap, HashMap};
 use std::ops::RangeInclusive;
@@ -19,7 +19,7 @@ const MAX_CACHED_KEYS: usize = 16;
 pub(crate) struct Matrix {
     kernel: Kernel,
     dimension: usize,
-    numbers: MmapMut,
+    vectors: Vectors,
     squares: Vec<f64>,
     /// Ascending, so that ties by position are ties by rowid.
     rowids: Vec<i64>,
@@ -35,22 +35,22 @@ struct Column {
 impl Matrix {
     pub fn load(documents: &Documents) -> Result<Self> {
         let (kernel, dimension) = (Kernel::detect(), documents.dimension.unwrap_or(0));
-        let mut numbers = allocate(documents, dimension)?;
-        let (mut squares, mut rowids) = (Vec::new(), Vec::new());
-        let mut free =
-            bytemuck::cast_slice_mut::<u8, f32>(&mut numbers).chunks_exact_mut(dimension.max(1));
+        let capacity = capacity(documents, dimension)?;
+        // An empty matrix has no use for a dimension, which may be garbage too.
+        let mut vectors =
+            Vectors::with_capacity(capacity, if capacity > 0 { dimension } else { 0 })?;
+        let (mut squares, mut rowids, mut row) = (Vec::new(), Vec::new(), vectors.blank_row());
         each_row(documents, "embedding", |rowid, value| {
             let blob = value.as_blob()?;
-            if blob.len() == dimension * size_of::<f32>()
-                && let Some(row) = free.next()
-            {
+            if blob.len() == dimension * size_of::<f32>() && rowids.len() < capacity {
                 row.iter_mut().zip(decode_vector(blob)).for_each(|(place, number)| *place = number);
-                squares.push(square(kernel, row));
+                vectors.set(rowids.len(), &row);
+                squares.push(square(kernel, &row));
                 rowids.push(rowid);
             }
             Ok(())
         })?;
-        Ok(Matrix { kernel, dimension, numbers, squares, rowids, keys: HashMap::new() })
+        Ok(Matrix { kernel, dimension, vectors, squares, rowids, keys: HashMap::new() })
     }
 
     /// The positions of the rows that `filter` accepts.
@@ -135,26 +135,40 @@ impl Matrix {
 
     /// Distances are never negative, so their bits sort as they do.
     fn scan(&self, candidates: &[usize], query: &[f32], k: usize) -> Vec<(u32, usize)> {
-        let query_square = square(self.kernel, query);
+        let (mut padded, mut row) = (self.vectors.blank_row(), self.vectors.blank_row());
+        padded.iter_mut().zip(query).for_each(|(place, number)| *place = *number);
+        let (query, query_square) = (&padded[..], square(self.kernel, &padded));
         let mut best = BinaryHeap::new();
+        let mut limit = f32::INFINITY;
         for &position in candidates {
-            let entry = (self.distance(position, query, query_square).to_bits(), position);
-            if best.len() < k {
-                best.push(entry);
-            } else if let Some(mut worst) = best.peek_mut()
-                && entry.cmp(&worst).is_lt()
-            {
-                *worst = entry;
+            if self.least_distance(position, query, query_square) > limit.into() {
+                continue;
+            }
+            self.vectors.get(position, &mut row);
+            let distance = self.distance(&row, self.squares[position], query, query_square);
+            best.push((distance.to_bits(), position));
+            if best.len() > k {
+                best.pop();
+                limit = best.peek().map_or(0.0, |(worst, _)| f32::from_bits(*worst));
             }
         }
         best.into_vec()
     }
 
-    fn distance(&self, position: usize, query: &[f32], query_square: f64) -> f32 {
-        let row = &bytemuck::cast_slice::<u8, f32>(&self.numbers)[position * self.dimension..]
-            [..self.dimension];
+    /// No more than the row's distance. Errors of a given share in each number move a cosine by at
+    /// most that share (Cauchy-Schwarz), and so does the rounding of the rough and the exact sum.
+    fn least_distance(&self, position: usize, query: &[f32], query_square: f64) -> f64 {
         let square = self.squares[position];
-        let dot = if NARROW_SQUARES.contains(&square) && NARROW_SQUARES.contains(&query_square) {
+        if !are_narrow(square, query_square) {
+            return 0.0;
+        }
+        let dot = f64::from(self.vectors.rough_dot(self.kernel, position, query));
+        let rounding = (2 * query.len() + 4) as f64 * f64::from(f32::EPSILON);
+        1.0 - dot / (square * query_square).sqrt() - ROUGH_ERROR - rounding
+    }
+
+    fn distance(&self, row: &[f32], square: f64, query: &[f32], query_square: f64) -> f32 {
+        let dot = if are_narrow(square, query_square) {
             self.kernel.dot(row, query).into()
         } else {
             wide_dot(row, query)
@@ -164,19 +178,17 @@ impl Matrix {
     }
 }
 
-/// Mapped, so that it can have huge pages: faulting in small ones took a large part of a cold query.
-fn allocate(documents: &Documents, dimension: usize) -> Result<MmapMut> {
+/// Before validation a count or a dimension may be garbage, but no matrix outgrows its file.
+fn capacity(documents: &Documents, dimension: usize) -> Result<usize> {
     let pragma =
         |name| documents.connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
-    // Before validation a count or a dimension may be garbage, but no matrix outgrows its file.
     let file_bytes = u64::from(pragma("page_count")?) * u64::from(pragma("page_size")?);
-    let bytes =
-        documents.count()?.saturating_mul((dimension * size_of::<f32>()) as u64).min(file_bytes);
-    let numbers = MmapMut::map_anon((bytes as usize).max(size_of::<f32>()))
-        .map_err(Error::io("allocate", "the matrix"))?;
-    #[cfg(target_os = "linux")]
-    let _ = numbers.advise(memmap2::Advice::HugePage);
-    Ok(numbers)
+    let fitting = file_bytes.checked_div((dimension * size_of::<f32>()) as u64).unwrap_or(0);
+    Ok(documents.count()?.min(fitting) as usize)
+}
+
+fn are_narrow(square: f64, other: f64) -> bool {
+    NARROW_SQUARES.contains(&square) && NARROW_SQUARES.contains(&other)
 }
 
 fn square(kernel: Kernel, vector: &[f32]) -> f64 {

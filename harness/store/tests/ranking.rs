@@ -57,3 +57,17 @@ fn ties_go_by_age_and_extreme_numbers_rank_correctly() {
     assert_eq!(nearest(&vectors, &[0.0, 0.0], 2), [(0, 1.0), (1, 1.0)]);
     assert_eq!(nearest(&vectors, &[1.0, 0.0], 0), []);
 }
+
+/// Cutting a number to its upper half takes most from one just below the next such number.
+#[test]
+fn the_row_that_loses_most_to_the_rough_scan_is_still_found() {
+    let worst = f32::from_bits(1f32.to_bits() | 0xffff);
+    for dimension in [2, 7, 64, 385] {
+        let query = vec![1.0; dimension];
+        let mut near = query.clone();
+        near[0] = 1.02;
+        let vectors = [near.clone(), near.clone(), near, vec![worst; dimension]];
+        let found = nearest(&vectors, &query, 1);
+        assert_eq!(found[0].0, 3, "{dimension}");
+    }
+}
