@@ -8,15 +8,16 @@ use corpus::K;
 use staleproof_store::Reader;
 use std::time::Instant;
 
-fn median<T>(repeats: usize, work: impl Fn() -> T) -> f64 {
-    let time = |_| {
+/// Of at least three calls, and as many as fit in half a second.
+fn median<T>(work: impl Fn() -> T) -> f64 {
+    let mut times = Vec::new();
+    while times.len() < 3 || times.iter().sum::<f64>() < 500.0 {
         let started = Instant::now();
         std::hint::black_box(work());
-        started.elapsed().as_secs_f64() * 1e3
-    };
-    let mut times: Vec<_> = (0..repeats).map(time).collect();
+        times.push(started.elapsed().as_secs_f64() * 1e3);
+    }
     times.sort_by(f64::total_cmp);
-    times[repeats / 2]
+    times[times.len() / 2]
 }
 
 fn main() {
@@ -26,10 +27,10 @@ fn main() {
     }
     let open = || Reader::open(&folder).unwrap().collection("notes");
     let (query, tenth) = (corpus::vector(0), corpus::a_tenth());
-    let cold = median(3, || open().nearest(&query, K).unwrap());
+    let cold = median(|| open().nearest(&query, K).unwrap());
     let notes = open();
-    let warm = median(31, || notes.nearest(&query, K).unwrap());
-    let filtered = median(31, || notes.nearest_each(&[&query], K, &tenth).unwrap());
+    let warm = median(|| notes.nearest(&query, K).unwrap());
+    let filtered = median(|| notes.nearest_each(&[&query], K, &tenth).unwrap());
     let top: Vec<_> =
         notes.nearest(&query, K).unwrap().into_iter().map(|hit| hit.record.id).collect();
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
