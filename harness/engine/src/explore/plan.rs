@@ -67,6 +67,8 @@ impl Plan {
     /// How many cases the sweep and the fuzzer may run. A sweep by itself runs to its end.
     pub(super) fn counts(&self, rig: &Rig) -> (u64, u64) {
         let usual = match (rig.subject.is_in_process(), rig.subject.commands()) {
+            // The store has eight reads and a search index, so its cases take longest.
+            (true, _) if rig.contract.reads.len() > 4 => (400, 400),
             (true, _) => (900, 600),
             (false, None) => (2000, 600),
             (false, Some(_)) => (300, 150),
