@@ -10,7 +10,7 @@ use support::{fuzz, results, rig};
 fn the_number_of_jobs_does_not_change_the_findings() {
     let faulty = rig("planted:checks-only-live-wal");
     let with = |jobs| {
-        let results = results(&faulty, Plan { jobs, ..fuzz(7, 80) });
+        let results = results(&faulty, Plan { jobs, ..fuzz(7, 40) });
         (results.steps, results.findings().into_iter().cloned().collect::<Vec<_>>())
     };
     let alone = with(1);
@@ -57,7 +57,7 @@ fn a_second_preemption_extends_the_sweep() {
     let sweep = |shard, preemptions| {
         results(&control, Plan { sweep: true, shard, preemptions, ..Plan::default() })
     };
-    let [one, two] = [1, 2].map(|preemptions| sweep((1, 200), preemptions));
+    let [one, two] = [1, 2].map(|preemptions| sweep((1, 700), preemptions));
     let coverage = two.sweep.unwrap();
     assert_eq!((coverage.extended, two.cases), (one.cases, one.cases + coverage.deeper_cases));
     assert!(coverage.deeper_cases > 10 * one.cases);

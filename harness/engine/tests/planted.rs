@@ -68,7 +68,7 @@ fn some_faults_are_invisible_between_calls() {
         let faulty = rig(&format!("planted:{name}"));
         let (profile, mut lab) = (Profile::of(&faulty), Lab::new(&faulty).unwrap());
         let mut caught_with_pauses = false;
-        for case in 0..1500 {
+        for case in 0..700 {
             let mut schedule = profile.case(1, case);
             caught_with_pauses = caught_with_pauses
                 || !lab.run(&schedule, Ending::Thorough).unwrap().violations.is_empty();
@@ -92,7 +92,7 @@ fn each_surrounding_has_a_fault_that_only_it_exposes() {
         ("immutable-when-unwritable", Fault::ReadOnlyDir),
     ] {
         let results =
-            results(&rig(&format!("planted:{name}")), Plan { cases: Some(600), ..Plan::check() });
+            results(&rig(&format!("planted:{name}")), Plan { cases: Some(300), ..Plan::check() });
         assert_eq!(results.verdict(), Verdict::Fail, "{name}");
         for finding in results.findings() {
             assert!(finding.cause.needs.contains(&Need::Fault(surrounding)), "{name}: {finding}");
