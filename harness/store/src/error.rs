@@ -27,6 +27,14 @@ pub enum Error {
     Dimension { expected: usize, given: usize },
     #[error("a vector must hold at least one number, and only finite ones")]
     BadVector,
+    /// A record's metadata cannot be read, or could not be if it were written.
+    #[error("bad metadata in record {id:?}: {reason}")]
+    BadMetadata {
+        /// The record. An upsert or a delete by id gets rid of stored metadata that is bad.
+        id: String,
+        /// What is wrong, and where.
+        reason: String,
+    },
     #[error("bad filter: {0}")]
     BadFilter(String),
     #[error("this database was written without FTS5, so it has no lexical index")]

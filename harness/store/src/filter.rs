@@ -1,5 +1,6 @@
 //! Filters on metadata and text. They are evaluated here, so no key or value ever becomes SQL.
 
+use crate::metadata::Exact;
 use crate::{Error, Record, Result};
 use serde_json::Value;
 use std::cmp::Ordering;
@@ -35,9 +36,9 @@ pub(crate) enum Test {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Comparison {
-    OneOf(Vec<Value>),
-    NoneOf(Vec<Value>),
-    Ordered(Value, fn(Ordering) -> bool),
+    OneOf(Vec<Exact>),
+    NoneOf(Vec<Exact>),
+    Ordered(Exact, fn(Ordering) -> bool),
     Contains(String),
 }
 
@@ -95,7 +96,7 @@ impl Filter {
 
     pub(crate) fn accepts(&self, record: &Record) -> bool {
         let verdict = |test: &Test| match test {
-            Test::Key(key, test) => test.holds(record.metadata.get(key).unwrap_or(&Value::Null)),
+            Test::Key(key, test) => test.holds(&record.exact_value(key)),
             Test::TextContains(fragment) => record.text.contains(fragment),
         };
         self.combine(1, self.tests.iter().map(|test| vec![verdict(test)]).collect())[0]
@@ -122,29 +123,19 @@ impl Clause {
 
 impl Comparison {
     /// A missing key is null.
-    pub fn holds(&self, actual: &Value) -> bool {
-        let equal = |wanted| actual == wanted || order(actual, wanted) == Some(Ordering::Equal);
+    pub fn holds(&self, actual: &Exact) -> bool {
+        let equal = |wanted| actual.equals(wanted);
         match self {
             Comparison::OneOf(values) => values.iter().any(equal),
             Comparison::NoneOf(values) => !values.iter().any(equal),
-            Comparison::Ordered(bound, accepts) => order(actual, bound).is_some_and(accepts),
-            Comparison::Contains(fragment) => match actual {
-                Value::String(text) => text.contains(fragment),
-                Value::Null => fragment.is_empty(),
-                other => other.to_string().contains(fragment),
-            },
+            Comparison::Ordered(bound, accepts) => actual.order(bound).is_some_and(accepts),
+            Comparison::Contains(fragment) if actual.is_falsy() => fragment.is_empty(),
+            // MemPalace turns a boolean into a number first, but not one inside a list.
+            Comparison::Contains(fragment) if *actual == Exact::Bool(true) => {
+                "1".contains(fragment)
+            }
+            Comparison::Contains(fragment) => actual.printed().contains(fragment),
         }
-    }
-}
-
-/// Booleans count as 0 and 1. Values of different types have no order.
-fn order(left: &Value, right: &Value) -> Option<Ordering> {
-    let integer = |value: &Value| value.as_number().and_then(|number| number.as_i128());
-    let real = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
-    match (left, right, integer(left).zip(integer(right))) {
-        (Value::String(left), Value::String(right), _) => Some(left.cmp(right)),
-        (_, _, Some((left, right))) => Some(left.cmp(&right)),
-        _ => real(left)?.partial_cmp(&real(right)?),
     }
 }
 
@@ -153,15 +144,17 @@ fn metadata_tests(key: &str, condition: &Value) -> Result<Vec<Test>> {
         return Err(bad(format!("{key:?} cannot stand where a key, $and or $or belongs")));
     }
     let test = |operator: &str, operand: &Value| {
+        let values =
+            || list(operator, operand).map(|items| items.iter().map(Exact::from).collect());
         let comparison = match operator {
-            "$eq" => Comparison::OneOf(vec![operand.clone()]),
-            "$ne" => Comparison::NoneOf(vec![operand.clone()]),
-            "$in" => Comparison::OneOf(list(operator, operand)?.clone()),
-            "$nin" => Comparison::NoneOf(list(operator, operand)?.clone()),
-            "$gt" => Comparison::Ordered(operand.clone(), Ordering::is_gt),
-            "$gte" => Comparison::Ordered(operand.clone(), Ordering::is_ge),
-            "$lt" => Comparison::Ordered(operand.clone(), Ordering::is_lt),
-            "$lte" => Comparison::Ordered(operand.clone(), Ordering::is_le),
+            "$eq" => Comparison::OneOf(vec![operand.into()]),
+            "$ne" => Comparison::NoneOf(vec![operand.into()]),
+            "$in" => Comparison::OneOf(values()?),
+            "$nin" => Comparison::NoneOf(values()?),
+            "$gt" => Comparison::Ordered(operand.into(), Ordering::is_gt),
+            "$gte" => Comparison::Ordered(operand.into(), Ordering::is_ge),
+            "$lt" => Comparison::Ordered(operand.into(), Ordering::is_lt),
+            "$lte" => Comparison::Ordered(operand.into(), Ordering::is_le),
             "$contains" => Comparison::Contains(fragment(operand)?),
             _ => return Err(bad(format!("unknown operator {operator:?} on {key:?}"))),
         };
@@ -179,8 +172,7 @@ fn list<'a>(operator: &str, operand: &'a Value) -> Result<&'a Vec<Value>> {
 
 fn fragment(operand: &Value) -> Result<String> {
     match operand {
-        Value::String(text) => Ok(text.clone()),
-        Value::Number(number) => Ok(number.to_string()),
+        Value::String(_) | Value::Number(_) => Ok(Exact::from(operand).printed().into()),
         _ => Err(bad(format!("$contains takes text or a number, not {operand}"))),
     }
 }

@@ -20,6 +20,7 @@ mod error;
 mod filter;
 mod kernel;
 mod matrix;
+mod metadata;
 mod read;
 mod record;
 mod tables;

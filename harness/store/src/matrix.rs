@@ -3,10 +3,11 @@
 use crate::Result;
 use crate::filter::{Filter, Test};
 use crate::kernel::{Kernel, wide_dot};
-use crate::record::{decode_metadata, decode_vector};
-use crate::tables::Documents;
+use crate::metadata::Exact;
+use crate::record::decode_vector;
+use crate::tables::{self, Documents};
 use crate::vectors::{ROUGH_ERROR, Vectors};
-use serde_json::Value;
+use rusqlite::Row;
 use std::collections::{BinaryHeap, HashMap};
 use std::ops::RangeInclusive;
 
@@ -28,7 +29,7 @@ pub(crate) struct Matrix {
 
 /// One metadata key of every row. Each distinct value is stored, and tested, once.
 struct Column {
-    values: Vec<Value>,
+    values: Vec<Exact>,
     codes: Vec<u32>,
 }
 
@@ -40,8 +41,8 @@ impl Matrix {
         let mut vectors =
             Vectors::with_capacity(capacity, if capacity > 0 { dimension } else { 0 })?;
         let (mut squares, mut rowids, mut row) = (Vec::new(), Vec::new(), vectors.blank_row());
-        each_row(documents, "embedding", |rowid, value| {
-            let blob = value.as_blob()?;
+        each_row(documents, "embedding", |rowid, stored| {
+            let blob = stored.get_ref(1)?.as_blob().map_err(rusqlite::Error::from)?;
             if blob.len() == dimension * size_of::<f32>() && rowids.len() < capacity {
                 row.iter_mut().zip(decode_vector(blob)).for_each(|(place, number)| *place = number);
                 vectors.set(rowids.len(), &row);
@@ -64,9 +65,10 @@ impl Matrix {
                         column.values.iter().map(|v| comparison.holds(v)).collect();
                     column.codes.iter().map(|code| passing[*code as usize]).collect()
                 }
-                Test::TextContains(fragment) => {
-                    self.derive(documents, "document", |text| text.contains(fragment))?
-                }
+                Test::TextContains(fragment) => self.derive(documents, "document", |row| {
+                    let text = row.get_ref(1)?.as_str().map_err(rusqlite::Error::from)?;
+                    Ok(text.contains(fragment))
+                })?,
             });
         }
         let accepted = filter.combine(self.rowids.len(), verdicts);
@@ -75,14 +77,14 @@ impl Matrix {
 
     fn column(&mut self, documents: &Documents, key: &str) -> Result<&Column> {
         if !self.keys.contains_key(key) {
-            let mut values = vec![Value::Null];
-            let mut known = HashMap::from([(Value::Null, 0)]);
-            let codes = self.derive(documents, "metadata_json", |json| {
-                let value = decode_metadata(json).remove(key).unwrap_or_default();
-                *known.entry(value).or_insert_with_key(|value| {
+            let mut values = vec![Exact::Null];
+            let mut known = HashMap::from([(Exact::Null, 0)]);
+            let codes = self.derive(documents, "id, metadata_json", |row| {
+                let value = tables::members(row, 1, 2)?.remove(key).unwrap_or_default();
+                Ok(*known.entry(value).or_insert_with_key(|value| {
                     values.push(value.clone());
                     values.len() as u32 - 1
-                })
+                }))
             })?;
             if self.keys.len() == MAX_CACHED_KEYS {
                 self.keys.clear();
@@ -92,17 +94,17 @@ impl Matrix {
         Ok(&self.keys[key])
     }
 
-    /// One value for each row of the matrix, from a text column.
+    /// One value for each row of the matrix, from its rowid and `columns`.
     fn derive<T: Clone + Default>(
         &self,
         documents: &Documents,
-        column: &str,
-        mut derive: impl FnMut(&str) -> T,
+        columns: &str,
+        mut derive: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         let mut derived = vec![T::default(); self.rowids.len()];
-        each_row(documents, column, |rowid, value| {
+        each_row(documents, columns, |rowid, row| {
             if let Ok(position) = self.rowids.binary_search(&rowid) {
-                derived[position] = derive(value.as_str()?);
+                derived[position] = derive(row)?;
             }
             Ok(())
         })?;
@@ -198,15 +200,15 @@ fn square(kernel: Kernel, vector: &[f32]) -> f64 {
 
 fn each_row(
     documents: &Documents,
-    column: &str,
-    mut visit: impl FnMut(i64, rusqlite::types::ValueRef) -> rusqlite::Result<()>,
+    columns: &str,
+    mut visit: impl FnMut(i64, &Row) -> Result<()>,
 ) -> Result<()> {
     let sql =
-        format!("SELECT rowid, {column} FROM documents WHERE collection_id = ? ORDER BY rowid");
+        format!("SELECT rowid, {columns} FROM documents WHERE collection_id = ? ORDER BY rowid");
     let mut statement = documents.connection.prepare_cached(&sql)?;
     let mut rows = statement.query([documents.collection])?;
     while let Some(row) = rows.next()? {
-        visit(row.get(0)?, row.get_ref(1)?)?;
+        visit(row.get(0)?, row)?;
     }
     Ok(())
 }

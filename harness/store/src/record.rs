@@ -1,16 +1,29 @@
 //! The values that go in and come out.
 
+use crate::metadata::{self, Exact, Members};
 use crate::{Error, Result};
 
 pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Record {
     pub id: String,
     pub text: String,
+    /// A stored NaN or infinity shows as null here, and an integer beyond 64 bits as the nearest
+    /// float. Writing this record back keeps the stored value wherever that stand-in is in place.
     pub metadata: Metadata,
     pub vector: Vec<f32>,
+    /// The stored members that `metadata` cannot show exactly.
+    originals: Members,
+}
+
+/// Compares the public fields.
+impl PartialEq for Record {
+    fn eq(&self, other: &Self) -> bool {
+        let Record { id, text, metadata, vector, originals: _ } = self;
+        (id, text, metadata, vector) == (&other.id, &other.text, &other.metadata, &other.vector)
+    }
 }
 
 impl Record {
@@ -24,13 +37,32 @@ impl Record {
             text: text.into(),
             metadata: Metadata::new(),
             vector: vector.into(),
+            originals: Members::new(),
         }
     }
 
     /// Sets one metadata key.
     pub fn with(mut self, key: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
-        self.metadata.insert(key.into(), value.into());
+        let key = key.into();
+        self.originals.remove(&key);
+        self.metadata.insert(key, value.into());
         self
+    }
+
+    pub(crate) fn stored(id: String, text: String, mut members: Members, vector: Vec<f32>) -> Self {
+        let metadata = metadata::view(&members);
+        members.retain(|_, value| !value.survives_view());
+        Record { id, text, metadata, vector, originals: members }
+    }
+
+    pub(crate) fn exact_metadata(&self) -> Members {
+        metadata::restore(&self.metadata, &self.originals)
+    }
+
+    /// A missing key is null.
+    pub(crate) fn exact_value(&self, key: &str) -> Exact {
+        let shown = self.metadata.get(key);
+        shown.map_or(Exact::Null, |shown| Exact::restore(shown, self.originals.get(key)))
     }
 }
 
@@ -114,9 +146,4 @@ pub(crate) fn check_vector(vector: &[f32], dimension: Option<usize>) -> Result<(
 
 pub(crate) fn decode_vector(blob: &[u8]) -> impl Iterator<Item = f32> {
     blob.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes))
-}
-
-/// Anything but a JSON object counts as no metadata, as it does for MemPalace.
-pub(crate) fn decode_metadata(json: &str) -> Metadata {
-    serde_json::from_str(json).unwrap_or_default()
 }

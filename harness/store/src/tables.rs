@@ -1,6 +1,7 @@
 //! The queries that the reader and the writer share. The caller provides the snapshot.
 
-use crate::record::{decode_metadata, decode_vector};
+use crate::metadata::{self, Members};
+use crate::record::decode_vector;
 use crate::{CollectionInfo, Error, Filter, Match, Record, Result, Selection};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
@@ -41,15 +42,21 @@ impl<'a> Documents<'a> {
         Ok(count.unsigned_abs())
     }
 
+    pub fn rowid(&self, id: &str) -> Result<Option<i64>> {
+        let sql = "SELECT rowid FROM documents WHERE collection_id = ? AND id = ?";
+        let mut statement = self.connection.prepare_cached(sql)?;
+        Ok(statement.query_row(params![self.collection, id], |row| row.get(0)).optional()?)
+    }
+
     pub fn by_id(&self, id: &str) -> Result<Option<Record>> {
         let sql = select_records!("WHERE collection_id = ? AND id = ?");
         let mut statement = self.connection.prepare_cached(sql)?;
-        Ok(statement.query_row(params![self.collection, id], record).optional()?)
+        statement.query_and_then(params![self.collection, id], record)?.next().transpose()
     }
 
     pub fn by_rowid(&self, rowid: i64) -> Result<Record> {
         let mut statement = self.connection.prepare_cached(select_records!("WHERE rowid = ?"))?;
-        Ok(statement.query_row([rowid], record)?)
+        statement.query_row([rowid], |row| Ok(record(row)))?
     }
 
     pub fn select(&self, selection: &Selection) -> Result<Vec<Record>> {
@@ -62,8 +69,29 @@ impl<'a> Documents<'a> {
         let sql = select_records!("WHERE collection_id = ? ORDER BY rowid LIMIT -1 OFFSET ?");
         let mut statement = self.connection.prepare_cached(sql)?;
         let offset = i64::try_from(skipped).unwrap_or(i64::MAX);
-        let records = statement.query_map([self.collection, offset], record)?;
-        page(records.map(|record| Ok(record?)), selection, selection.offset - skipped)
+        let records = statement.query_and_then([self.collection, offset], record)?;
+        page(records, selection, selection.offset - skipped)
+    }
+
+    /// Reads no metadata unless there is a filter, so that a damaged record can be deleted.
+    pub fn select_ids(&self, selection: &Selection) -> Result<Vec<String>> {
+        if !selection.filter.tests.is_empty() {
+            return Ok(self.select(selection)?.into_iter().map(|record| record.id).collect());
+        }
+        let mut found = Vec::new();
+        if let Some(ids) = &selection.ids {
+            for id in ids {
+                found.extend(self.rowid(id)?.map(|_| id.clone()));
+            }
+        } else {
+            let sql = "SELECT id FROM documents WHERE collection_id = ? ORDER BY rowid";
+            let mut statement = self.connection.prepare_cached(sql)?;
+            for id in statement.query_map([self.collection], |row| row.get(0))? {
+                found.push(id?);
+            }
+        }
+        let limit = selection.limit.unwrap_or(usize::MAX);
+        Ok(found.into_iter().skip(selection.offset).take(limit).collect())
     }
 
     pub fn search(&self, words: &str, limit: usize, filter: &Filter) -> Result<Vec<Match>> {
@@ -114,13 +142,15 @@ fn page(
     wanted.take(selection.limit.unwrap_or(usize::MAX)).collect()
 }
 
-fn record(row: &Row) -> rusqlite::Result<Record> {
-    Ok(Record {
-        id: row.get(0)?,
-        text: row.get(1)?,
-        metadata: decode_metadata(row.get_ref(2)?.as_str()?),
-        vector: decode_vector(row.get_ref(3)?.as_blob()?).collect(),
-    })
+fn record(row: &Row) -> Result<Record> {
+    let vector = decode_vector(row.get_ref(3)?.as_blob().map_err(rusqlite::Error::from)?);
+    Ok(Record::stored(row.get(0)?, row.get(1)?, members(row, 0, 2)?, vector.collect()))
+}
+
+/// The metadata of a row. Its id goes into the error.
+pub(crate) fn members(row: &Row, id_column: usize, json_column: usize) -> Result<Members> {
+    let id = row.get_ref(id_column)?.as_str().map_err(rusqlite::Error::from)?;
+    metadata::decode(id, row.get_ref(json_column)?.as_bytes().map_err(rusqlite::Error::from)?)
 }
 
 pub(crate) fn meta(connection: &Connection, key: &str) -> Result<Option<String>> {

@@ -106,8 +106,8 @@ impl Writer {
     /// Returns how many records were deleted.
     pub fn delete(&mut self, collection: &str, selection: &Selection) -> Result<usize> {
         self.batch(collection, |batch| {
-            let records = batch.documents.select(selection)?;
-            records.iter().map(|record| Ok(usize::from(batch.delete(&record.id)?))).sum()
+            let ids = batch.documents.select_ids(selection)?;
+            ids.iter().map(|id| Ok(usize::from(batch.delete(id)?))).sum()
         })
     }
 
