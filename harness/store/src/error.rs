@@ -25,6 +25,17 @@ pub enum Error {
     DuplicateId(String),
     #[error("the collection holds vectors of dimension {expected}, not {given}")]
     Dimension { expected: usize, given: usize },
+    /// A vector does not fit into a row.
+    #[error("a vector must hold fewer than {limit} numbers, not {given}")]
+    VectorTooLong {
+        /// The least length that is refused.
+        limit: usize,
+        /// The length of the vector.
+        given: usize,
+    },
+    /// A record's id, text, metadata and vector together do not fit into a row.
+    #[error("a record must fit into SQLite's limit of 1000000000 bytes a row")]
+    RecordTooLarge,
     #[error("a vector must hold at least one number, and only finite ones")]
     BadVector,
     /// A record's metadata cannot be read, or could not be if it were written.
@@ -67,6 +78,7 @@ impl From<rusqlite::Error> for Error {
                 _,
                 SQLITE_READONLY_ROLLBACK | SQLITE_READONLY_RECOVERY | SQLITE_READONLY_CANTINIT,
             )) => Error::NeedsRecovery(error),
+            Some((ErrorCode::TooBig, _)) => Error::RecordTooLarge,
             _ => Error::Sqlite(error),
         }
     }

@@ -3,6 +3,9 @@
 use crate::metadata::{self, Exact, Members};
 use crate::{Error, Result};
 
+/// SQLite stores at most 10^9 bytes in a row, and a number takes four.
+const MAX_DIMENSION: usize = 250_000_000;
+
 pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
 #[derive(Clone, Debug)]
@@ -133,6 +136,9 @@ pub struct CollectionInfo {
 }
 
 pub(crate) fn check_vector(vector: &[f32], dimension: Option<usize>) -> Result<()> {
+    if dimension.is_none() && vector.len() >= MAX_DIMENSION {
+        return Err(Error::VectorTooLong { limit: MAX_DIMENSION, given: vector.len() });
+    }
     if vector.is_empty() || !vector.iter().all(|number| number.is_finite()) {
         return Err(Error::BadVector);
     }
