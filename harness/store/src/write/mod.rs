@@ -22,10 +22,10 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Opens the store in `folder`, creating both if need be.
+    /// Opens the store in `folder`, creating both if need be. A new folder is private to its owner.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
-        std::fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
+        create_private(folder).map_err(Error::io("create", folder))?;
         // An absolute path cannot be mistaken for a URI.
         let path = std::path::absolute(folder).map_err(Error::io("find", folder))?.join(FILE_NAME);
         let mut connection = Connection::open_with_flags(path, OpenFlags::default())?;
@@ -146,4 +146,15 @@ impl Writer {
             counted(&nested).and_then(|value| Ok(nested.commit().map(|()| value)?))
         }
     }
+}
+
+/// An existing folder keeps its mode, and missing parents get the usual one.
+fn create_private(folder: &Path) -> std::io::Result<()> {
+    if let Some(parent) = folder.parent() {
+        std::fs::create_dir_all(parent)?;
+    }
+    let mut builder = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
 }
