@@ -11,6 +11,13 @@ use std::path::Path;
 
 pub const SCHEMA: &str = include_str!("schema.sql");
 
+/// For MemPalace's lookups. Only a new file gets them: an older one may lack the columns, or hold
+/// metadata that SQLite refuses to index.
+const INDEXES: &str = "
+    CREATE INDEX idx_documents_coll_wing_room_hall ON documents (collection_id, wing, room, hall);
+    CREATE INDEX idx_documents_coll_source_file
+        ON documents (collection_id, json_extract(metadata_json, '$.source_file'))";
+
 const RAISE_GENERATION: &str = "
     INSERT INTO meta VALUES ('write_generation', '1'), ('write_token', hex(randomblob(8)))
     ON CONFLICT (key) DO UPDATE
@@ -31,7 +38,11 @@ impl Writer {
         let mut connection = Connection::open_with_flags(path, OpenFlags::default())?;
         connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let is_new = !transaction.table_exists(None, "documents")?;
         transaction.execute_batch(SCHEMA)?;
+        if is_new {
+            transaction.execute_batch(INDEXES)?;
+        }
         if !transaction.column_exists(None, "collections", "dimension")? {
             transaction.execute_batch("ALTER TABLE collections ADD COLUMN dimension INTEGER")?;
         }
