@@ -45,6 +45,7 @@ pub(crate) enum Comparison {
 type ParseEntry = fn(&str, &Value) -> Result<Vec<Test>>;
 
 impl Filter {
+    /// Accepts every record.
     pub fn all() -> Self {
         Filter::default()
     }
@@ -201,6 +202,7 @@ impl Selection {
         Selection { ids: Some(ids.into_iter().map(Into::into).collect()), ..Selection::all() }
     }
 
+    /// Keeps only the records that pass `filter`, which replaces any earlier one.
     pub fn filter(self, filter: Filter) -> Self {
         Selection { filter, ..self }
     }

@@ -16,6 +16,8 @@
 //!
 //! The file format is that of MemPalace's `sqlite_exact` backend.
 
+#![warn(missing_docs)]
+
 mod error;
 mod filter;
 mod kernel;

@@ -6,16 +6,21 @@ use crate::{Error, Result};
 /// SQLite stores at most 10^9 bytes in a row, and a number takes four.
 const MAX_DIMENSION: usize = 250_000_000;
 
+/// The keys and JSON values attached to a record.
 pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
+/// One entry of a collection.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Record {
+    /// Unique within the collection.
     pub id: String,
+    /// What lexical search and text filters look at.
     pub text: String,
     /// A stored NaN or infinity shows as null here, and an integer beyond 64 bits as the nearest
     /// float. Writing this record back keeps the stored value wherever that stand-in is in place.
     pub metadata: Metadata,
+    /// As long as every other vector of the collection.
     pub vector: Vec<f32>,
     /// The stored members that `metadata` cannot show exactly.
     originals: Members,
@@ -30,6 +35,7 @@ impl PartialEq for Record {
 }
 
 impl Record {
+    /// A record without metadata.
     pub fn new(
         id: impl Into<String>,
         text: impl Into<String>,
@@ -79,14 +85,17 @@ pub struct Update {
 }
 
 impl Update {
+    /// An update of the record `id` that changes nothing yet.
     pub fn of(id: impl Into<String>) -> Self {
         Update { id: id.into(), text: None, metadata: Metadata::new(), vector: None }
     }
 
+    /// Replaces the text.
     pub fn text(self, text: impl Into<String>) -> Self {
         Update { text: Some(text.into()), ..self }
     }
 
+    /// Replaces the vector.
     pub fn vector(self, vector: impl Into<Vec<f32>>) -> Self {
         Update { vector: Some(vector.into()), ..self }
     }
@@ -102,9 +111,13 @@ impl Update {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Change {
+    /// Adds a record, and fails if its id exists.
     Add(Record),
+    /// Adds a record, or replaces the one with its id.
     Upsert(Record),
+    /// Changes part of a record, if it exists.
     Update(Update),
+    /// Deletes the record with this id, if it exists.
     Delete(String),
 }
 
@@ -112,6 +125,7 @@ pub enum Change {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Hit {
+    /// The record found.
     pub record: Record,
     /// Cosine distance, from 0 to 2.
     pub distance: f32,
@@ -121,17 +135,21 @@ pub struct Hit {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Match {
+    /// The record found.
     pub record: Record,
     /// BM25; higher is better.
     pub score: f64,
 }
 
+/// A summary of one collection.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct CollectionInfo {
+    /// Unique within the store.
     pub name: String,
     /// Fixed by the first record.
     pub dimension: Option<usize>,
+    /// The number of records.
     pub count: u64,
 }
 

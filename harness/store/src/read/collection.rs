@@ -12,10 +12,12 @@ pub struct Collection {
 }
 
 impl Collection {
+    /// The number of records.
     pub fn count(&self) -> Result<u64> {
         self.read(|documents, _| documents.count())
     }
 
+    /// The selected records, all from one state.
     pub fn get(&self, selection: &Selection) -> Result<Vec<Record>> {
         self.read(|documents, _| documents.select(selection))
     }

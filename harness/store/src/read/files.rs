@@ -16,16 +16,23 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// A writer that is attaching has made `-wal` and will make `-shm` in a moment.
 const SIDECAR_WAITS: [u16; 4] = [1, 10, 100, 400];
 
+/// The part of `stat` that goes into a signature.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct FileStat {
+    /// The device that holds the file.
     pub device: u64,
+    /// The file's number on that device.
     pub inode: u64,
+    /// In bytes.
     pub size: u64,
+    /// When the contents last changed.
     pub modified: i128,
+    /// When the inode last changed.
     pub changed: i128,
 }
 
 impl FileStat {
+    /// Follows symbolic links.
     pub fn of(path: &Path) -> io::Result<Self> {
         let stat = std::fs::metadata(path)?;
         let nanoseconds = |whole, part| i128::from(whole) * 1_000_000_000 + i128::from(part);
@@ -124,6 +131,7 @@ impl Files {
     }
 }
 
+/// The SQLite URI that opens `path` with `mode=ro`, and `immutable=1` if asked.
 pub fn read_only_uri(path: &Path, immutable: bool) -> String {
     let mut uri = String::from("file:");
     for &byte in path.as_os_str().as_bytes() {

@@ -30,6 +30,7 @@ pub enum Strategy {
     Locked,
 }
 
+/// Settings for [`Reader::open_with`].
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     strategy: Strategy,
@@ -43,6 +44,7 @@ impl Default for Options {
 }
 
 impl Options {
+    /// Chooses how the reader notices writes.
     pub fn strategy(self, strategy: Strategy) -> Self {
         Options { strategy, ..self }
     }

@@ -23,19 +23,25 @@ struct Shared {
 
 /// A reader's current handle, unvalidated.
 pub struct Inspection<'a> {
+    /// The handle's own connection.
     pub connection: &'a Connection,
+    /// `"immutable"` or `"live"`.
     pub mode: &'static str,
+    /// Differs after the handle is replaced.
     pub handle: u64,
+    /// Differs after a matrix is loaded, and is absent until then.
     pub matrix: Option<u64>,
     /// The handle's baseline and the file's present signature.
     pub signatures: Option<(Signature, Signature)>,
 }
 
 impl Reader {
+    /// Opens the existing store in `folder` with the default options.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         Reader::open_with(folder, Options::default())
     }
 
+    /// Opens the existing store in `folder`.
     pub fn open_with(folder: impl AsRef<Path>, options: Options) -> Result<Self> {
         let path = folder.as_ref().join(FILE_NAME);
         let path = std::path::absolute(&path).map_err(Error::io("find", &path))?;

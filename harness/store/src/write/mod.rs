@@ -9,6 +9,7 @@ use batch::Batch;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use std::path::Path;
 
+/// Creates whichever tables are missing.
 pub const SCHEMA: &str = include_str!("schema.sql");
 
 /// For MemPalace's lookups. Only a new file gets them: an older one may lack the columns, or hold
@@ -76,6 +77,7 @@ impl Writer {
         })
     }
 
+    /// Deletes the collection and its records. Fails if it does not exist.
     pub fn delete_collection(&mut self, name: &str) -> Result<()> {
         self.transact(|connection| {
             let id = Documents::of(connection, name)?.collection;
