@@ -1,27 +1,17 @@
 //! The store and MemPalace 3.11.0 read each other's files and give the same answers.
 
+mod peer;
+
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 use serde_json::{Value, json};
 use staleproof_store::{Filter, Reader, Record, Selection, Writer};
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 type Answers = Vec<Vec<(String, f64)>>;
 
 fn mempalace(folder: &Path, role: &str, calls: &[Value]) -> Answers {
-    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let (tools, home) = (here.join("../../target/tools"), tempfile::tempdir().unwrap());
-    let mut command = Command::new(tools.join("venv/bin/python"));
-    command
-        .arg(here.join("tests/mempalace_peer.py"))
-        .arg(tools.join("mempalace-3.11.0"))
-        .arg(folder)
-        .arg(role);
-    command.env("HOME", home.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut child = command.spawn().expect("ci/install-tools installs Python");
-    serde_json::to_writer(child.stdin.take().unwrap(), calls).unwrap();
-    serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap()
+    serde_json::from_value(peer::run("3.11.0", folder, role, calls)).unwrap()
 }
 
 struct Dice(ChaCha8Rng);

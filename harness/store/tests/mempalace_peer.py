@@ -6,6 +6,16 @@ import sys
 sys.path.insert(0, sys.argv[1])
 from mempalace.backends.sqlite_exact import SQLiteExactBackend
 
+
+def from_text(metadata):
+    """Metadata that strict JSON cannot carry travels as text."""
+    return json.loads(metadata) if isinstance(metadata, str) else metadata
+
+
+def as_text(metadata):
+    return json.dumps(metadata, separators=(",", ":"))
+
+
 backend = SQLiteExactBackend()
 writes = sys.argv[3] == "write"
 notes = backend.get_collection(
@@ -13,6 +23,11 @@ notes = backend.get_collection(
 )
 answers = []
 for method, arguments in json.load(sys.stdin):
+    if method == "metadata":
+        answers.append([as_text(each) for each in notes.get(**arguments).metadatas])
+        continue
+    if "metadatas" in arguments:
+        arguments["metadatas"] = [from_text(each) for each in arguments["metadatas"]]
     result = getattr(notes, method)(**arguments)
     if method == "query":
         answers.append(list(zip(result.ids[0], result.distances[0])))
