@@ -188,3 +188,14 @@ fn writes_are_durable_by_default() {
         Ok(2)
     );
 }
+
+#[test]
+fn a_vector_of_the_wrong_length_is_told_the_right_one_or_the_limit() {
+    let (_folder, mut writer, _notes) = store();
+    let wrong = writer.update("notes", &[Update::of("a").vector([1.0; 3])]).unwrap_err();
+    assert_eq!(wrong.to_string(), "the collection holds vectors of dimension 2, not 3");
+    writer.create_collection("empty").unwrap();
+    // Zeroed pages that are never touched take no memory.
+    let long = writer.add("empty", &[Record::new("a", "", vec![0.0; 250_000_001])]).unwrap_err();
+    assert_eq!(long.to_string(), "a vector must hold fewer than 250000000 numbers, not 250000001");
+}
