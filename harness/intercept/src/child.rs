@@ -1,17 +1,17 @@
 //! A child process that is supervised by a thread of its own and does not outlive us.
 
-use crate::{Observer, obey_file_modes, trace};
+use crate::quiet::Roster;
+use crate::trace::{self, Doorbell};
+use crate::{Observer, obey_file_modes};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
-use std::io;
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
-use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::process::{Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
-
-/// How long a process may keep running after it has replied.
-const SETTLE_LIMIT: Duration = Duration::from_millis(200);
+use std::time::Duration;
 
 pub struct Launch {
     /// Its program must be an absolute path.
@@ -24,83 +24,85 @@ pub struct Launch {
 }
 
 pub struct Pipes {
-    pub input: ChildStdin,
-    pub output: ChildStdout,
-    pub errors: ChildStderr,
+    pub input: PipeWriter,
+    pub output: PipeReader,
+    pub errors: PipeReader,
 }
 
-/// Dropping it kills the process and its descendants, and waits for them. An observer that is
-/// holding up an operation must let go first.
+/// Why children cannot be traced here.
+#[derive(Debug, PartialEq)]
+pub enum Refusal {
+    /// There is no tracing at all.
+    Whole(String),
+    /// `ptrace` is allowed, but something else that the tracer needs is not.
+    Partial(String),
+}
+
+/// What the supervising thread shares with the owner of the [`Child`].
+#[derive(Default)]
+pub(crate) struct Shared {
+    pub roster: Roster,
+    pub doorbell: Doorbell,
+    /// The first process has been reaped, so its id may be someone else's.
+    pub ended: AtomicBool,
+}
+
+/// Dropping it kills the process and its descendants, and waits for them.
 pub struct Child {
     id: Pid,
-    ended: Arc<AtomicBool>,
-    /// The thread that last touched the database, or 0.
-    active_thread: Arc<AtomicI32>,
+    shared: Arc<Shared>,
     supervisor: Option<JoinHandle<()>>,
 }
 
 impl Child {
     pub fn spawn(launch: Launch) -> io::Result<(Child, Pipes)> {
+        let ((stdin, input), (output, stdout), (errors, stderr)) =
+            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let streams = [stdin.into(), stdout.into(), stderr.into()];
         let (started, start) = mpsc::channel();
-        let ended = Arc::new(AtomicBool::new(false));
-        let active_thread = Arc::new(AtomicI32::new(0));
-        let shared = (ended.clone(), active_thread.clone());
+        let shared = Arc::new(Shared::default());
+        let theirs = shared.clone();
         // Both ptrace and the parent-death signal bind a child to the thread that made it.
         let supervisor = std::thread::Builder::new().spawn(move || {
-            let Launch { mut command, observer, obey_file_modes, on_exit } = launch;
-            let mut child = match start_process(&mut command, observer.is_some(), obey_file_modes) {
-                Ok(child) => child,
+            let Launch { command, observer, obey_file_modes: confined, on_exit } = launch;
+            let confinement = if confined { obey_file_modes() } else { Ok(()) };
+            let id = confinement.and_then(|()| match observer {
+                Some(_) => trace::start(&command, streams),
+                None => start_untraced(command, streams),
+            });
+            let id = match id {
+                Ok(id) => id,
                 Err(error) => return drop(started.send(Err(error))),
             };
-            let id = Pid::from_child(&child);
-            let pipes = (child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()))
-                .map(|((input, output), errors)| Pipes { input, output, errors });
-            let _ = started.send(Ok((id, pipes.expect("all three are piped"))));
-            let status = match observer {
-                Some(observer) => trace::follow(id.as_raw_pid(), &*observer, &shared.1),
-                None => {
-                    // Left unreaped, its id cannot be reused before its group is killed.
-                    let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-                    let _ = rustix::io::retry_on_intr(|| {
-                        rustix::process::waitid(WaitId::Pid(id), options)
-                    });
-                    let _ = rustix::process::kill_process_group(id, Signal::KILL);
-                    child.wait().unwrap_or_default()
-                }
-            };
-            shared.0.store(true, Ordering::Release);
-            on_exit(status);
+            let _ = started.send(Ok(id));
+            on_exit(match observer {
+                Some(observer) => trace::follow(id.as_raw_pid(), &*observer, &theirs),
+                None => await_untraced(id, &theirs),
+            });
         })?;
-        let (id, pipes) = start.recv().map_err(io::Error::other)??;
-        Ok((Child { id, ended, active_thread, supervisor: Some(supervisor) }, pipes))
+        let id = start.recv().map_err(io::Error::other)??;
+        Ok((Child { id, shared, supervisor: Some(supervisor) }, Pipes { input, output, errors }))
     }
 
     /// Sends SIGKILL and does not wait.
     pub fn kill(&self) {
-        if !self.ended.load(Ordering::Acquire) {
+        if !self.shared.ended.load(Ordering::Acquire) {
+            // The process may have left its group, or not yet have made it.
             let _ = rustix::process::kill_process_group(self.id, Signal::KILL);
+            let _ = rustix::process::kill_process(self.id, Signal::KILL);
         }
     }
 
-    /// Waits until the thread that used the database has gone to sleep. A program may reply
-    /// first and close its connection afterwards, and that must not overlap the next step.
-    pub fn settle(&self) {
-        let thread = match self.active_thread.load(Ordering::Acquire) {
-            0 => self.id.as_raw_pid(),
-            thread => thread,
-        };
-        let Ok(stat) = std::fs::File::open(format!("/proc/{thread}/task/{thread}/stat")) else {
-            return;
-        };
-        let started = Instant::now();
-        let mut text = [0; 64];
-        while let Ok(length) = rustix::io::pread(&stat, &mut text, 0)
-            && let Some(name_end) = text[..length].iter().rposition(|byte| *byte == b')')
-            && matches!(text.get(name_end + 2), Some(b'R' | b't' | b'D'))
-            && started.elapsed() < SETTLE_LIMIT
-        {
-            std::thread::sleep(Duration::from_micros(20));
-        }
+    /// Has the tracer ask again about each parked task, and returns once it has.
+    pub fn reconsider(&self) {
+        self.supervisor.iter().for_each(|thread| self.shared.doorbell.ring(thread));
+    }
+
+    /// Waits until every task is asleep or parked. A program may reply first and close its
+    /// connection afterwards, and that must not overlap the next step. Returns false if a task
+    /// stayed awake for `limit`.
+    pub fn settle(&self, limit: Duration) -> bool {
+        self.shared.roster.settle(limit)
     }
 }
 
@@ -111,15 +113,8 @@ impl Drop for Child {
     }
 }
 
-fn start_process(
-    command: &mut Command,
-    traced: bool,
-    modes: bool,
-) -> io::Result<std::process::Child> {
-    if modes {
-        obey_file_modes()?;
-    }
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+fn start_untraced(mut command: Command, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
+    command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
     #[cfg(target_os = "linux")]
     {
         let parent = rustix::process::getpid();
@@ -134,38 +129,18 @@ fn start_process(
             })
         };
     }
-    if traced {
-        trace::prepare(command)?;
-    }
-    command.spawn()
+    command.spawn().map(|child| Pid::from_child(&child))
 }
 
-/// Why children cannot be traced here, if they cannot.
-pub fn tracing_refusal() -> Option<String> {
-    struct Nobody;
-    impl Observer for Nobody {
-        fn folder(&self) -> Option<Arc<crate::Folder>> {
-            None
-        }
-        fn before(&self, _: crate::Event) {}
-        fn after(&self, _: crate::Effect) {}
-        fn was_refused(&self) -> bool {
-            false
-        }
-        fn sleep(&self) {}
-        fn time(&self, _: crate::Role) -> Duration {
-            Duration::ZERO
-        }
-    }
-    let (exited, exit) = mpsc::channel();
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", ":"]);
-    let on_exit = Box::new(move |status| exited.send(status).unwrap_or(()));
-    let launch =
-        Launch { command, observer: Some(Arc::new(Nobody)), obey_file_modes: false, on_exit };
-    match Child::spawn(launch).map(|_child| exit.recv()) {
-        Ok(Ok(status)) if status.success() => None,
-        Ok(_) => Some("a traced process does not run".into()),
-        Err(error) => Some(error.to_string()),
-    }
+fn await_untraced(id: Pid, shared: &Shared) -> ExitStatus {
+    shared.roster.add(id.as_raw_pid());
+    // Left unreaped, its id cannot be reused before its group is killed.
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    let _ = rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(id), options));
+    let _ = rustix::process::kill_process_group(id, Signal::KILL);
+    shared.ended.store(true, Ordering::Release);
+    shared.roster.remove(id.as_raw_pid());
+    let reaped = rustix::process::waitpid(Some(id), rustix::process::WaitOptions::empty());
+    let status = reaped.ok().flatten().map_or(0, |(_, status)| status.as_raw());
+    std::os::unix::process::ExitStatusExt::from_raw(status)
 }

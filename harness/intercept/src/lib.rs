@@ -6,15 +6,19 @@ mod child;
 mod observer;
 mod pages;
 mod process;
+mod quiet;
 mod shim;
+mod strays;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod trace;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 #[path = "untraceable.rs"]
 mod trace;
 
-pub use child::{Child, Launch, Pipes, tracing_refusal};
-pub use observer::{Effect, Event, Folder, Observer, Op, Role};
+pub use child::{Child, Launch, Pipes, Refusal};
+pub use observer::{Effect, Event, Folder, Observer, Op, Order, Role, Task};
 pub use pages::pages;
 pub use process::{current_core, obey_file_modes, pin_to_core, strongest_lock};
 pub use shim::{install_shim, observe_thread, operate, thread_observer};
+pub use strays::{OWNER, kill_strays};
+pub use trace::tracing_refusal;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -65,14 +66,38 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Effect {
     LockRefused,
+    /// The file could not be created or opened for writing.
+    Denied(Role),
     Wrote(Role),
     Removed(PathBuf),
+    /// The process started a program that the tracer cannot follow, and was killed.
+    Untraceable(String),
+}
+
+/// A thread or process of the subject, by the kernel's id. In process there is only [`Task::OWN`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Task(pub i32);
+
+impl Task {
+    pub const OWN: Task = Task(0);
+}
+
+/// What a task is to do about the operation that it has announced.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Order {
+    Proceed,
+    /// Stand still. The process's other tasks go on.
+    Park,
+    /// Leave the operation out, and report this errno.
+    Fail(i32),
 }
 
 /// Where a database really is, with no link in the path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Folder {
     pub database: PathBuf,
+    /// SQLite reads a page at a time, and such a read is never split.
+    pub page_size: u64,
 }
 
 impl Folder {
@@ -99,6 +124,14 @@ impl Folder {
         if let Some(role) = self.role(path) {
             return Some((role, path.into()));
         }
+        // Most paths that a program looks at are elsewhere, and one `stat` shows that.
+        let device = |path: &Path| path.metadata().ok().map(|file| file.dev());
+        let name = |path: &'_ Path| path.file_name().unwrap_or_default().as_bytes().to_owned();
+        if !name(path).starts_with(&name(&self.database))
+            && device(path).is_none_or(|theirs| Some(theirs) != device(self.path()))
+        {
+            return None;
+        }
         let target = follow.then(|| path.canonicalize().ok()).flatten();
         let real =
             target.or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))?;
@@ -109,13 +142,16 @@ impl Folder {
 pub trait Observer: Send + Sync {
     /// The database to watch at present.
     fn folder(&self) -> Option<std::sync::Arc<Folder>>;
-    /// The operation waits until this returns.
-    fn before(&self, event: Event);
+    fn before(&self, task: Task, event: Event) -> Order;
     fn after(&self, effect: Effect);
     /// Whether a lock was refused during the present call.
     fn was_refused(&self) -> bool;
-    /// The subject is waiting for a lock. Its sleep ends when this returns.
-    fn sleep(&self);
+    /// The task is about to wait for a lock. `Park` lets the lock's holder run.
+    fn waits(&self, task: Task) -> Order;
+    /// The order for a parked task as it stands now.
+    fn reconsider(&self, task: Task) -> Order;
+    /// Blocks until a parked task's order is no longer `Park`.
+    fn await_release(&self, task: Task) -> Order;
     /// The modification time to show for a file, since the Unix epoch.
     fn time(&self, role: Role) -> Duration;
 }

@@ -3,7 +3,7 @@
 //! The observer runs outside the delegated call, never within it: SQLite holds a process-wide
 //! mutex around some system calls, and pausing there would block every peer.
 
-use crate::{Effect, Event, Observer, Op, Role};
+use crate::{Effect, Event, Observer, Op, Order, Role, Task};
 use rusqlite::ffi::{self, sqlite3_file, sqlite3_io_methods, sqlite3_vfs};
 use std::cell::RefCell;
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
@@ -34,7 +34,7 @@ pub fn thread_observer() -> Option<Arc<dyn Observer>> {
 pub fn operate(op: Op, path: &Path) -> Option<Role> {
     let observer = thread_observer()?;
     let (role, _) = observer.folder()?.resolve(path, true)?;
-    observer.before(Event { op, role });
+    announce(op, Some(role));
     Some(role)
 }
 
@@ -68,8 +68,12 @@ struct File {
 
 fn announce(op: Op, role: Option<Role>) {
     if let (Some(role), Some(observer)) = (role, thread_observer()) {
-        observer.before(Event { op, role });
+        obey(&*observer, observer.before(Task::OWN, Event { op, role }));
     }
+}
+
+fn obey(observer: &dyn Observer, order: Order) -> Order {
+    if order == Order::Park { observer.await_release(Task::OWN) } else { order }
 }
 
 fn report(effect: Effect) {
@@ -113,6 +117,13 @@ unsafe extern "C" fn open(
         let inner: *mut sqlite3_file = file.cast::<File>().add(1).cast();
         (*inner).pMethods = std::ptr::null();
         let status = real_vfs!(xOpen(name, inner, flags, granted));
+        let writable = |flags| flags & ffi::SQLITE_OPEN_READWRITE != 0;
+        let demoted = status == ffi::SQLITE_OK
+            && writable(flags)
+            && granted.as_ref().is_some_and(|granted| !writable(*granted));
+        if let Some(role) = role.filter(|_| demoted || is_denial(status)) {
+            report(Effect::Denied(role));
+        }
         let methods =
             if (*inner).pMethods.is_null() { std::ptr::null() } else { &raw const METHODS };
         file.cast::<File>().write(File { base: sqlite3_file { pMethods: methods }, role });
@@ -149,7 +160,7 @@ unsafe extern "C" fn access(
 unsafe extern "C" fn sleep(_: *mut sqlite3_vfs, microseconds: c_int) -> c_int {
     match thread_observer() {
         Some(observer) => {
-            observer.sleep();
+            obey(&*observer, observer.waits(Task::OWN));
             microseconds
         }
         // SAFETY: the real VFS is installed before the shim is.
@@ -169,8 +180,13 @@ fn effect(event: Event, status: c_int) -> Option<Effect> {
     match (event.op, status & 0xff) {
         (Op::Write | Op::Truncate, ffi::SQLITE_OK) => Some(Effect::Wrote(event.role)),
         (_, ffi::SQLITE_BUSY) => Some(Effect::LockRefused),
+        (Op::Map, _) if is_denial(status) => Some(Effect::Denied(event.role)),
         _ => None,
     }
+}
+
+fn is_denial(status: c_int) -> bool {
+    matches!(status & 0xff, ffi::SQLITE_READONLY | ffi::SQLITE_CANTOPEN)
 }
 
 /// Defines the method table. Each entry says which event, if any, a call on a watched file is.

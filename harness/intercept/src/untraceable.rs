@@ -1,13 +1,28 @@
 //! What stands for the tracer on systems that it does not support.
 
-use crate::Observer;
+use crate::child::Shared;
+use crate::{Observer, Refusal};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::process::{Command, ExitStatus};
 
-pub fn prepare(_: &mut Command) -> io::Result<()> {
-    Err(io::Error::other("tracing needs Linux on x86-64 or AArch64"))
+const REASON: &str = "tracing needs Linux on x86-64 or AArch64";
+
+#[derive(Default)]
+pub struct Doorbell;
+
+impl Doorbell {
+    pub fn ring(&self, _: &std::thread::JoinHandle<()>) {}
 }
 
-pub fn follow(_: i32, _: &dyn Observer, _: &std::sync::atomic::AtomicI32) -> ExitStatus {
-    unreachable!("no child is traced where `prepare` fails")
+pub fn tracing_refusal() -> Option<Refusal> {
+    Some(Refusal::Whole(REASON.into()))
+}
+
+pub fn start(_: &Command, _: [OwnedFd; 3]) -> io::Result<rustix::process::Pid> {
+    Err(io::Error::other(REASON))
+}
+
+pub(crate) fn follow(_: i32, _: &dyn Observer, _: &Shared) -> ExitStatus {
+    unreachable!("no child is traced where `start` fails")
 }

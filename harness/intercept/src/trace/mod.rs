@@ -1,84 +1,161 @@
-//! Follows our own child and its descendants with ptrace. A seccomp filter stops them only at
-//! the system calls that can concern a database.
+//! Follows our own child and its descendants with ptrace, as an event loop over their tasks. A
+//! seccomp filter stops them only at the system calls that can concern a database.
 
+mod calls;
+mod doorbell;
 mod filter;
+mod launch;
+mod locate;
+mod probe;
+mod registers;
+mod split;
 mod syscall;
 mod thread;
 
-pub use filter::prepare;
+pub use doorbell::Doorbell;
+pub use launch::start;
+pub use probe::tracing_refusal;
 
-use crate::Observer;
-use std::collections::HashMap;
+use crate::child::Shared;
+use crate::{Effect, Observer, Order, Task};
+use std::collections::BTreeMap;
+use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::atomic::{AtomicI32, Ordering};
-use syscall::Progress;
+use std::sync::atomic::Ordering;
+use syscall::Syscall;
 use thread::Thread;
 
-const OPTIONS: libc::c_int = libc::PTRACE_O_TRACESECCOMP
-    | libc::PTRACE_O_TRACESYSGOOD
-    | libc::PTRACE_O_TRACEFORK
-    | libc::PTRACE_O_TRACEVFORK
-    | libc::PTRACE_O_TRACECLONE
-    | libc::PTRACE_O_TRACEEXEC
-    | libc::PTRACE_O_EXITKILL;
 const SYSCALL_STOP: libc::c_int = libc::SIGTRAP | 0x80;
+const PTRACE_EVENT_STOP: libc::c_int = 128;
+const PTRACE_LISTEN: u32 = 0x4208;
 
-/// Runs until `root` has ended, then kills what it left behind. Must be called on the thread
-/// that spawned it.
-pub fn follow(root: i32, observer: &dyn Observer, active_thread: &AtomicI32) -> ExitStatus {
-    let mut threads: HashMap<i32, Progress> = HashMap::new();
-    let mut root_status = None;
-    while let Some((id, status)) = wait() {
-        let thread = Thread(id);
-        if !libc::WIFSTOPPED(status) {
-            threads.remove(&id);
-            if id == root {
-                root_status = Some(status);
-                threads.keys().for_each(|id| Thread(*id).kill());
-            }
-            continue;
-        }
-        if root_status.is_some() {
-            thread.kill();
-            continue;
-        }
-        let Some(progress) = threads.get_mut(&id) else {
-            // A first stop: the root's exec, or the SIGSTOP that every descendant is born with.
-            threads.insert(id, Progress::default());
-            thread.request(libc::PTRACE_SETOPTIONS as _, 0, OPTIONS as usize);
-            thread.resume(false, 0);
-            continue;
-        };
-        match (libc::WSTOPSIG(status), status >> 16) {
-            (_, libc::PTRACE_EVENT_SECCOMP) => {
-                if progress.enter(thread, observer) {
-                    active_thread.store(id, Ordering::Release);
-                }
-                thread.resume(progress.awaits_result(), 0);
-            }
-            (SYSCALL_STOP, _) => {
-                progress.leave(thread, observer);
-                thread.resume(false, 0);
-            }
-            (signal, 0) => thread.resume(false, signal),
-            _ => thread.resume(false, 0),
-        }
-    }
-    ExitStatus::from_raw(root_status.unwrap_or(libc::SIGKILL))
+struct Tracer<'a> {
+    root: i32,
+    observer: &'a dyn Observer,
+    shared: &'a Shared,
+    tasks: BTreeMap<i32, Syscall>,
+    /// In the order in which they stopped.
+    parked: Vec<i32>,
+    root_status: Option<libc::c_int>,
 }
 
-/// The next change in one of this thread's own tracees, or `None` when none is left.
-fn wait() -> Option<(i32, libc::c_int)> {
-    loop {
-        let mut status = 0;
-        // SAFETY: the pointer is to a live int.
-        let id = unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL | libc::__WNOTHREAD) };
-        if id > 0 {
-            return Some((id, status));
+/// Runs until `root` has ended, then kills what it left behind. Must be called on the thread
+/// that started it.
+pub(crate) fn follow(root: i32, observer: &dyn Observer, shared: &Shared) -> ExitStatus {
+    let (tasks, parked) = Default::default();
+    let mut tracer = Tracer { root, observer, shared, tasks, parked, root_status: None };
+    tracer.admit(root);
+    while let Some(change) = wait() {
+        match change {
+            Some((id, status)) if libc::WIFSTOPPED(status) => tracer.stopped(Thread(id), status),
+            Some((id, status)) => tracer.ended(id, status),
+            None => {}
         }
-        if std::io::Error::last_os_error().kind() != std::io::ErrorKind::Interrupted {
-            return None;
+        shared.doorbell.answer(|| tracer.reconsider());
+    }
+    ExitStatus::from_raw(tracer.root_status.unwrap_or(libc::SIGKILL))
+}
+
+impl Tracer<'_> {
+    fn admit(&mut self, id: i32) -> &mut Syscall {
+        self.tasks.entry(id).or_insert_with(|| {
+            self.shared.roster.add(id);
+            Syscall::default()
+        })
+    }
+
+    fn forget(&mut self, id: i32) {
+        self.tasks.remove(&id);
+        self.parked.retain(|other| *other != id);
+        self.shared.roster.remove(id);
+    }
+
+    fn ended(&mut self, id: i32, status: libc::c_int) {
+        self.forget(id);
+        if id == self.root {
+            self.shared.ended.store(true, Ordering::Release);
+            self.root_status = Some(status);
+            self.tasks.keys().for_each(|id| Thread(*id).kill());
         }
     }
+
+    fn stopped(&mut self, thread: Thread, status: libc::c_int) {
+        if self.root_status.is_some() {
+            return thread.kill();
+        }
+        let observer = self.observer;
+        let syscall = self.admit(thread.0);
+        let order = match (libc::WSTOPSIG(status), status >> 16) {
+            (_, libc::PTRACE_EVENT_SECCOMP) => syscall.enter(thread, observer),
+            (SYSCALL_STOP, _) => syscall.leave(thread, observer),
+            (signal, 0) => return thread.resume(false, signal),
+            (libc::SIGTRAP, PTRACE_EVENT_STOP) => Order::Proceed,
+            // A group-stop, which lasts until SIGCONT as it would with no tracer.
+            (_, PTRACE_EVENT_STOP) => {
+                self.shared.roster.set_parked(thread.0, true);
+                thread.request(PTRACE_LISTEN, 0, 0);
+                return;
+            }
+            (_, libc::PTRACE_EVENT_EXEC) => self.executed(thread),
+            // The process is not quiet until the new task is, which may not have reported yet.
+            _ => {
+                thread.event_message().inspect(|born| self.shared.roster.add(*born));
+                Order::Proceed
+            }
+        };
+        if status >> 16 == PTRACE_EVENT_STOP {
+            self.shared.roster.set_parked(thread.0, false);
+        }
+        self.obey(thread, order);
+    }
+
+    fn executed(&mut self, thread: Thread) -> Order {
+        // A thread that execs takes the leader's id. Its own is freed, with no report of an exit.
+        thread.event_message().into_iter().for_each(|former| self.forget(former));
+        self.forget(thread.0);
+        self.admit(thread.0);
+        let program = format!("/proc/{}/exe", thread.0);
+        let mut start = [0; 5];
+        let read = std::fs::File::open(&program).and_then(|mut file| file.read_exact(&mut start));
+        if read.is_ok() && start == *b"\x7fELF\x01" {
+            let name = std::fs::read_link(program).unwrap_or_default();
+            let reason = format!("{} is a 32-bit program", name.display());
+            self.observer.after(Effect::Untraceable(reason));
+            Thread(self.root).kill();
+        }
+        Order::Proceed
+    }
+
+    fn obey(&mut self, thread: Thread, order: Order) {
+        let syscall = self.admit(thread.0);
+        match order {
+            Order::Park => {
+                self.parked.push(thread.0);
+                return self.shared.roster.set_parked(thread.0, true);
+            }
+            Order::Fail(errno) => syscall.fail(thread, errno),
+            Order::Proceed => {}
+        }
+        thread.resume(syscall.awaits_result(), 0);
+    }
+
+    fn reconsider(&mut self) {
+        for id in std::mem::take(&mut self.parked) {
+            self.shared.roster.set_parked(id, false);
+            self.obey(Thread(id), self.observer.reconsider(Task(id)));
+        }
+    }
+}
+
+/// The next change in one of this thread's own tracees, or `Some(None)` after a signal, or `None`
+/// when no tracee is left.
+fn wait() -> Option<Option<(i32, libc::c_int)>> {
+    let mut status = 0;
+    // SAFETY: the pointer is to a live int.
+    let id = unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL | libc::__WNOTHREAD) };
+    if id > 0 {
+        return Some(Some((id, status)));
+    }
+    (std::io::Error::last_os_error().kind() == std::io::ErrorKind::Interrupted).then_some(None)
 }

@@ -1,133 +1,89 @@
-//! Turns system calls into events, and rewrites the results that are virtual.
+//! One task's system call, from its entry to its exit: the event that it is, and the changes that
+//! the tracer makes to it.
 
+use super::calls::{CALLS, Call, Target, Transfer};
+use super::locate::{Located, locate};
+use super::registers::{self, Arguments};
+use super::split::Split;
 use super::thread::Thread;
-use crate::{Effect, Event, Folder, Observer, Op, Role};
+use crate::{Effect, Event, Folder, Observer, Op, Order, Role, Task};
 use std::mem::offset_of;
-use std::path::PathBuf;
 use std::time::Duration;
 
 /// Longer sleeps are not waits for a lock.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-
-/// Which arguments of a call name its file.
-#[derive(Clone, Copy)]
-pub(super) enum Target {
-    Descriptor(usize),
-    Path,
-    /// A folder's descriptor, then a path.
-    PathAt,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Call {
-    Plain(Op, Target),
-    /// The arguments that hold the result and the flags.
-    Stat {
-        target: Target,
-        buffer: usize,
-        flags: Option<usize>,
-    },
-    Statx,
-    Control,
-    /// Reads the first descriptor argument and writes the second.
-    Copy(usize, usize),
-    /// The argument that points at the duration.
-    Sleep(usize),
-    Select,
-}
-
-use Call::Plain;
-use Target::{Descriptor, Path, PathAt};
-
-pub(super) const CALLS: &[(i64, Call)] = &[
-    (libc::SYS_openat, Plain(Op::Open, PathAt)),
-    (libc::SYS_openat2, Plain(Op::Open, PathAt)),
-    (libc::SYS_close, Plain(Op::Close, Descriptor(0))),
-    (libc::SYS_faccessat, Plain(Op::Stat, PathAt)),
-    (libc::SYS_faccessat2, Plain(Op::Stat, PathAt)),
-    (libc::SYS_newfstatat, Call::Stat { target: PathAt, buffer: 2, flags: Some(3) }),
-    (libc::SYS_fstat, Call::Stat { target: Descriptor(0), buffer: 1, flags: None }),
-    (libc::SYS_statx, Call::Statx),
-    (libc::SYS_read, Plain(Op::Read, Descriptor(0))),
-    (libc::SYS_readv, Plain(Op::Read, Descriptor(0))),
-    (libc::SYS_pread64, Plain(Op::Read, Descriptor(0))),
-    (libc::SYS_preadv, Plain(Op::Read, Descriptor(0))),
-    (libc::SYS_preadv2, Plain(Op::Read, Descriptor(0))),
-    (libc::SYS_copy_file_range, Call::Copy(0, 2)),
-    (libc::SYS_splice, Call::Copy(0, 2)),
-    (libc::SYS_write, Plain(Op::Write, Descriptor(0))),
-    (libc::SYS_pwrite64, Plain(Op::Write, Descriptor(0))),
-    (libc::SYS_pwritev, Plain(Op::Write, Descriptor(0))),
-    (libc::SYS_ftruncate, Plain(Op::Truncate, Descriptor(0))),
-    (libc::SYS_truncate, Plain(Op::Truncate, Path)),
-    (libc::SYS_fsync, Plain(Op::Sync, Descriptor(0))),
-    (libc::SYS_fdatasync, Plain(Op::Sync, Descriptor(0))),
-    (libc::SYS_fcntl, Call::Control),
-    (libc::SYS_mmap, Plain(Op::Map, Descriptor(4))),
-    (libc::SYS_unlinkat, Plain(Op::Remove, PathAt)),
-    (libc::SYS_renameat2, Plain(Op::Remove, PathAt)),
-    (libc::SYS_nanosleep, Call::Sleep(0)),
-    (libc::SYS_clock_nanosleep, Call::Sleep(2)),
-    (libc::SYS_pselect6, Call::Select),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_sendfile, Call::Copy(1, 0)),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_renameat, Plain(Op::Remove, PathAt)),
-    // sendfile and renameat, which libc does not name on this machine.
-    #[cfg(target_arch = "aarch64")]
-    (71, Call::Copy(1, 0)),
-    #[cfg(target_arch = "aarch64")]
-    (38, Plain(Op::Remove, PathAt)),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_open, Plain(Op::Open, Path)),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_access, Plain(Op::Stat, Path)),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_stat, Call::Stat { target: Path, buffer: 1, flags: None }),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_lstat, Call::Stat { target: Path, buffer: 1, flags: None }),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_unlink, Plain(Op::Remove, Path)),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_rename, Plain(Op::Remove, Path)),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_select, Call::Select),
-];
+/// The offsets of `stx_ctime` and `stx_mtime`, the same on every machine.
+const STATX_TIMES: [u64; 2] = [0x60, 0x70];
 
 /// What remains to be done once a call has returned.
 enum Pending {
     OnSuccess(Effect),
+    Open(Role),
     SetLock,
+    /// A blocking lock, tried without blocking.
+    TriedLock,
     /// The address of the `flock` that describes the conflict.
     GetLock(u64),
     /// The addresses of the two times in the result.
     Times(Role, [u64; 2]),
     RestoreDuration(u64, [u8; 16]),
+    Piece(Split),
 }
 
-/// What the tracer remembers about one thread.
+/// Why a call is being made again.
+enum Repeat {
+    Piece(Split),
+    /// The lock was refused. If no peer could be let to release it, the call is now to block.
+    Lock {
+        blocks: bool,
+    },
+}
+
+/// What the tracer remembers about one task.
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct Syscall {
+    /// The call as the task made it.
+    number: i64,
+    arguments: Arguments,
+    place: [u64; 2],
     pending: Option<Pending>,
-    /// A lock was refused, and the thread has not slept since.
+    /// A signal handler may make other calls first, so the place is kept with it.
+    repeat: Option<([u64; 2], Repeat)>,
+    /// A lock was refused, and the task has not slept since.
     refused: bool,
     last: Option<Event>,
 }
 
-impl Progress {
+/// What a call's entry is to the observer.
+enum Entry {
+    Operation(Op, Role),
+    WaitForLock,
+}
+
+impl Syscall {
     pub fn awaits_result(&self) -> bool {
         self.pending.is_some()
     }
 
-    /// Returns whether the call concerns the database.
-    pub fn enter(&mut self, thread: Thread, observer: &dyn Observer) -> bool {
+    pub fn enter(&mut self, thread: Thread, observer: &dyn Observer) -> Order {
         self.pending = None;
-        let event = observer.folder().and_then(|folder| self.decode(thread, &folder, observer));
-        if let Some(event) = event {
-            self.last = Some(event);
-            observer.before(event);
+        match observer.folder().and_then(|folder| self.decode(thread, &folder, observer)) {
+            Some(Entry::Operation(op, role)) => {
+                observer.before(Task(thread.0), *self.last.insert(Event { op, role }))
+            }
+            Some(Entry::WaitForLock) => observer.waits(Task(thread.0)),
+            None => Order::Proceed,
         }
-        event.is_some()
+    }
+
+    /// At the entry, in place of the call.
+    pub fn fail(&mut self, thread: Thread, errno: i32) {
+        let result = match self.pending.take() {
+            Some(Pending::Piece(mut split)) => split.advance((-errno).into()),
+            _ => None,
+        };
+        registers::edit(thread, |registers| registers.set_arguments(self.arguments));
+        registers::skip(thread, result.unwrap_or((-errno).into()));
     }
 
     fn decode(
@@ -135,66 +91,121 @@ impl Progress {
         thread: Thread,
         folder: &Folder,
         observer: &dyn Observer,
-    ) -> Option<Event> {
+    ) -> Option<Entry> {
         let info = thread.syscall()?;
         let (number, arguments) = (info.number_or_result, info.arguments);
+        (self.number, self.arguments, self.place) = (number, arguments, info.place);
+        let repeat = self.repeat.take_if(|(place, _)| *place == info.place).map(|(_, why)| why);
         let locate = |target, follow| locate(thread, folder, target, &arguments, follow);
-        let stat = |target, flags: u64, times: [u64; 2]| {
-            #[cfg(target_arch = "x86_64")]
-            let flags =
-                if number == libc::SYS_lstat { libc::AT_SYMLINK_NOFOLLOW as u64 } else { flags };
-            let (role, _, by_path) = locate(target, flags & libc::AT_SYMLINK_NOFOLLOW as u64 == 0)?;
-            let pending = (role != Role::Other).then_some(Pending::Times(role, times));
-            Some((if by_path { Op::Stat } else { Op::Size }, role, pending))
-        };
-        let (op, role, pending) = match CALLS.iter().find(|(known, _)| *known == number)?.1 {
-            Plain(op, target) => {
-                let (role, path, _) = locate(target, op != Op::Remove)?;
-                let effect = match op {
-                    Op::Write | Op::Truncate => Some(Effect::Wrote(role)),
-                    Op::Remove => Some(Effect::Removed(path)),
+        match CALLS.iter().find(|(known, _)| *known == number)?.1 {
+            Call::Plain(op, target) => {
+                let Located { role, path, .. } = locate(target, op != Op::Remove)?;
+                self.pending = match op {
+                    Op::Write | Op::Truncate => Some(Pending::OnSuccess(Effect::Wrote(role))),
+                    Op::Remove => Some(Pending::OnSuccess(Effect::Removed(path))),
+                    Op::Open | Op::Stat => Some(Pending::Open(role)),
                     _ => None,
                 };
-                (op, role, effect.map(Pending::OnSuccess))
+                Some(Entry::Operation(op, role))
             }
             Call::Stat { target, buffer, flags } => {
                 let times = [offset_of!(libc::stat, st_mtime), offset_of!(libc::stat, st_ctime)];
-                let flags = flags.map_or(0, |index| arguments[index]);
-                stat(target, flags, times.map(|at| arguments[buffer].wrapping_add(at as u64)))?
+                let follow = follows(number, flags.map_or(0, |index| arguments[index]));
+                let times = times.map(|at| arguments[buffer].wrapping_add(at as u64));
+                Some(self.stat(locate(target, follow)?, times))
             }
             Call::Statx => {
-                stat(PathAt, arguments[2], STATX_TIMES.map(|at| arguments[4].wrapping_add(at)))?
+                let file = locate(Target::PathAt, follows(number, arguments[2]))?;
+                Some(self.stat(file, STATX_TIMES.map(|at| arguments[4].wrapping_add(at))))
             }
-            Call::Copy(source, destination) => match locate(Descriptor(destination), true) {
-                Some((role, ..)) => {
-                    (Op::Write, role, Some(Pending::OnSuccess(Effect::Wrote(role))))
+            Call::Move(transfer) => {
+                let by_descriptor = |index| locate(Target::Descriptor(index), true);
+                let written = transfer.destination.and_then(by_descriptor);
+                if let Some(Located { role, .. }) = written.filter(|file| file.role != Role::Other)
+                {
+                    self.pending = Some(Pending::OnSuccess(Effect::Wrote(role)));
+                    return Some(Entry::Operation(Op::Write, role));
                 }
-                None => (Op::Read, locate(Descriptor(source), true)?.0, None),
-            },
-            Call::Control => {
-                let (op, pending) = match arguments[1] as i32 {
-                    libc::F_GETLK | libc::F_OFD_GETLK => {
-                        (Op::Lock, Some(Pending::GetLock(arguments[2])))
-                    }
-                    libc::F_SETLK | libc::F_OFD_SETLK => match lock_type(thread, arguments[2])? {
-                        libc::F_UNLCK => (Op::Unlock, None),
-                        _ => (Op::Lock, Some(Pending::SetLock)),
-                    },
-                    _ => return None,
-                };
-                (op, locate(Descriptor(0), true)?.0, pending)
+                let source = by_descriptor(transfer.source)?;
+                self.shorten(thread, transfer, &source, folder, repeat);
+                Some(Entry::Operation(Op::Read, source.role))
+            }
+            call @ (Call::Control | Call::Flock) => {
+                let role = locate(Target::Descriptor(0), true).map(|file| file.role);
+                let op = self.lock(thread, matches!(call, Call::Flock), role.is_some(), repeat)?;
+                Some(Entry::Operation(op, role?))
             }
             Call::Sleep(argument) => {
                 let absolute = argument == 2 && arguments[1] & libc::TIMER_ABSTIME as u64 != 0;
-                return self.sleep(thread, arguments[argument], absolute, observer);
+                self.sleep(thread, arguments[argument], absolute, observer)
             }
-            Call::Select if arguments[0] == 0 => {
-                return self.sleep(thread, arguments[4], false, observer);
-            }
-            Call::Select => return None,
+            Call::Select if arguments[0] == 0 => self.sleep(thread, arguments[4], false, observer),
+            Call::Select => None,
+        }
+    }
+
+    fn stat(&mut self, Located { role, by_path, .. }: Located, times: [u64; 2]) -> Entry {
+        self.pending = (role != Role::Other).then_some(Pending::Times(role, times));
+        Entry::Operation(if by_path { Op::Stat } else { Op::Size }, role)
+    }
+
+    fn shorten(
+        &mut self,
+        thread: Thread,
+        transfer: Transfer,
+        source: &Located,
+        folder: &Folder,
+        repeat: Option<Repeat>,
+    ) {
+        let length = self.arguments[transfer.length];
+        let split = match repeat {
+            Some(Repeat::Piece(split)) => Some(split),
+            _ if length <= folder.page_size || !Role::FILES.contains(&source.role) => None,
+            _ => (source.path.metadata().ok())
+                .and_then(|file| Split::of(transfer, length, file.len(), folder.page_size)),
         };
-        self.pending = pending;
-        Some(Event { op, role })
+        if let Some(split) = split {
+            registers::edit(thread, |all| all.set_arguments(split.next_piece(self.arguments)));
+            self.pending = Some(Pending::Piece(split));
+        }
+    }
+
+    /// A blocking lock, on any file, is first tried without blocking: its holder may be paused.
+    fn lock(
+        &mut self,
+        thread: Thread,
+        is_flock: bool,
+        watched: bool,
+        repeat: Option<Repeat>,
+    ) -> Option<Op> {
+        let command = self.arguments[1] as i32;
+        let (unlocks, immediate) = match command {
+            _ if is_flock => (command & libc::LOCK_UN != 0, command | libc::LOCK_NB),
+            libc::F_GETLK | libc::F_OFD_GETLK => {
+                self.pending = watched.then_some(Pending::GetLock(self.arguments[2]));
+                return Some(Op::Lock);
+            }
+            _ => {
+                let immediate = match command {
+                    libc::F_SETLKW => libc::F_SETLK,
+                    libc::F_OFD_SETLKW => libc::F_OFD_SETLK,
+                    _ => command,
+                };
+                (lock_type(thread, self.arguments[2])? == libc::F_UNLCK, immediate)
+            }
+        };
+        if unlocks {
+            return Some(Op::Unlock);
+        }
+        if immediate == command {
+            self.pending = watched.then_some(Pending::SetLock);
+        } else if !matches!(repeat, Some(Repeat::Lock { blocks: true })) {
+            let mut arguments = self.arguments;
+            arguments[1] = immediate as u64;
+            registers::edit(thread, |registers| registers.set_arguments(arguments));
+            self.pending = Some(Pending::TriedLock);
+        }
+        repeat.is_none().then_some(Op::Lock)
     }
 
     /// Only a wait for a lock becomes a yield. Runtimes sleep for reasons of their own.
@@ -204,7 +215,7 @@ impl Progress {
         address: u64,
         absolute: bool,
         observer: &dyn Observer,
-    ) -> Option<Event> {
+    ) -> Option<Entry> {
         let original = thread.bytes::<16>(address)?;
         let [seconds, nanoseconds] =
             [0, 1].map(|index| u64::from_ne_bytes(original.as_chunks().0[index]));
@@ -217,46 +228,79 @@ impl Progress {
         let backing_off = self.last.is_some_and(|last| matches!(last.role, Role::Shm | Role::Wal))
             && is_wal_backoff(length);
         let waiting = backing_off || (self.refused && observer.was_refused());
-        if waiting && length <= LONGEST_WAIT && thread.write(address, &[0; 16]) {
+        (waiting && length <= LONGEST_WAIT && thread.write(address, &[0; 16])).then(|| {
             self.refused = false;
             self.pending = Some(Pending::RestoreDuration(address, original));
-            observer.sleep();
-        }
-        None
+            Entry::WaitForLock
+        })
     }
 
-    pub fn leave(&mut self, thread: Thread, observer: &dyn Observer) {
-        let Some((pending, info)) = self.pending.take().zip(thread.syscall()) else { return };
-        let succeeded = info.number_or_result >= 0;
-        let refused = match pending {
-            Pending::SetLock => {
-                [libc::EAGAIN, libc::EACCES].contains(&(-info.number_or_result as i32))
+    pub fn leave(&mut self, thread: Thread, observer: &dyn Observer) -> Order {
+        let Some((pending, info)) = self.pending.take().zip(thread.syscall()) else {
+            return Order::Proceed;
+        };
+        let result = info.number_or_result;
+        let failed_with = |errors: &[i32]| errors.iter().any(|errno| -i64::from(*errno) == result);
+        let conflict = failed_with(&[libc::EAGAIN, libc::EACCES]);
+        match pending {
+            Pending::SetLock if conflict => self.note_refusal(observer),
+            Pending::GetLock(address) if lock_type(thread, address) == Some(libc::F_WRLCK) => {
+                self.note_refusal(observer);
             }
-            Pending::GetLock(address) => lock_type(thread, address) == Some(libc::F_WRLCK),
-            Pending::OnSuccess(effect) if succeeded => return observer.after(effect),
-            Pending::Times(role, addresses) if succeeded => {
+            Pending::TriedLock if conflict => {
+                observer.after(Effect::LockRefused);
+                let order = observer.waits(Task(thread.0));
+                self.again(thread, Repeat::Lock { blocks: order != Order::Park });
+                return order;
+            }
+            Pending::TriedLock => self.finish(thread, result),
+            Pending::Piece(mut split) => match split.advance(result) {
+                Some(whole) => self.finish(thread, whole),
+                None => self.again(thread, Repeat::Piece(split)),
+            },
+            Pending::Open(role) if failed_with(&[libc::EACCES, libc::EROFS, libc::EPERM]) => {
+                observer.after(Effect::Denied(role));
+            }
+            Pending::OnSuccess(effect) if result >= 0 => observer.after(effect),
+            Pending::Times(role, addresses) if result >= 0 => {
                 let time = observer.time(role);
                 let fields = [time.as_secs(), time.subsec_nanos().into()].map(u64::to_ne_bytes);
                 for address in addresses {
                     thread.write(address, fields.as_flattened());
                 }
-                false
             }
-            Pending::RestoreDuration(address, original) => {
-                thread.write(address, &original);
-                false
-            }
-            _ => false,
-        };
-        if refused {
-            self.refused = true;
-            observer.after(Effect::LockRefused);
+            Pending::RestoreDuration(address, original) => drop(thread.write(address, &original)),
+            _ => {}
         }
+        Order::Proceed
+    }
+
+    fn note_refusal(&mut self, observer: &dyn Observer) {
+        self.refused = true;
+        observer.after(Effect::LockRefused);
+    }
+
+    fn again(&mut self, thread: Thread, why: Repeat) {
+        registers::edit(thread, |registers| registers.repeat(self.number, self.arguments));
+        self.repeat = Some((self.place, why));
+    }
+
+    /// The caller may rely on a call's leaving its arguments' registers as they were.
+    fn finish(&self, thread: Thread, result: i64) {
+        registers::edit(thread, |registers| {
+            registers.set_arguments(self.arguments);
+            registers.set_result(result);
+        });
     }
 }
 
-/// The offsets of `stx_ctime` and `stx_mtime`, the same on every machine.
-const STATX_TIMES: [u64; 2] = [0x60, 0x70];
+fn follows(_number: i64, flags: u64) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if _number == libc::SYS_lstat {
+        return false;
+    }
+    flags & libc::AT_SYMLINK_NOFOLLOW as u64 == 0
+}
 
 /// SQLite retries a read of the WAL index after 1 microsecond, then after 39 times a square.
 fn is_wal_backoff(length: Duration) -> bool {
@@ -266,27 +310,4 @@ fn is_wal_backoff(length: Duration) -> bool {
 
 fn lock_type(thread: Thread, flock: u64) -> Option<i32> {
     Some(i16::from_ne_bytes(thread.bytes(flock)?).into())
-}
-
-/// The role and real path of a call's file, and whether a path named it.
-fn locate(
-    thread: Thread,
-    folder: &Folder,
-    target: Target,
-    arguments: &[u64; 6],
-    follow: bool,
-) -> Option<(Role, PathBuf, bool)> {
-    let (descriptor, path) = match target {
-        Descriptor(index) if (arguments[index] as i32) < 0 => return None,
-        Descriptor(index) => (arguments[index] as i32, PathBuf::new()),
-        Path => (libc::AT_FDCWD, thread.path(arguments[0])?),
-        PathAt if arguments[1] == 0 => (arguments[0] as i32, PathBuf::new()),
-        PathAt => (arguments[0] as i32, thread.path(arguments[1])?),
-    };
-    if path.as_os_str().is_empty() {
-        let file = thread.file(descriptor)?;
-        return Some((folder.role(&file)?, file, false));
-    }
-    let path = if path.is_absolute() { path } else { thread.file(descriptor)?.join(path) };
-    folder.resolve(&path, follow).map(|(role, real)| (role, real, true))
 }

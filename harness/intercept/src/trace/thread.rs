@@ -11,7 +11,9 @@ const SMALLEST_PAGE: u64 = 4096;
 #[repr(C)]
 #[derive(Default)]
 pub(super) struct SyscallInfo {
-    _header: [u64; 3],
+    _header: u64,
+    /// The instruction and stack pointers, which tell a repeated call from one in a signal handler.
+    pub place: [u64; 2],
     /// The call's number on entry and its result on exit.
     pub number_or_result: i64,
     pub arguments: [u64; 6],
@@ -22,15 +24,22 @@ pub(super) struct SyscallInfo {
 pub(super) struct Thread(pub i32);
 
 impl Thread {
-    pub fn request(self, request: u32, address: usize, data: usize) -> bool {
-        // SAFETY: of the requests made here only GET_SYSCALL_INFO writes to our memory, and
-        // `syscall` gives it a buffer of the size it states.
+    pub(super) fn request(self, request: u32, address: usize, data: usize) -> bool {
+        // SAFETY: the requests that touch our memory are made in this module and in `registers`,
+        // each with a live buffer of the size that the request uses.
         unsafe { libc::ptrace(request as _, self.0, address, data) >= 0 }
     }
 
     pub fn resume(self, stop_at_result: bool, signal: i32) {
         let request = if stop_at_result { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT };
         self.request(request as _, 0, signal as usize);
+    }
+
+    /// What the event that stopped it carries: for an exec, the id that it had before.
+    pub fn event_message(self) -> Option<i32> {
+        let mut message: libc::c_ulong = 0;
+        self.request(libc::PTRACE_GETEVENTMSG as _, 0, &raw mut message as usize)
+            .then_some(message as i32)
     }
 
     pub fn kill(self) {
@@ -44,7 +53,7 @@ impl Thread {
         self.request(PTRACE_GET_SYSCALL_INFO, size_of::<SyscallInfo>(), buffer).then_some(info)
     }
 
-    fn read(self, address: u64, buffer: &mut [u8]) -> Option<()> {
+    pub fn read(self, address: u64, buffer: &mut [u8]) -> Option<()> {
         let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
         let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
         // SAFETY: the local vector is `buffer`; the kernel checks the remote one.

@@ -1,0 +1,108 @@
+//! The system calls that can concern a database, and where their arguments are.
+
+use crate::Op;
+use Call::Plain;
+use Target::{Descriptor, Path, PathAt};
+
+/// Which arguments of a call name its file.
+#[derive(Clone, Copy)]
+pub enum Target {
+    Descriptor(usize),
+    Path,
+    /// A folder's descriptor, then a path.
+    PathAt,
+}
+
+/// A call that moves bytes out of a file. Each field is the place of an argument.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub source: usize,
+    pub destination: Option<usize>,
+    pub length: usize,
+    /// The arguments that the caller would advance after a short transfer.
+    pub cursors: &'static [usize],
+}
+
+#[derive(Clone, Copy)]
+pub enum Call {
+    Plain(Op, Target),
+    /// The arguments that hold the result and the flags.
+    Stat {
+        target: Target,
+        buffer: usize,
+        flags: Option<usize>,
+    },
+    Statx,
+    Control,
+    Flock,
+    Move(Transfer),
+    /// The argument that points at the duration.
+    Sleep(usize),
+    Select,
+}
+
+const fn read(cursors: &'static [usize]) -> Call {
+    Call::Move(Transfer { source: 0, destination: None, length: 2, cursors })
+}
+
+const fn copy(source: usize, destination: usize, length: usize) -> Call {
+    Call::Move(Transfer { source, destination: Some(destination), length, cursors: &[] })
+}
+
+pub const CALLS: &[(i64, Call)] = &[
+    (libc::SYS_openat, Plain(Op::Open, PathAt)),
+    (libc::SYS_openat2, Plain(Op::Open, PathAt)),
+    (libc::SYS_close, Plain(Op::Close, Descriptor(0))),
+    (libc::SYS_faccessat, Plain(Op::Stat, PathAt)),
+    (libc::SYS_faccessat2, Plain(Op::Stat, PathAt)),
+    (libc::SYS_newfstatat, Call::Stat { target: PathAt, buffer: 2, flags: Some(3) }),
+    (libc::SYS_fstat, Call::Stat { target: Descriptor(0), buffer: 1, flags: None }),
+    (libc::SYS_statx, Call::Statx),
+    (libc::SYS_read, read(&[1])),
+    (libc::SYS_pread64, read(&[1, 3])),
+    (libc::SYS_readv, Plain(Op::Read, Descriptor(0))),
+    (libc::SYS_preadv, Plain(Op::Read, Descriptor(0))),
+    (libc::SYS_preadv2, Plain(Op::Read, Descriptor(0))),
+    (libc::SYS_copy_file_range, copy(0, 2, 4)),
+    (libc::SYS_splice, copy(0, 2, 4)),
+    (libc::SYS_write, Plain(Op::Write, Descriptor(0))),
+    (libc::SYS_writev, Plain(Op::Write, Descriptor(0))),
+    (libc::SYS_pwrite64, Plain(Op::Write, Descriptor(0))),
+    (libc::SYS_pwritev, Plain(Op::Write, Descriptor(0))),
+    (libc::SYS_pwritev2, Plain(Op::Write, Descriptor(0))),
+    (libc::SYS_ftruncate, Plain(Op::Truncate, Descriptor(0))),
+    (libc::SYS_truncate, Plain(Op::Truncate, Path)),
+    (libc::SYS_fsync, Plain(Op::Sync, Descriptor(0))),
+    (libc::SYS_fdatasync, Plain(Op::Sync, Descriptor(0))),
+    (libc::SYS_fcntl, Call::Control),
+    (libc::SYS_flock, Call::Flock),
+    (libc::SYS_mmap, Plain(Op::Map, Descriptor(4))),
+    (libc::SYS_unlinkat, Plain(Op::Remove, PathAt)),
+    (libc::SYS_renameat2, Plain(Op::Remove, PathAt)),
+    (libc::SYS_nanosleep, Call::Sleep(0)),
+    (libc::SYS_clock_nanosleep, Call::Sleep(2)),
+    (libc::SYS_pselect6, Call::Select),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_sendfile, copy(1, 0, 3)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_renameat, Plain(Op::Remove, PathAt)),
+    // sendfile and renameat, which libc does not name on this machine.
+    #[cfg(target_arch = "aarch64")]
+    (71, copy(1, 0, 3)),
+    #[cfg(target_arch = "aarch64")]
+    (38, Plain(Op::Remove, PathAt)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, Plain(Op::Open, Path)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_access, Plain(Op::Stat, Path)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_stat, Call::Stat { target: Path, buffer: 1, flags: None }),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_lstat, Call::Stat { target: Path, buffer: 1, flags: None }),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_unlink, Plain(Op::Remove, Path)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_rename, Plain(Op::Remove, Path)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_select, Call::Select),
+];
