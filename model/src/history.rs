@@ -79,6 +79,8 @@ pub struct Effect {
     pub touch: Touch,
     pub file: String,
     pub is_sidecar: bool,
+    /// Whether it is what a checkpoint, a recovery or a last close does.
+    pub is_housekeeping: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -7,12 +7,17 @@ use crate::{
 };
 use std::collections::{BTreeMap, HashSet};
 
+const ALLOW_CHECKPOINTS: &str = "\nAny read-write connection may checkpoint and remove sidecars. \
+    If yours is meant to, add `checkpoints = true` under [contract].";
+
 /// The parts of a backend's contract that change what counts as wrong.
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
     pub creates_sidecars: bool,
     /// Whether a peer's step inside a call excuses `busy` when no lock was refused.
     pub peers_excuse_busy: bool,
+    /// Whether the reader may checkpoint, recover and remove sidecars.
+    pub checkpoints: bool,
 }
 
 #[derive(Debug, Default)]
@@ -87,16 +92,18 @@ fn misbehaviour(
 
 fn side_effect(effect: &Effect, rules: &Rules) -> Option<Violation> {
     let verb = match effect.touch {
+        _ if effect.is_housekeeping && rules.checkpoints => return None,
         Touch::Created if effect.is_sidecar && rules.creates_sidecars => return None,
         Touch::Created => "created",
         Touch::Changed => "changed",
         Touch::Removed => "removed",
     };
+    let advice = if effect.is_housekeeping { ALLOW_CHECKPOINTS } else { "" };
     Some(Violation {
         kind: Kind::SideEffect,
         at: effect.at,
         request: Some(effect.during.clone()),
-        message: format!("{verb} {}", effect.file),
+        message: format!("{verb} {}{advice}", effect.file),
     })
 }
 

@@ -8,11 +8,13 @@ pub struct Witnesses {
     /// One of `-wal` and `-shm` existed without the other while the reader itself ran.
     pub lone_sidecar: bool,
     pub lock_refused: bool,
+    /// A peer held a lock, and the reader's own attempts cannot be seen.
+    pub unseen_contention: bool,
     /// A writer or another reader took a step inside the call.
     pub peer_step: bool,
     /// The harness edited a file inside the call.
     pub file_step: bool,
-    /// SQLite had cause to want a repair that a read-only connection cannot make: a journal left
+    /// The call met the need for a repair that a read-only connection cannot make: a journal left
     /// by a killed writer or removed inside the call, or a read-only folder whose sidecars no
     /// idle writer keeps.
     pub needs_writer: bool,
@@ -23,6 +25,8 @@ pub struct Witnesses {
 
 /// SQLite's own words when a read-only connection would have to write.
 const READ_ONLY_REFUSALS: [&str; 2] = ["readonly database", "unable to open database"];
+/// Its words when it has retried in vain to read an index that it may not rebuild.
+const GAVE_UP: [&str; 3] = ["locking protocol", "database is locked", "readonly database"];
 const SHORT_READ: [&str; 1] = ["disk I/O error"];
 const CORRUPTION: [&str; 3] = ["disk image is malformed", "malformed database", "not a database"];
 
@@ -37,7 +41,8 @@ impl Witnesses {
             ErrorKind::Busy => {
                 self.lock_refused
                     || self.file_step
-                    || self.needs_writer
+                    || self.unseen_contention
+                    || (self.needs_writer && says(&GAVE_UP))
                     || (self.peer_step && rules.peers_excuse_busy)
             }
             ErrorKind::Other => {

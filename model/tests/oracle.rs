@@ -3,8 +3,8 @@
 use staleproof_model::*;
 use std::sync::Arc;
 
-const RULES: Rules = Rules { creates_sidecars: true, peers_excuse_busy: true };
-const STRICT: Rules = Rules { creates_sidecars: false, peers_excuse_busy: false };
+const RULES: Rules = Rules { creates_sidecars: true, peers_excuse_busy: true, checkpoints: false };
+const STRICT: Rules = Rules { creates_sidecars: false, peers_excuse_busy: false, ..RULES };
 
 fn table(texts: &[&str]) -> Table {
     let put = |(id, text): (&str, &&str)| {
@@ -110,10 +110,11 @@ fn each_error_needs_its_own_witness() {
     let untended = Witnesses { needs_writer: true, ..none };
     let cut = Witnesses { wal_cut: true, ..none };
     let both = Witnesses { wal_cut: true, ..untended };
-    let cases: [(ErrorKind, &str, Rules, &[Witnesses]); 8] = [
+    let cases: [(ErrorKind, &str, Rules, &[Witnesses]); 9] = [
+        (ErrorKind::Busy, "a writer is about", STRICT, &[lock, file]),
         (ErrorKind::Refused, "no", RULES, &[lone, untended, both]),
-        (ErrorKind::Busy, "locked", RULES, &[lock, peer, file, untended, both]),
-        (ErrorKind::Busy, "locked", STRICT, &[lock, file, untended, both]),
+        (ErrorKind::Busy, "database is locked", RULES, &[lock, peer, file, untended, both]),
+        (ErrorKind::Busy, "database is locked", STRICT, &[lock, file, untended, both]),
         (ErrorKind::Busy, "database disk image is malformed", RULES, &[]),
         (ErrorKind::Other, "attempt to write a readonly database", RULES, &[untended, both]),
         (ErrorKind::Other, "disk I/O error", RULES, &[both]),
@@ -155,7 +156,14 @@ fn a_violation_names_its_request_and_cause() {
 #[test]
 fn only_creating_a_sidecar_can_be_allowed() {
     let found = |touch, is_sidecar, rules| {
-        let effect = Effect { at: 1, during: "scan".into(), touch, file: "f".into(), is_sidecar };
+        let effect = Effect {
+            at: 1,
+            during: "scan".into(),
+            touch,
+            file: "f".into(),
+            is_sidecar,
+            is_housekeeping: false,
+        };
         kinds(&History { effects: vec![effect], ..history(ACKNOWLEDGED) }, rules)
     };
     assert_eq!(found(Touch::Created, true, &RULES), []);

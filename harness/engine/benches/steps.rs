@@ -1,7 +1,7 @@
 //! One schedule under the harness, beside the floor: the same SQLite calls with no harness.
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use staleproof::internal::{Abort, Ending, Lab, Rig, Schedule, Subject, connect};
+use staleproof::internal::{Ending, Halt, Lab, Rig, Schedule, Subject, connect};
 use staleproof::rusqlite::{Connection, OpenFlags};
 use staleproof::{Answer, Backend, Contract, Database, Found, Read, ReadKind, Reader, ReaderError};
 use std::path::Path;
@@ -44,7 +44,7 @@ fn floor(template: &[u8], rounds: usize) -> Result<(), Box<dyn std::error::Error
     std::fs::write(&path, template)?;
     for round in 0..rounds {
         let mut reader = Notes.open(&path)?;
-        let writer = connect(&path)?;
+        let writer = connect(&path, &Halt::default())?;
         writer.execute_batch(
             "PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY; PRAGMA schema_version",
         )?;
@@ -64,14 +64,14 @@ fn floor(template: &[u8], rounds: usize) -> Result<(), Box<dyn std::error::Error
 fn template() -> Result<Vec<u8>, Box<dyn std::error::Error>> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("app.db");
-    connect(&path)?.execute_batch(&format!(
+    connect(&path, &Halt::default())?.execute_batch(&format!(
         "PRAGMA journal_mode = WAL; {SETUP}; INSERT INTO notes VALUES ('a', 'alpha')"
     ))?;
     Ok(std::fs::read(path)?)
 }
 
 fn steps(criterion: &mut Criterion) {
-    let rig = Rig::prepare(Subject::in_process("notes", Notes), None, Abort::default()).unwrap();
+    let rig = Rig::prepare(Subject::in_process("notes", Notes), None, Halt::default()).unwrap();
     staleproof_intercept::pin_to_core(0);
     let (mut lab, template) = (Lab::new(&rig).unwrap(), template().unwrap());
     for rounds in [3, 30] {

@@ -26,12 +26,17 @@ named! {
         ReadOnlyDir = "read-only-dir",
         /// A writer commits without running `on_commit`.
         SkipGeneration = "skip-generation",
+        /// The harness's writer cleans up as SQLite did before 3.51.0.
+        OldWriter = "old-writer",
+        /// File times count whole seconds. [`Fault::FrozenStat`] includes it.
+        CoarseStat = "coarse-stat",
     }
 }
 
 /// The reads a backend offers, the faults it survives, and what it may leave behind.
 ///
-/// By default: count, get and scan; kills, sidecar edits and frozen times; may create sidecars.
+/// By default: count, get and scan; kills, sidecar edits, frozen times and an old writer; may
+/// create sidecars.
 #[derive(Clone, Debug)]
 pub struct Contract {
     pub(crate) reads: Vec<ReadKind>,
@@ -46,8 +51,8 @@ impl Default for Contract {
     fn default() -> Self {
         Contract {
             reads: vec![ReadKind::Count, ReadKind::Get, ReadKind::Scan],
-            faults: [Fault::Kill, Fault::Sidecars, Fault::FrozenStat].into(),
-            rules: Rules { creates_sidecars: true, peers_excuse_busy: true },
+            faults: [Fault::Kill, Fault::Sidecars, Fault::FrozenStat, Fault::OldWriter].into(),
+            rules: Rules { creates_sidecars: true, peers_excuse_busy: true, checkpoints: false },
             refuses_writes: false,
             close_is_final: false,
             own_files: Vec::new(),
@@ -76,6 +81,13 @@ impl Contract {
         self
     }
 
+    /// With `true`, the reader may checkpoint, recover and remove sidecars, as any read-write
+    /// connection does.
+    pub fn checkpoints(mut self, allowed: bool) -> Self {
+        self.rules.checkpoints = allowed;
+        self
+    }
+
     /// With `true`, [`Reader::write`](crate::Reader::write) is called and must fail.
     pub fn refuses_writes(self, refuses_writes: bool) -> Self {
         Contract { refuses_writes, ..self }
@@ -92,6 +104,6 @@ impl Contract {
     }
 
     pub(crate) fn has(&self, fault: Fault) -> bool {
-        self.faults.contains(&fault)
+        self.faults.contains(&fault) || (fault == Fault::CoarseStat && self.has(Fault::FrozenStat))
     }
 }

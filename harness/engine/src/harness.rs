@@ -1,10 +1,10 @@
 //! The harness as a library.
 
-use crate::actor::Abort;
 use crate::backend::{Backend, Subject};
 use crate::error::{Error, Result};
-use crate::explore::{Plan, Profile, conduct, replay, scenarios_in};
-use crate::report::{CaseId, Finding, Results, Verdict};
+use crate::explore::{Plan, Profile, as_given, conduct, replay, scenarios_in};
+use crate::halt::Halt;
+use crate::report::{Finding, Results, Verdict};
 use crate::run::{Lab, Rig};
 use crate::schedule::{Scenario, Schedule};
 use proptest::strategy::BoxedStrategy;
@@ -24,7 +24,7 @@ impl Harness {
     /// Fails if the backend's SQL is wrong, or its reader is wrong even on a quiet database.
     pub fn new<B: Backend>(backend: B) -> Result<Self> {
         let subject = Subject::in_process(std::any::type_name::<B>(), backend);
-        Ok(Harness { rig: Rig::prepare(subject, None, Abort::default())?, plan: Plan::check() })
+        Ok(Harness { rig: Rig::prepare(subject, None, Halt::default())?, plan: Plan::check() })
     }
 
     pub fn seed(mut self, seed: u64) -> Self {
@@ -67,15 +67,13 @@ impl Harness {
         if let Some(obstacle) = self.rig.obstacle(&scenario) {
             return Err(Error::Usage(format!("the schedule {obstacle}, which this backend lacks")));
         }
-        let run = replay(&mut Lab::new(&self.rig)?, &scenario)?;
-        if let Some(reason) = run.abandoned {
-            return Err(Error::Inconclusive(reason));
+        let lab = &mut Lab::new(&self.rig)?;
+        let run = replay(lab, &scenario)?;
+        match (run.violations.first(), &run.abandoned) {
+            (Some(first), _) => as_given(lab, &run, first, scenario).map(Some),
+            (None, Some(reason)) => Err(Error::Inconclusive(reason.clone())),
+            (None, None) => Ok(None),
         }
-        let file = self.rig.file();
-        Ok(run
-            .violations
-            .first()
-            .map(|first| Finding::new(&run, first, scenario, file, CaseId::Scenario(0))))
     }
 }
 
@@ -114,6 +112,11 @@ impl fmt::Display for Report {
                 finding.scenario()
             )?;
         }
-        write!(f, "{}{}", crate::report::coverage(&self.0), crate::report::conclusion(&self.0))
+        write!(
+            f,
+            "{}{}",
+            crate::report::coverage(&self.0),
+            crate::text::inert(&crate::report::conclusion(&self.0))
+        )
     }
 }

@@ -16,12 +16,14 @@ mod backend;
 mod contract;
 mod error;
 mod explore;
+mod halt;
 mod harness;
 mod planted;
 pub mod probe;
 mod report;
 mod run;
 mod schedule;
+mod sql;
 mod text;
 
 pub use backend::{Backend, Database, Reader, ReaderError};
@@ -37,14 +39,15 @@ pub use {proptest, rusqlite};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::actor::protocol::{parse_reply, serve};
-    pub use crate::actor::{Abort, connect};
     pub use crate::backend::{Program, Subject, load};
     pub use crate::error::Doing;
     pub use crate::explore::*;
+    pub use crate::halt::Halt;
     pub use crate::planted::{CONTROLS, PLANTED, built_in_backend};
     pub use crate::report::*;
     pub use crate::run::account::*;
     pub use crate::run::{Ending, Lab, Line, Part, Rig, Run, Situation, copy_consistently};
     pub use crate::schedule::*;
-    pub use crate::text::{excerpt, plural, read_text, suggest};
+    pub use crate::sql::connect;
+    pub use crate::text::{excerpt, inert, plural, read_text, suggest};
 }

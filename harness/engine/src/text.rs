@@ -38,6 +38,20 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     shown
 }
 
+/// What to say of a wrong reply that is large enough for its size to be the trouble.
+pub fn oversize(bytes: usize) -> Option<String> {
+    let size = bytes >> 20;
+    (size > 0).then(|| format!("The reply holds {size} MiB; the limit for one reply is 64 MiB."))
+}
+
+/// The same text, with nothing that a CI system would take for a command of its log.
+pub fn inert(text: &str) -> String {
+    static COMMAND: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        regex::Regex::new(r"(?mR)(^\s*:)(:)|(##\w*)(\[)").expect("a valid pattern")
+    });
+    COMMAND.replace_all(text, "$1$3 $2$4").into()
+}
+
 pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -2,7 +2,7 @@
 
 use super::gate::Gate;
 use super::supervised::{Ending, MAX_REPLY_BYTES, Supervised, Supervision};
-use super::{Abort, Activity, Actor, Job, Lease, Reply, Segment, Site, Stop};
+use super::{Activity, Actor, Halt, Job, Lease, Reply, Segment, Site, Stop};
 use crate::backend::Commands;
 use crate::error::Result;
 use staleproof_model::{Answer, Outcome, Read, ReadError, Request};
@@ -16,7 +16,7 @@ type Finished = (Vec<u8>, Option<ExitStatus>);
 pub struct CommandReader {
     commands: Arc<Commands>,
     supervision: Supervision,
-    abort: Abort,
+    halt: Halt,
     /// What `{out}` stands for.
     answer_file: PathBuf,
     running: Option<Running>,
@@ -33,15 +33,15 @@ impl CommandReader {
         commands: Arc<Commands>,
         supervision: Supervision,
         answer_file: PathBuf,
-        abort: Abort,
+        halt: Halt,
     ) -> Self {
-        CommandReader { commands, supervision, abort, answer_file, running: None }
+        CommandReader { commands, supervision, halt, answer_file, running: None }
     }
 
-    fn wait(&mut self) -> Segment {
-        let running = self.running.as_ref().expect("a call is in flight");
-        let (stop, activity) = running.process.gate.wait(|| ());
-        (stop.map(|finished| Reply::Reader(self.outcome(finished))), activity)
+    fn wait(&mut self) -> Result<Segment> {
+        let (stop, activity) =
+            self.running.as_ref().expect("a call is in flight").process.wait()?;
+        Ok((stop.map(|finished| Reply::Reader(self.outcome(finished))), activity))
     }
 
     fn outcome(&mut self, (mut output, status): Finished) -> Outcome {
@@ -107,7 +107,7 @@ impl Actor for CommandReader {
         let mut words = program.words.iter().chain(program.environment.values());
         let answers_in_file = words.any(|word| word.contains("{out}"));
         let _ = std::fs::remove_file(&self.answer_file);
-        let gate = Gate::new(self.abort.clone());
+        let gate = Gate::new(self.halt.clone());
         gate.begin(site, lease);
         let listen = |output, ending: Ending, gate: &Gate<Finished>| {
             gate.finish(
@@ -115,13 +115,13 @@ impl Actor for CommandReader {
             );
         };
         let (process, _) =
-            Supervised::spawn(program.command(&fill)?, self.supervision, gate, listen)?;
+            Supervised::spawn(program.command(&fill)?, &self.supervision, gate, listen)?;
         self.running = Some(Running { process, site: site.clone(), answers_in_file });
-        Ok(self.wait())
+        self.wait()
     }
 
     fn resume(&mut self, lease: Lease) -> Result<Segment> {
-        self.running.iter().for_each(|running| running.process.gate.release(lease));
-        Ok(self.wait())
+        self.running.iter().for_each(|running| running.process.release(lease));
+        self.wait()
     }
 }

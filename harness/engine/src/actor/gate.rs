@@ -1,16 +1,15 @@
 //! Where a running call and the runner hand control back and forth.
 
-use super::{Abort, Activity, Lease, Site, Stop};
+use super::{Activity, Halt, Lease, Site, Stop};
 use crate::schedule::{Point, Until};
-use staleproof_intercept::{Effect, Event, Folder, Observer, Op, Role};
-use std::sync::atomic::Ordering;
+use staleproof_intercept::{Effect, Event, Folder, Observer, Op, Order, Role, Task};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// Bounds the memory that a spinning reader can cost.
 const MAX_RECORDED: usize = 100_000;
 const RETRIES_BEFORE_YIELD: u32 = 5;
-const ABORT_POLL: Duration = Duration::from_millis(50);
+pub const HALT_POLL: Duration = Duration::from_millis(50);
 
 /// `R` is a finished call's raw reply.
 pub struct Gate<R> {
@@ -18,7 +17,7 @@ pub struct Gate<R> {
     stopped: Condvar,
     released: Condvar,
     taken: Condvar,
-    abort: Abort,
+    halt: Halt,
 }
 
 struct State<R> {
@@ -27,12 +26,16 @@ struct State<R> {
     in_call: bool,
     /// The subject must not go on.
     held: bool,
+    /// The tasks that stand still, each with the operation that it is about to do.
+    parked: Vec<(Task, Option<Point>)>,
     abandoned: bool,
     /// Who is asleep. Waking nobody still costs a system call, and most calls never sleep.
     runner_waits: bool,
     reply_waits: bool,
     /// How many locks were refused in this call.
     refusals: u32,
+    /// How many had been when it last yielded.
+    refusals_at_yield: u32,
     /// By operation and file.
     counts: [[u32; Role::FILES.len()]; Op::COUNT],
     since_lease: u32,
@@ -41,16 +44,18 @@ struct State<R> {
 }
 
 impl<R> Gate<R> {
-    pub fn new(abort: Abort) -> Arc<Self> {
+    pub fn new(halt: Halt) -> Arc<Self> {
         let state = Mutex::new(State {
             folder: None,
             lease: Lease::default(),
             in_call: false,
             held: false,
+            parked: Vec::new(),
             abandoned: false,
             runner_waits: false,
             reply_waits: false,
             refusals: 0,
+            refusals_at_yield: 0,
             counts: Default::default(),
             since_lease: 0,
             activity: Activity::default(),
@@ -61,7 +66,7 @@ impl<R> Gate<R> {
             stopped: Condvar::new(),
             released: Condvar::new(),
             taken: Condvar::new(),
-            abort,
+            halt,
         })
     }
 
@@ -73,7 +78,7 @@ impl<R> Gate<R> {
         let mut state = self.lock();
         state.folder = Some(site.folder.clone());
         state.counts = Default::default();
-        (state.in_call, state.refusals) = (true, 0);
+        (state.in_call, state.refusals, state.refusals_at_yield) = (true, 0, 0);
         (state.lease, state.since_lease) = (lease, 0);
     }
 
@@ -109,38 +114,31 @@ impl<R> Gate<R> {
         true
     }
 
-    /// Waits for the next stop. `settle` runs between a reply and the end of its call.
-    pub fn wait(&self, settle: impl FnOnce()) -> (Stop<R>, Activity) {
+    /// Waits for the next stop. `settle` runs before the runner goes on, and is told whether a
+    /// finished call has left tasks parked.
+    pub fn wait(&self, settle: impl FnOnce(bool)) -> (Stop<R>, Activity) {
         let mut state = self.lock();
         // Counted in polls, so that a suspended machine does not look like a hung reader.
         let mut waited = Duration::ZERO;
-        while state.stop.is_none()
-            && waited < state.lease.patience
-            && !self.abort.load(Ordering::Relaxed)
-        {
+        while state.stop.is_none() && waited < state.lease.patience && !self.halt.is_set() {
             state.runner_waits = true;
-            let woken = self.stopped.wait_timeout(state, ABORT_POLL);
+            let woken = self.stopped.wait_timeout(state, HALT_POLL);
             state = woken.unwrap_or_else(PoisonError::into_inner).0;
-            waited += ABORT_POLL;
-            // A runtime's timers are not sleeps that we can see, but retrying is a wait all the same.
-            if state.stop.is_none()
-                && state.lease.may_yield
-                && state.refusals >= RETRIES_BEFORE_YIELD
-            {
-                (state.stop, state.held) = (Some(Stop::Yielded), true);
-            }
+            waited += HALT_POLL;
         }
         state.runner_waits = false;
         let stop = state.stop.take().unwrap_or(Stop::Stuck);
-        if matches!(stop, Stop::Done(_)) {
-            if state.reply_waits {
-                self.taken.notify_one();
-            }
-            drop(state);
-            settle();
-            state = self.lock();
-            state.in_call = false;
+        let done = matches!(stop, Stop::Done(_));
+        if done && state.reply_waits {
+            self.taken.notify_one();
         }
+        if !matches!(stop, Stop::Stuck) {
+            let stragglers = done && !state.parked.is_empty();
+            drop(state);
+            settle(stragglers);
+            state = self.lock();
+        }
+        state.in_call &= !done;
         (stop, std::mem::take(&mut state.activity))
     }
 
@@ -153,18 +151,47 @@ impl<R> Gate<R> {
         self.taken.notify_all();
     }
 
-    fn hold<'a>(
-        &'a self,
-        mut state: MutexGuard<'a, State<R>>,
+    /// With a `stop`, the call stands still from here on.
+    fn order(
+        &self,
+        mut state: MutexGuard<'_, State<R>>,
+        task: Task,
+        point: Option<Point>,
         stop: Option<Stop<R>>,
-    ) -> MutexGuard<'a, State<R>> {
-        if let Some(stop) = stop.filter(|_| !state.held) {
+    ) -> Order {
+        let stop = stop.filter(|_| !state.held && state.stop.is_none());
+        if stop.is_none() && !state.held {
+            state.record(point);
+            return Order::Proceed;
+        }
+        state.parked.push((task, point));
+        if let Some(stop) = stop {
+            if matches!(stop, Stop::Yielded) {
+                state.refusals_at_yield = state.refusals;
+            }
             (state.stop, state.held) = (Some(stop), true);
             drop(state);
             self.stopped.notify_one();
-            state = self.lock();
         }
-        self.released.wait_while(state, |state| state.held).unwrap_or_else(PoisonError::into_inner)
+        Order::Park
+    }
+}
+
+impl<R> State<R> {
+    fn record(&mut self, point: Option<Point>) {
+        if self.activity.points.len() < MAX_RECORDED {
+            self.activity.points.extend(point);
+        }
+    }
+
+    fn unpark(&mut self, task: Task) -> Order {
+        if self.held {
+            return Order::Park;
+        }
+        let place = self.parked.iter().position(|(parked, _)| *parked == task);
+        let point = place.and_then(|place| self.parked.remove(place).1);
+        self.record(point);
+        Order::Proceed
     }
 }
 
@@ -173,10 +200,10 @@ impl<R: Send> Observer for Gate<R> {
         self.lock().folder.clone()
     }
 
-    fn before(&self, event: Event) {
+    fn before(&self, task: Task, event: Event) -> Order {
         let mut state = self.lock();
         if !state.in_call || !Role::FILES.contains(&event.role) {
-            return;
+            return Order::Proceed;
         }
         let count = &mut state.counts[event.op as usize][event.role as usize];
         *count = count.saturating_add(1);
@@ -185,10 +212,12 @@ impl<R: Send> Observer for Gate<R> {
         let reached = state.lease.until.is_some_and(|until| {
             until == Until::Point(point) || until == Until::Any(state.since_lease)
         });
-        let mut state = self.hold(state, reached.then_some(Stop::Paused(point)));
-        if state.activity.points.len() < MAX_RECORDED {
-            state.activity.points.push(point);
-        }
+        // A runtime's timers are not sleeps that we can see, but retrying is a wait all the same.
+        let retries = state.lease.may_yield
+            && event.op == Op::Lock
+            && state.refusals - state.refusals_at_yield >= RETRIES_BEFORE_YIELD;
+        let stop = reached.then_some(Stop::Paused(point)).or(retries.then_some(Stop::Yielded));
+        self.order(state, task, Some(point), stop)
     }
 
     fn after(&self, effect: Effect) {
@@ -205,10 +234,19 @@ impl<R: Send> Observer for Gate<R> {
         state.in_call && state.refusals > 0
     }
 
-    fn sleep(&self) {
+    fn waits(&self, task: Task) -> Order {
         let state = self.lock();
         let yields = state.in_call && state.lease.may_yield;
-        drop(self.hold(state, yields.then_some(Stop::Yielded)));
+        self.order(state, task, None, yields.then_some(Stop::Yielded))
+    }
+
+    fn reconsider(&self, task: Task) -> Order {
+        self.lock().unpark(task)
+    }
+
+    fn await_release(&self, task: Task) -> Order {
+        let released = self.released.wait_while(self.lock(), |state| state.held);
+        released.unwrap_or_else(PoisonError::into_inner).unpark(task)
     }
 
     fn time(&self, role: Role) -> Duration {

@@ -3,7 +3,7 @@
 //! It takes over before `main`, so it works from any binary that links this crate, test binaries
 //! included. It ends when its input does, so it cannot outlive the harness.
 
-use super::{Abort, Actor, Job, Lease, LocalWriter, Segment, Site, Threaded};
+use super::{Actor, Halt, Job, Lease, LocalWriter, Segment, Site, Threaded};
 use crate::backend::Database;
 use crate::error::{Doing, Error, Result};
 use serde::de::DeserializeOwned;
@@ -30,7 +30,7 @@ extern "C" fn take_over() {
 
 /// Where the hook does not run, a copy of the program would run its `main` instead.
 pub fn helper_is_available() -> bool {
-    let answers = || Helper::spawn()?.strongest_lock("/dev/null".into());
+    let answers = || Helper::spawn(Halt::default())?.strongest_lock("/dev/null".into());
     HOOK_RAN.load(Ordering::Relaxed) && answers().is_ok()
 }
 
@@ -48,8 +48,8 @@ fn serve() -> std::result::Result<(), Box<dyn std::error::Error>> {
     for line in std::io::stdin().lines() {
         let reply = match (serde_json::from_str(&line?)?, &mut writer) {
             (Order::Become(database, is_store), _) => {
-                let local = LocalWriter::new(Database { is_store, ..database });
-                writer = Some(Threaded::new(local, false, Abort::default())?);
+                let local = LocalWriter::new(Database { is_store, ..database }, Halt::default());
+                writer = Some(Threaded::new(local, false, Halt::default())?);
                 continue;
             }
             (Order::Probe(path), _) => serde_json::to_string(&strongest_lock(&path)?)?,
@@ -68,10 +68,11 @@ pub struct Helper {
     child: Child,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
+    halt: Halt,
 }
 
 impl Helper {
-    pub fn spawn() -> Result<Self> {
+    pub fn spawn(halt: Halt) -> Result<Self> {
         // On Linux this name still works after a rebuild has replaced the file.
         let program = match cfg!(target_os = "linux") {
             true => PathBuf::from("/proc/self/exe"),
@@ -81,11 +82,11 @@ impl Helper {
         command.env(ROLE, "1").stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
         let mut child = command.spawn().doing("start", &program)?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-        Ok(Helper { child, input, output: BufReader::new(output) })
+        Ok(Helper { child, input, output: BufReader::new(output), halt })
     }
 
-    pub fn writer(database: &Database) -> Result<Self> {
-        let mut helper = Helper::spawn()?;
+    pub fn writer(database: &Database, halt: Halt) -> Result<Self> {
+        let mut helper = Helper::spawn(halt)?;
         helper.send(&Order::Become(database.clone(), database.is_store))?;
         Ok(helper)
     }
@@ -102,6 +103,11 @@ impl Helper {
 
     fn ask<T: DeserializeOwned>(&mut self, order: &Order) -> Result<T> {
         self.send(order)?;
+        while !super::await_ready(self.output.get_ref(), rustix::event::PollFlags::IN) {
+            if self.halt.is_set() {
+                return Err(lost("the run was stopped"));
+            }
+        }
         let mut line = String::new();
         self.output.read_line(&mut line).map_err(lost)?;
         serde_json::from_str(&line).map_err(lost)

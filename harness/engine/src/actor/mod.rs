@@ -17,20 +17,17 @@ pub use local_reader::LocalReader;
 pub use process::Process;
 pub use supervised::Supervision;
 pub use threaded::{Callee, Threaded};
-pub use writer::{LocalWriter, WriterJob, WriterOutcome, connect};
+pub use writer::{LocalWriter, WriterJob, WriterOutcome};
 
 use crate::error::Result;
+use crate::halt::Halt;
 use crate::schedule::{Point, Until};
 use serde::{Deserialize, Serialize};
 use staleproof_intercept::{Effect, Folder};
 use staleproof_model::{Outcome, Request};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
-
-/// Set when the run must end now. Every wait gives up on it.
-pub type Abort = Arc<AtomicBool>;
 
 /// Where one case's database is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -109,4 +106,11 @@ impl<R> Stop<R> {
 /// The segment of a job that needed no work.
 fn nothing() -> Segment {
     (Stop::Done(Reply::Facts(Vec::new())), Activity::default())
+}
+
+/// Waits a moment for a pipe, so that its caller can look at the halt in between.
+fn await_ready(pipe: &impl std::os::fd::AsFd, flags: rustix::event::PollFlags) -> bool {
+    let moment = gate::HALT_POLL.try_into().ok();
+    let waits = &mut [rustix::event::PollFd::new(pipe, flags)];
+    rustix::event::poll(waits, moment.as_ref()).is_ok_and(|ready| ready > 0)
 }

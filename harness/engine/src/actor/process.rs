@@ -2,13 +2,12 @@
 
 use super::gate::Gate;
 use super::supervised::{Ending, MAX_REPLY_BYTES, Supervised, Supervision};
-use super::{Abort, Actor, Job, Lease, Reply, Segment, Site, WriterOutcome, protocol};
+use super::{Actor, Halt, Job, Lease, Reply, Segment, Site, WriterOutcome, protocol};
 use crate::backend::Program;
 use crate::error::{Doing, Result};
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::PollFlags;
 use staleproof_model::{Outcome, Request};
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
-use std::process::{ChildStdin, ChildStdout};
+use std::io::{BufRead, BufReader, ErrorKind, PipeReader, PipeWriter, Read, Write};
 
 /// A line, or why there will be no more.
 type Heard = std::result::Result<Vec<u8>, String>;
@@ -16,30 +15,29 @@ type Heard = std::result::Result<Vec<u8>, String>;
 pub struct Process {
     program: Program,
     supervision: Supervision,
-    abort: Abort,
+    halt: Halt,
     /// Started on demand, and again after a crash.
-    running: Option<(Supervised<Heard>, ChildStdin)>,
+    running: Option<(Supervised<Heard>, PipeWriter)>,
     /// The request in flight. For a writer it is `None`.
     request: Option<Request>,
 }
 
 impl Process {
-    pub fn new(program: Program, supervision: Supervision, abort: Abort) -> Self {
-        Process { program, supervision, abort, running: None, request: None }
+    pub fn new(program: Program, supervision: Supervision, halt: Halt) -> Self {
+        Process { program, supervision, halt, running: None, request: None }
     }
 
-    fn spawn(&self) -> Result<(Supervised<Heard>, ChildStdin)> {
+    fn spawn(&self) -> Result<(Supervised<Heard>, PipeWriter)> {
         let command = self.program.command(&str::to_owned)?;
-        let gate = Gate::new(self.abort.clone());
-        let (process, input) = Supervised::spawn(command, self.supervision, gate, listen)?;
+        let gate = Gate::new(self.halt.clone());
+        let (process, input) = Supervised::spawn(command, &self.supervision, gate, listen)?;
         rustix::io::ioctl_fionbio(&input, true).doing("set up", "a pipe")?;
         Ok((process, input))
     }
 
-    fn wait(&mut self) -> Segment {
-        let (process, _) = self.running.as_ref().expect("a call is in flight");
-        let (stop, activity) = process.gate.wait(|| process.child.settle());
-        (stop.map(|heard| self.reply(heard)), activity)
+    fn wait(&mut self) -> Result<Segment> {
+        let (stop, activity) = self.running.as_ref().expect("a call is in flight").0.wait()?;
+        Ok((stop.map(|heard| self.reply(heard)), activity))
     }
 
     fn reply(&mut self, heard: Heard) -> Reply {
@@ -76,34 +74,31 @@ impl Actor for Process {
             None => self.running.insert(self.spawn()?),
         };
         process.gate.begin(site, lease);
-        send(input, line.as_bytes(), &lease);
-        Ok(self.wait())
+        send(input, line.as_bytes(), &lease, &self.halt);
+        self.wait()
     }
 
     fn resume(&mut self, lease: Lease) -> Result<Segment> {
-        self.running.iter().for_each(|(process, _)| process.gate.release(lease));
-        Ok(self.wait())
+        self.running.iter().for_each(|(process, _)| process.release(lease));
+        self.wait()
     }
 }
 
 /// Gives up silently: a process that does not read shows as dead or stuck when we wait for it.
-fn send(input: &mut ChildStdin, mut bytes: &[u8], lease: &Lease) {
-    let patience = Timespec::try_from(lease.patience).ok();
-    while !bytes.is_empty() {
+fn send(input: &mut PipeWriter, mut bytes: &[u8], lease: &Lease, halt: &Halt) {
+    let started = std::time::Instant::now();
+    while !bytes.is_empty() && started.elapsed() < lease.patience && !halt.is_set() {
         match input.write(bytes) {
             Ok(written) => bytes = &bytes[written..],
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                let writable = &mut [PollFd::new(input, PollFlags::OUT)];
-                if rustix::event::poll(writable, patience.as_ref()) == Ok(0) {
-                    return;
-                }
+                super::await_ready(input, PollFlags::OUT);
             }
             Err(_) => return,
         }
     }
 }
 
-fn listen(output: ChildStdout, ending: Ending, gate: &Gate<Heard>) {
+fn listen(output: PipeReader, ending: Ending, gate: &Gate<Heard>) {
     let mut output = BufReader::with_capacity(1 << 16, output);
     loop {
         let mut line = Vec::new();

@@ -57,7 +57,9 @@ pub fn writer_line(job: WriterJob, path: &Path) -> String {
 /// Reads the reply to `request`. The error says how the line breaks the protocol.
 pub fn parse_reply(line: &[u8], request: &Request) -> std::result::Result<Outcome, String> {
     let broken = |problem: &str| {
-        format!("{problem}: `{}`", excerpt(String::from_utf8_lossy(line).trim_end(), 200))
+        let start = String::from_utf8_lossy(&line[..line.len().min(1000)]);
+        let size = crate::text::oversize(line.len()).map(|size| format!("\n{size}"));
+        format!("{problem}: `{}`{}", excerpt(start.trim_end(), 200), size.unwrap_or_default())
     };
     let fields: std::collections::BTreeMap<String, &RawValue> = serde_json::from_slice(line)
         .map_err(|_| {

@@ -1,11 +1,12 @@
 //! A backend's process, with its gate and the tail of its log.
 
 use super::gate::Gate;
+use super::{Activity, Lease, Stop};
 use crate::error::{Error, Result};
 use crate::text::excerpt;
-use staleproof_intercept::{Child, Launch, Observer};
-use std::io::Read;
-use std::process::{ChildStdin, ChildStdout, Command, ExitStatus};
+use staleproof_intercept::{Child, Effect, Launch, OWNER, Observer};
+use std::io::{PipeReader, PipeWriter, Read};
+use std::process::{Command, ExitStatus};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
@@ -16,8 +17,13 @@ const LOG_TAIL_LINES: usize = 8;
 /// How long stderr may stay open after the process has ended.
 const LOG_PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy)]
+/// How long a task may keep running after its process has replied.
+const SETTLE_LIMIT: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
 pub struct Supervision {
+    /// The scratch folder whose end is also the end of whatever the process leaves running.
+    pub owner: std::path::PathBuf,
     pub traced: bool,
     pub obeys_file_modes: bool,
 }
@@ -72,13 +78,14 @@ pub struct Supervised<R> {
 impl<R: Send + 'static> Supervised<R> {
     /// `listen` reads stdout on a thread of its own and hands replies to the gate.
     pub fn spawn(
-        command: Command,
-        supervision: Supervision,
+        mut command: Command,
+        supervision: &Supervision,
         gate: Arc<Gate<R>>,
-        listen: impl FnOnce(ChildStdout, Ending, &Gate<R>) + Send + 'static,
-    ) -> Result<(Self, ChildStdin)> {
+        listen: impl FnOnce(PipeReader, Ending, &Gate<R>) + Send + 'static,
+    ) -> Result<(Self, PipeWriter)> {
         let name = command.get_program().to_string_lossy().into_owned();
         let failed = |error| Error::Inconclusive(format!("cannot start `{name}`: {error}"));
+        command.env(OWNER, &supervision.owner);
         let (exited, status) = mpsc::channel();
         let (log_open, log_closed) = mpsc::channel();
         let (child, pipes) = Child::spawn(Launch {
@@ -99,11 +106,33 @@ impl<R: Send + 'static> Supervised<R> {
         std::thread::Builder::new().spawn(listen).map_err(failed)?;
         Ok((process, pipes.input))
     }
+
+    pub fn release(&self, lease: Lease) {
+        self.gate.release(lease);
+        self.child.reconsider();
+    }
+
+    pub fn wait(&self) -> Result<(Stop<R>, Activity)> {
+        let (stop, activity) = self.gate.wait(|stragglers| {
+            if stragglers {
+                self.child.reconsider();
+            }
+            self.child.settle(SETTLE_LIMIT);
+        });
+        for effect in &activity.effects {
+            if let Effect::Untraceable(reason) = effect {
+                return Err(Error::Inconclusive(format!(
+                    "{}, which cannot be traced; use a 64-bit build, or --no-trace",
+                    excerpt(reason, 300)
+                )));
+            }
+        }
+        Ok((stop, activity))
+    }
 }
 
 impl<R> Drop for Supervised<R> {
     fn drop(&mut self) {
-        // The kill comes first, so that a held operation is never carried out.
         self.child.kill();
         self.gate.abandon(false);
     }

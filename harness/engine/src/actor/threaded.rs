@@ -1,7 +1,7 @@
 //! The in-process driver: a call runs on a thread of its own, so that it can stand still.
 
 use super::gate::Gate;
-use super::{Abort, Actor, Job, Lease, Reply, Segment, Site};
+use super::{Actor, Halt, Job, Lease, Reply, Segment, Site};
 use crate::error::{Doing, Result};
 use staleproof_intercept::{install_shim, obey_file_modes, observe_thread};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
@@ -20,9 +20,9 @@ pub struct Threaded<C> {
 }
 
 impl<C: Callee> Threaded<C> {
-    pub fn new(callee: C, obeys_file_modes: bool, abort: Abort) -> Result<Self> {
+    pub fn new(callee: C, obeys_file_modes: bool, halt: Halt) -> Result<Self> {
         install_shim();
-        let (callee, gate) = (Arc::new(Mutex::new(callee)), Gate::new(abort));
+        let (callee, gate) = (Arc::new(Mutex::new(callee)), Gate::new(halt));
         let (jobs, queue) = mpsc::channel::<(Job, Site)>();
         let shared = (callee.clone(), gate.clone());
         let serve = move || {
@@ -49,12 +49,12 @@ impl<C: Callee> Actor for Threaded<C> {
         } else {
             self.jobs.send((job, site.clone())).doing("reach", "an actor's thread")?;
         }
-        Ok(self.gate.wait(|| ()))
+        Ok(self.gate.wait(|_| ()))
     }
 
     fn resume(&mut self, lease: Lease) -> Result<Segment> {
         self.gate.release(lease);
-        Ok(self.gate.wait(|| ()))
+        Ok(self.gate.wait(|_| ()))
     }
 }
 

@@ -1,16 +1,16 @@
 //! The harness's own writer: the backend's SQL, or the store's writer, on one connection.
 
-use super::{Callee, Job, Reply, Site};
+use super::{Callee, Halt, Job, Reply, Site};
 use crate::backend::{Database, store};
 use crate::schedule::{Checkpoint, values};
+use crate::sql::connect;
 use rusqlite::fallible_iterator::FallibleIterator;
-use rusqlite::{Batch, Connection, ErrorCode, OpenFlags, Statement};
+use rusqlite::{Batch, Connection, ErrorCode, Statement};
 use serde::{Deserialize, Serialize};
 use staleproof_intercept::observe_thread;
 use staleproof_model::Change;
 use staleproof_store::Record;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum WriterJob {
@@ -40,24 +40,16 @@ pub enum WriterOutcome {
     Failed(String),
 }
 
-/// A connection that never waits or checkpoints of its own accord.
-pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let connection =
-        Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI)?;
-    connection.busy_timeout(Duration::ZERO)?;
-    connection.execute_batch("PRAGMA wal_autocheckpoint = 0")?;
-    Ok(connection)
-}
-
 pub struct LocalWriter {
     database: Database,
+    halt: Halt,
     /// It only holds the connection, unless the database is a store.
     open: Option<staleproof_store::Writer>,
 }
 
 impl LocalWriter {
-    pub fn new(database: Database) -> Self {
-        LocalWriter { database, open: None }
+    pub fn new(database: Database, halt: Halt) -> Self {
+        LocalWriter { database, halt, open: None }
     }
 
     pub fn perform(&mut self, job: WriterJob, path: &Path) -> WriterOutcome {
@@ -72,7 +64,8 @@ impl LocalWriter {
     fn attempt(&mut self, job: WriterJob, path: &Path) -> Result<(), WriterOutcome> {
         let Some(writer) = &mut self.open else {
             if let WriterJob::Open { exclusive } = job {
-                self.open = Some(staleproof_store::Writer::on(attach(path, exclusive)?));
+                self.open =
+                    Some(staleproof_store::Writer::on(attach(path, exclusive, &self.halt)?));
             }
             return Ok(());
         };
@@ -103,8 +96,8 @@ impl LocalWriter {
 }
 
 /// Opens and does the first read, which is what creates the sidecars.
-fn attach(path: &Path, exclusive: bool) -> rusqlite::Result<Connection> {
-    let connection = connect(path)?;
+fn attach(path: &Path, exclusive: bool, halt: &Halt) -> rusqlite::Result<Connection> {
+    let connection = connect(path, halt)?;
     if exclusive {
         connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
     }

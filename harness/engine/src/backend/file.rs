@@ -65,6 +65,7 @@ struct ContractTable {
     faults: Option<Vec<Fault>>,
     creates_sidecars: Option<bool>,
     peers_excuse_busy: Option<bool>,
+    checkpoints: bool,
     refuses_writes: bool,
     close_is_final: bool,
     own_files: Vec<String>,
@@ -141,6 +142,7 @@ impl ContractTable {
         (defaults.reads(reads).faults(faults))
             .creates_sidecars(self.creates_sidecars.unwrap_or(true))
             .peers_excuse_busy(self.peers_excuse_busy.unwrap_or(true))
+            .checkpoints(self.checkpoints)
             .refuses_writes(self.refuses_writes)
             .close_is_final(self.close_is_final)
             .own_files(self.own_files)

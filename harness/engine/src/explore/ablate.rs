@@ -9,10 +9,8 @@ use crate::run::Lab;
 use crate::schedule::{Action, Schedule, WriterStep};
 
 pub fn ablate(lab: &mut Lab, target: &Target, mut schedule: Schedule) -> Result<Schedule> {
-    for need in Need::all_in(&schedule) {
-        if !Need::all_in(&schedule).contains(&need) {
-            continue;
-        }
+    let mut tried = std::collections::BTreeSet::new();
+    while let Some(need) = Need::all_in(&schedule).into_iter().find(|need| tried.insert(*need)) {
         for candidate in without(&schedule, need) {
             if let Some((smaller, _)) = target.shown_by(lab, &candidate)? {
                 schedule = smaller;
@@ -38,6 +36,10 @@ pub fn without(schedule: &Schedule, need: Need) -> Vec<Schedule> {
         Need::Fault(Fault::RollbackJournal) => first.start.rollback_journal = false,
         Need::Fault(Fault::OddPaths) => first.start.path = None,
         Need::Fault(Fault::ReadOnlyDir) => first.start.read_only = false,
+        Need::Fault(Fault::OldWriter) => first.start.old_writer = Some(false),
+        Need::Fault(Fault::FrozenStat | Fault::CoarseStat) => {
+            first.steps.retain(|step| !matches!(step.action, Action::Stat(_)));
+        }
         Need::Fault(fault) => {
             let mut second = schedule.clone();
             first.steps.retain(|step| step.action.fault() != Some(fault));

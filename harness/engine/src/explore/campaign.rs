@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(100);
 /// The share of `--time` after which everything stops, leaving the rest for writing results.
-const HARD_STOP: f64 = 0.97;
+pub const HARD_STOP: f64 = 0.97;
 
 /// A look at a run in progress.
 pub struct Progress<'a> {
@@ -68,13 +68,13 @@ impl Shared<'_> {
     }
 
     /// A failure that was seen must not turn into a pass because the time ran out.
-    pub fn leave_unconfirmed(&self, lead: &Cause) {
+    pub fn leave_unconfirmed(&self, symptom: &crate::schedule::Symptom) {
         let mut results = self.results();
         let accepted = results.accepted.iter().flat_map(|known| &known.cause);
         let known = accepted.chain(results.candidates.iter().map(|found| &found.cause));
-        if known.into_iter().all(|cause| cause.symptom != lead.symptom) {
+        if known.into_iter().all(|cause| cause.symptom != *symptom) {
             let doubt =
-                format!("the run ended before a {} failure could be confirmed", lead.symptom.kind);
+                format!("the run ended before a {} failure could be confirmed", symptom.kind);
             results.doubts.push(doubt);
         }
     }
@@ -90,7 +90,7 @@ impl Shared<'_> {
 }
 
 /// `started` is when the time budget began. `watch` is called ten times a second, and its error
-/// ends the run. Setting the rig's abort flag from outside counts as an interruption.
+/// ends the run. Setting the rig's halt flag from outside counts as an interruption.
 pub fn conduct(
     rig: &Rig,
     plan: &Plan,
@@ -131,16 +131,16 @@ pub fn conduct(
                 }
                 Ok(outcome) => outcome,
             };
-            failure =
-                failure.take().or(outcome.err().filter(|_| !rig.abort.load(Ordering::Relaxed)));
+            failure = failure.take().or(outcome.err().filter(|_| !rig.halt.is_set()));
             out_of_time |=
                 plan.time.is_some_and(|time| started.elapsed() >= time.mul_f64(HARD_STOP));
-            rig.abort.fetch_or(out_of_time || failure.is_some(), Ordering::Relaxed);
+            if out_of_time || failure.is_some() {
+                rig.halt.raise();
+            }
         }
     });
     let mut results = shared.results.into_inner().unwrap_or_else(PoisonError::into_inner);
-    results.interrupted =
-        rig.abort.swap(false, Ordering::Relaxed) && !out_of_time && failure.is_none();
+    results.interrupted = rig.halt.lower() && !out_of_time && failure.is_none();
     match failure {
         Some(Error::Inconclusive(reason)) => results.doubts.push(reason),
         Some(error) => return Err(error),
@@ -168,6 +168,7 @@ pub fn conduct(
         });
     }
     results.scenarios.sort_by_key(|scenario| scenario.index);
+    results.seconds = started.elapsed().as_secs_f64();
     Ok(results)
 }
 

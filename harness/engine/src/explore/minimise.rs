@@ -6,12 +6,11 @@ use crate::error::Result;
 use crate::report::Need;
 use crate::run::Lab;
 use crate::schedule::{
-    Action, Checkpoint, Edit, FileStep, Point, Schedule, Start, Step, Times, Until, Who, WriterStep,
+    Action, Checkpoint, Edit, FileStep, Point, Schedule, Start, Step, Until, Who, WriterStep,
 };
 use staleproof_intercept::Op;
 use staleproof_model::{Read, Request};
 use std::collections::HashSet;
-use std::sync::atomic::Ordering;
 
 /// A count, not a time, so that one failure always gives the same result.
 const MAX_RUNS: usize = 1500;
@@ -31,7 +30,8 @@ struct Minimiser<'a, 'r> {
     tried: HashSet<String>,
 }
 
-pub fn minimise(lab: &mut Lab, target: &Target, schedule: Schedule) -> Result<Schedule> {
+/// Also returns whether it got to the fixed point.
+pub fn minimise(lab: &mut Lab, target: &Target, schedule: Schedule) -> Result<(Schedule, bool)> {
     let mut minimiser = Minimiser {
         lab,
         target,
@@ -67,14 +67,14 @@ pub fn minimise(lab: &mut Lab, target: &Target, schedule: Schedule) -> Result<Sc
             }
         }
     }
-    Ok(minimiser.best)
+    Ok((minimiser.best, minimiser.tried.len() < MAX_RUNS))
 }
 
 impl Minimiser<'_, '_> {
     /// Adopts the first candidate that still fails.
     fn first_of(&mut self, candidates: impl IntoIterator<Item = Schedule>) -> Result<bool> {
         for candidate in candidates {
-            if self.tried.len() >= MAX_RUNS || self.lab.rig.abort.load(Ordering::Relaxed) {
+            if self.tried.len() >= MAX_RUNS || self.lab.rig.halt.is_set() {
                 break;
             }
             if !candidate.steps.is_empty()
@@ -153,6 +153,10 @@ fn fewer_needs(schedule: &Schedule) -> Vec<Schedule> {
         .into_iter()
         .flat_map(|need| without(schedule, need))
         .chain(single)
+        .chain(schedule.start.aged.then(|| Schedule {
+            start: Start { aged: false, ..schedule.start },
+            steps: schedule.steps.clone(),
+        }))
         .collect()
 }
 
@@ -297,7 +301,6 @@ fn simpler(action: &Action) -> Vec<Action> {
         Action::Writer(number, WriterStep::Checkpoint(mode)) if *mode != Checkpoint::Passive => {
             vec![Action::Writer(*number, WriterStep::Checkpoint(Checkpoint::Passive))]
         }
-        Action::Stat(Times::Coarse) => vec![Action::Stat(Times::Frozen)],
         Action::Files(FileStep::JunkWal) => vec![Action::Files(FileStep::CreateWal)],
         Action::Files(FileStep::GarbleShm) => vec![Action::Files(FileStep::CreateShm)],
         _ => Vec::new(),

@@ -12,7 +12,7 @@ mod tally;
 mod triage;
 mod worker;
 
-pub use campaign::{Progress, conduct};
+pub use campaign::{HARD_STOP, Progress, conduct};
 pub use generate::{GENERATOR, Profile};
 pub use plan::{DEFAULT_SEED, Named, PIN_EXTENSION, Plan, built_in_scenarios, scenarios_in};
-pub use triage::replay;
+pub use triage::{as_given, replay};

@@ -19,7 +19,13 @@ fn leading_to(run: &Run, violation: &Violation, ending: Ending) -> Schedule {
         Ending::Thorough => run.own_steps.min(run.steps.len()),
     };
     let steps = run.steps[..length].iter().map(|step| Step { expect: Vec::new(), ..step.clone() });
-    Schedule { start: run.start, steps: steps.collect() }
+    let mut start = run.start;
+    if run.lines[..violation.at].iter().any(|line| line.cleaned_up) {
+        start.old_writer = Some(true);
+    } else if start.old_writer == Some(true) {
+        start.old_writer = None;
+    }
+    Schedule { start, steps: steps.collect() }
 }
 
 impl Target {

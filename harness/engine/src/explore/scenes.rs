@@ -82,6 +82,11 @@ fn changes_between_reads(rig: &Rig) -> Vec<Scene> {
     changes.push([vec![read.clone(), close.clone()], live.clone()].concat());
     add(plain, live.clone(), changes);
     add(plain, vec![], small.map(cycle).into());
+    // Some readers cache only files that have been left alone for a while.
+    add(Start { aged: true, ..plain }, vec![], vec![live.clone(), cycle(rewrite())]);
+    if rig.contract.has(Fault::CoarseStat) {
+        add(plain, vec![Action::Stat(Times::Coarse)], vec![cycle(rewrite())]);
+    }
     if rig.contract.has(Fault::FrozenStat) {
         add(plain, [vec![Action::Stat(Times::Frozen)], live].concat(), vec![reuse]);
     }

@@ -104,7 +104,7 @@ impl Sweep {
         let (mut ranked, mut commuting) = (Vec::new(), 0);
         for (index, scene) in scenes.iter().enumerate() {
             let steps = scene.before.iter().chain([&scene.call]).cloned().map(Step::from).collect();
-            let points = match rig.pauses && scene.pauses {
+            let points = match rig.pauses && scene.pauses && !rig.halt.is_set() {
                 true => points_of(
                     &lab.run(&Schedule { start: scene.start, steps }, Ending::Abrupt)?,
                     scene.before.len(),

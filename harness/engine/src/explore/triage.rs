@@ -13,7 +13,6 @@ use crate::run::{Ending, Lab, Run, unmet_expectations};
 use crate::schedule::{Scenario, Schedule};
 use crate::text::excerpt;
 use staleproof_model::{Kind, Violation};
-use std::sync::atomic::Ordering;
 
 /// Runs a scenario. Where its expectations bind this backend, unmet ones are violations, and a
 /// finding that it expects is none.
@@ -37,6 +36,22 @@ fn lead(lab: &mut Lab, run: &Run, violation: &Violation) -> Result<(Cause, Targe
         target,
         schedule,
     ))
+}
+
+/// The finding of a scenario as it stands, which names only the faults that it needs.
+pub fn as_given(
+    lab: &mut Lab,
+    run: &Run,
+    violation: &Violation,
+    scenario: Scenario,
+) -> Result<Finding> {
+    let mut finding = Finding::new(run, violation, scenario, lab.rig.file(), CaseId::Given);
+    let simulated = finding.cause.needs.iter().any(|need| matches!(need, Need::Fault(_)))
+        || run.lines.iter().any(|line| line.cleaned_up);
+    if simulated && !(violation.kind == Kind::Contract && violation.request.is_none()) {
+        finding.cause = lead(lab, run, violation)?.0;
+    }
+    Ok(finding)
 }
 
 /// Every run that hangs costs the whole limit, so shrinking a hang uses a short one.
@@ -81,8 +96,8 @@ pub fn investigate(
     violation: &Violation,
 ) -> Result<()> {
     let (cause, target, reduced) = lead(lab, run, violation)?;
-    if lab.rig.abort.load(Ordering::Relaxed) {
-        shared.leave_unconfirmed(&cause);
+    if lab.rig.halt.is_set() {
+        shared.leave_unconfirmed(&cause.symptom);
         return Ok(());
     }
     if !shared.claim(&cause, case) {
@@ -91,10 +106,12 @@ pub fn investigate(
     let confirm = |lab: &mut Lab, schedule: &Schedule, minimised| {
         lab.refresh();
         let fresh = lab.run(schedule, Ending::Thorough)?;
-        let confirmed = fresh.violation(&target.symptom).map(|violation| {
+        let shown = fresh.violation(&target.symptom).filter(|_| !lab.rig.halt.is_set());
+        let confirmed = shown.map(|violation| {
             let scenario =
                 Scenario { origin: origin(shared, lab, case), ..schedule.clone().into() };
             let mut finding = Finding::new(&fresh, violation, scenario, lab.rig.file(), case);
+            finding.cause.needs.retain(|need| minimised || cause.needs.contains(need));
             (finding.lead, finding.minimised) = (cause.clone(), minimised);
             shared.publish(finding);
         });
@@ -106,8 +123,8 @@ pub fn investigate(
             steps: run.steps[..run.own_steps.min(run.steps.len())].into(),
         };
         let (confirmed, fresh) = confirm(lab, &original, false)?;
-        if !confirmed && lab.rig.abort.load(Ordering::Relaxed) {
-            shared.leave_unconfirmed(&cause);
+        if !confirmed && lab.rig.halt.is_set() {
+            shared.leave_unconfirmed(&cause.symptom);
         } else if !confirmed {
             let rows = |run| trace::rows(run, lab.rig.file());
             let divergence = trace::divergence(&rows(run), &rows(&fresh));
@@ -119,8 +136,8 @@ pub fn investigate(
         }
         return Ok(());
     }
-    let minimal = hurried(lab, &target, |lab| minimise(lab, &target, reduced))?;
-    confirm(lab, &minimal, true).map(drop)
+    let (minimal, finished) = hurried(lab, &target, |lab| minimise(lab, &target, reduced))?;
+    confirm(lab, &minimal, finished).map(drop)
 }
 
 fn origin(shared: &Shared, lab: &Lab, case: CaseId) -> Vec<(String, String)> {
@@ -128,6 +145,7 @@ fn origin(shared: &Shared, lab: &Lab, case: CaseId) -> Vec<(String, String)> {
     let found_by = match case {
         CaseId::Scenario(index) => ("scenario", shared.plan.scenarios[index as usize].name.clone()),
         CaseId::Sweep(_, index, _) => ("sweep", index.to_string()),
+        CaseId::Given => return origin,
         CaseId::Fuzz(index) => ("case", index.to_string()),
     };
     let facts =

@@ -52,7 +52,7 @@ impl<'a> Worker<'a> {
     }
 
     fn is_stopped(&self) -> bool {
-        self.lab.rig.abort.load(Ordering::Relaxed)
+        self.lab.rig.halt.is_set()
     }
 
     fn may_go_on(&self, queue: Queue) -> bool {
@@ -77,6 +77,9 @@ impl<'a> Worker<'a> {
         let finished = !self.is_stopped();
         if finished {
             tally::count(&mut self.shared.results(), run);
+        } else {
+            run.first_violations()
+                .for_each(|seen| self.shared.leave_unconfirmed(&run.symptom(seen)));
         }
         if self.shared.always_fresh.load(Ordering::Relaxed) {
             self.lab.refresh();
@@ -85,7 +88,9 @@ impl<'a> Worker<'a> {
     }
 
     fn explore(&mut self, case: CaseId, schedule: &Schedule) -> Result<Option<Run>> {
+        self.lab.exact = false;
         let run = self.lab.run(schedule, Ending::Thorough)?;
+        self.lab.exact = true;
         if !self.count(&run) {
             return Ok(None);
         }
@@ -113,7 +118,7 @@ impl<'a> Worker<'a> {
             if !self.count(&run) {
                 return Ok(());
             }
-            result.left_out = run.abandoned.clone();
+            result.left_out = run.abandoned.clone().filter(|_| run.violations.is_empty());
             result.remarks = remarks(&run);
             result.failure =
                 run.violations.first().map(|violation| describe::headline(&run, violation));
@@ -143,10 +148,12 @@ impl<'a> Worker<'a> {
             return Ok(());
         }
         let (total, preemptions) = (sweep.total(), shared.plan.preemptions);
+        let pauses = self.lab.rig.pauses;
         let cover = |add: &dyn Fn(&mut SweepCoverage)| {
             let empty = SweepCoverage {
                 total,
                 commuting: sweep.commuting,
+                pauses,
                 preemptions,
                 ..SweepCoverage::default()
             };

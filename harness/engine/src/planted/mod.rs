@@ -79,7 +79,6 @@ pub const PLANTED: &[Planted] = &[
     fault("immutable-on-rollback-journal", hole(Hole::IgnoresJournalMode), &[RollbackJournal, Kill], Kind::Uncommitted, "goes immutable on a database that is not in WAL mode"),
     fault("immutable-when-locked", Plain(Habit::ImmutableWhenLocked), &[ExclusiveLock], Kind::Stale, "falls back to immutable=1 when its busy timeout ends"),
     fault("immutable-when-unwritable", Plain(Habit::ImmutableWhenUnwritable), &[ReadOnlyDir], Kind::Stale, "falls back to immutable=1 for good in a read-only folder"),
-    fault("fingerprint-inside-commit", Plain(Habit::CacheByBothFiles), &[], Kind::Stale, "caches old rows under the fingerprint of a commit that is not yet visible"),
     fault("two-statements", Plain(Habit::NoTransaction), &[], Kind::Torn, "lists ids and fetches rows in separate snapshots"),
     fault("gives-up-on-commit", Plain(Habit::GivesUpOnCommit), &[], Kind::Error, "fails as busy if a peer commits during a read"),
     fault("copies-with-wal", Copying { with_wal: true }, &[], Kind::Stale, "copies the main file, then the WAL"),
@@ -92,9 +91,18 @@ pub const PLANTED: &[Planted] = &[
 ];
 
 const BESIDE_REPLACE: &[Fault] =
-    &[Kill, Sidecars, FrozenStat, RollbackJournal, ExclusiveLock, OddPaths, ReadOnlyDir];
-const EVERY_FAULT: &[Fault] =
-    &[Kill, Sidecars, FrozenStat, Replace, RollbackJournal, ExclusiveLock, OddPaths, ReadOnlyDir];
+    &[Kill, Sidecars, FrozenStat, OldWriter, RollbackJournal, ExclusiveLock, OddPaths, ReadOnlyDir];
+const EVERY_FAULT: &[Fault] = &[
+    Kill,
+    Sidecars,
+    FrozenStat,
+    OldWriter,
+    Replace,
+    RollbackJournal,
+    ExclusiveLock,
+    OddPaths,
+    ReadOnlyDir,
+];
 
 const fn control(
     name: &'static str,
@@ -170,6 +178,9 @@ pub fn built_in_backend(name: &str) -> Option<Result<Subject>> {
         Some(("control", wanted)) => (CONTROLS, wanted),
         _ => return None,
     };
+    // A released name for the same reader.
+    let wanted =
+        if wanted == "fingerprint-inside-commit" { "fingerprints-both-files" } else { wanted };
     let found = list.iter().find(|planted| planted.name == wanted);
     Some(found.map(|planted| Subject::in_process(name, *planted)).ok_or_else(|| {
         let names: Vec<_> = list.iter().map(|planted| planted.name).collect();

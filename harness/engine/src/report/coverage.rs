@@ -61,9 +61,13 @@ pub fn remarks(results: &Results) -> Vec<String> {
         );
     }
     if let Some(sweep) = results.sweep {
-        let extent = if sweep.covered == sweep.total { "complete" } else { "partial" };
+        let extent = match (sweep.pauses, sweep.covered == sweep.total) {
+            (false, _) => "partial: only the steps between calls",
+            (true, true) => "complete at one preemption",
+            (true, false) => "partial at one preemption",
+        };
         lines.push(format!(
-            "sweep: {} of {} cases, {extent} at one preemption; {} commuting points skipped",
+            "sweep: {} of {} cases, {extent}; {} commuting points skipped",
             sweep.covered, sweep.total, sweep.commuting
         ));
         if sweep.preemptions > 1 {
@@ -99,5 +103,10 @@ pub fn conclusion(results: &Results) -> String {
     let (cases, steps) =
         (plural(results.cases as usize, "case"), plural(results.steps as usize, "step"));
     let findings = plural(results.findings().len(), "finding");
-    format!("{doubts}{}: {findings} in {cases}, {steps}; seed {}", results.verdict(), results.seed)
+    let fallback = results.fallback.iter().map(|reason| format!("; {reason}")).collect::<String>();
+    format!(
+        "{doubts}{}: {findings} in {cases}, {steps}; seed {}{fallback}",
+        results.verdict(),
+        results.seed
+    )
 }

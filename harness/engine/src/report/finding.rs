@@ -65,6 +65,8 @@ pub enum CaseId {
     /// The pass, the planned case, and the case derived from it.
     Sweep(u8, u64, u64),
     Fuzz(u64),
+    /// A schedule that was run as it was given.
+    Given,
 }
 
 /// A broken invariant, with the shortest scenario found for it. It prints as a report.
@@ -153,15 +155,20 @@ impl Finding {
     #[doc(hidden)]
     pub fn nature(&self) -> String {
         let lasts = match self.persists {
-            Some(true) => "Persists: the next read is wrong too. ",
-            Some(false) => "Transient: the next read is right. ",
+            Some(true) => "The next read is wrong too. ",
+            Some(false) => "The next read is right. ",
             None => "",
         };
         let fault =
             |need: &Need| if let Need::Fault(fault) = need { Some(fault.name()) } else { None };
+        let rough = if self.minimised || self.case == CaseId::Given {
+            ""
+        } else {
+            " Not minimised: some steps may be spare."
+        };
         match &self.cause.needs.iter().filter_map(fault).collect::<Vec<_>>()[..] {
-            [] => format!("{lasts}No simulated fault is involved."),
-            faults => format!("{lasts}Simulated: {}.", faults.join(", ")),
+            [] => format!("{lasts}No simulated fault is involved.{rough}"),
+            faults => format!("{lasts}Simulated: {}.{rough}", faults.join(", ")),
         }
     }
 }
@@ -173,7 +180,7 @@ impl fmt::Display for Finding {
             writeln!(f, "  {}", self.start)?;
         }
         writeln!(f, "{}", trace::table(&self.trace))?;
-        self.details.iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        self.details.iter().try_for_each(|line| writeln!(f, "{}", crate::text::inert(line)))?;
         let rows =
             self.differences.iter().filter(|row| row.key != "count").take(DIFFERENCES_IN_TEXT);
         rows.into_iter().try_for_each(|row| writeln!(f, "{row}"))?;

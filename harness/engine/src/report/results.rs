@@ -6,6 +6,8 @@ use crate::text::named;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
+const CASES_PER_ABANDONED: u64 = 10;
+
 named! {
     #[non_exhaustive]
     pub enum Verdict {
@@ -41,6 +43,8 @@ pub struct SweepCoverage {
     pub covered: u64,
     /// Pause points left out because they commute with the peer's action.
     pub commuting: u64,
+    /// Without them the sweep holds only the steps between calls.
+    pub pauses: bool,
     pub preemptions: u8,
     /// Of the `total`, how many were extended with every further preemption.
     pub extended: u64,
@@ -50,6 +54,9 @@ pub struct SweepCoverage {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Results {
     pub backend: String,
+    /// Why this backend was tested, if the user did not choose it.
+    pub fallback: Option<String>,
+    pub seconds: f64,
     pub seed: u64,
     /// The settings that all shards of one run share.
     pub plan: String,
@@ -122,6 +129,12 @@ impl Results {
         }
         if self.cases == self.abandoned {
             doubts.push("no case ran to its end".into());
+        } else if self.abandoned * CASES_PER_ABANDONED > self.cases {
+            doubts.push(format!(
+                "{} of {} cases were abandoned, since a call did not return while a peer was in \
+                 its way; more than one in {CASES_PER_ABANDONED} is too many for a pass",
+                self.abandoned, self.cases
+            ));
         } else if self.explored && !self.read_followed_commit {
             doubts.push("no read followed a commit".into());
         }
@@ -171,6 +184,7 @@ impl Results {
     fn add(mut self, other: Results) -> Results {
         self.cases += other.cases;
         self.steps += other.steps;
+        self.seconds += other.seconds;
         self.abandoned += other.abandoned;
         self.read_followed_commit |= other.read_followed_commit;
         self.interrupted |= other.interrupted;

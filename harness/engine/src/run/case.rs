@@ -17,7 +17,6 @@ use staleproof_intercept::{Effect, Op, Role};
 use staleproof_model::{History, Outcome, Request, Tick, Witnesses};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 /// A call that has begun and not returned.
 pub(super) struct Flight {
@@ -31,8 +30,9 @@ pub(super) struct Flight {
     pub inside: Happenings,
     /// It was paused before reading a page, with no snapshot of the WAL to protect it.
     pub paused_in_immutable_scan: bool,
-    pub took_locks: bool,
-    /// A rollback journal existed while it ran.
+    /// It did more with a sidecar than ask whether it exists.
+    pub tried_sidecars: bool,
+    /// It looked at a rollback journal that existed.
     pub met_journal: bool,
     pub used_wal_index: bool,
     pub wrote_main_file: bool,
@@ -88,7 +88,7 @@ impl<'l, 'r> Case<'l, 'r> {
             apart: apart && rig.has_helper,
             files: scratch.observe(),
             scratch,
-            clock: Clock::new(),
+            clock: Clock::new(start.aged),
             steps: Vec::new(),
             lines: Vec::new(),
             history: History::new(rig.background.with(&template.rows)),
@@ -112,11 +112,8 @@ impl<'l, 'r> Case<'l, 'r> {
             self.scratch.copy_to(&destination)?;
         }
         self.end(ending)?;
-        let (judgement, due_outputs) = match self.abandoned {
-            Some(_) => Default::default(),
-            None => reference::judge(&mut self)?,
-        };
-        if self.rig.abort.load(Ordering::Relaxed) {
+        let (judgement, due_outputs) = reference::judge(&mut self)?;
+        if self.rig.halt.is_set() {
             self.abandoned = Some("the run was stopped".into());
         }
         Ok(Run {
@@ -126,18 +123,19 @@ impl<'l, 'r> Case<'l, 'r> {
             lines: self.lines,
             history: self.history,
             placements: judgement.placements,
-            violations: if self.abandoned.is_some() { Vec::new() } else { judgement.violations },
+            violations: judgement.violations,
             due_outputs,
             situations: self.situations,
             abandoned: self.abandoned,
             read_times: self.read_times,
+            crossed_second: self.clock.crossed_second(),
         })
     }
 
     /// After a hang a reader may still hold locks, so nothing that follows could be judged.
     pub fn is_over(&self) -> bool {
         let hung = self.history.calls.last().is_some_and(|call| call.outcome == Outcome::Hung);
-        hung || self.abandoned.is_some() || self.rig.abort.load(Ordering::Relaxed)
+        hung || self.abandoned.is_some() || self.rig.halt.is_set()
     }
 
     pub fn perform(&mut self, step: Step) -> Result<()> {
@@ -185,6 +183,7 @@ impl<'l, 'r> Case<'l, 'r> {
             files: self.files,
             times: self.clock.mode,
             facts: Vec::new(),
+            cleaned_up: false,
             circumstance: Circumstance::default(),
         });
         self.lines.last_mut().expect("just pushed")
@@ -200,7 +199,7 @@ impl<'l, 'r> Case<'l, 'r> {
             files_at_call: self.files,
             inside: Happenings::default(),
             paused_in_immutable_scan: false,
-            took_locks: false,
+            tried_sidecars: false,
             met_journal: false,
             used_wal_index: false,
             wrote_main_file: false,
@@ -304,6 +303,9 @@ impl<'l, 'r> Case<'l, 'r> {
         until: Option<Until>,
     ) -> Result<(Stop, Activity)> {
         let (lease, before) = (self.lease(until), self.files);
+        if who.is_reader() && !self.rig.subject.is_in_process() {
+            self.scratch.remember_contents(&before);
+        }
         let confined = who.is_reader() && self.start.read_only;
         if confined {
             self.scratch.set_writable(false);
@@ -329,10 +331,11 @@ impl<'l, 'r> Case<'l, 'r> {
             flight.witnesses.needs_writer |= flight.met_journal && journal_ended;
         }
         let flight = self.flight(who);
-        flight.met_journal |= before.has(Role::Journal);
         flight.wrote_main_file |= wrote_main_file;
         for event in activity.points.iter().map(|point| point.event) {
-            flight.took_locks |= event.op == Op::Lock;
+            flight.met_journal |= event.role == Role::Journal && before.has(Role::Journal);
+            flight.tried_sidecars |=
+                matches!(event.role, Role::Wal | Role::Shm) && event.op != Op::Stat;
             flight.used_wal_index |= event.role == Role::Shm && event.op == Op::Lock;
         }
         self.watch_sidecars(who, &before, &activity);

@@ -3,9 +3,10 @@
 
 use super::case::Case;
 use super::{Ending, Part};
-use crate::actor::{Job, Reply, Stop, connect};
+use crate::actor::{Job, Reply, Stop};
 use crate::error::Result;
 use crate::schedule::{Action, Who, WriterStep, broad_read};
+use crate::sql::connect;
 use staleproof_intercept::Role;
 use staleproof_model::{Outcome, Request, Touch};
 use std::collections::HashSet;
@@ -137,7 +138,7 @@ impl Case<'_, '_> {
         let tables = self.history.states.iter().map(|state| &state.table).chain(drafts);
         let written: HashSet<_> =
             tables.flat_map(|table| table.rows()).map(|row| &*row.text).collect();
-        let read = connect(self.scratch.path(Role::Db)).and_then(|connection| {
+        let read = connect(self.scratch.path(Role::Db), &self.rig.halt).and_then(|connection| {
             connection.execute_batch("PRAGMA synchronous = OFF")?;
             let mut statement = connection.prepare(query)?;
             let ours = |row: &rusqlite::Row| {

@@ -10,9 +10,11 @@ use super::Part;
 use super::case::{Case, Skip};
 use super::scratch::Files;
 use super::situation::Happening;
-use crate::actor::{Activity, connect};
+use crate::actor::Activity;
+use crate::contract::Fault;
 use crate::error::{Doing, Result};
 use crate::schedule::{FileStep, Who};
+use crate::sql::connect;
 use rusqlite::{Connection, OpenFlags};
 use staleproof_intercept::{Op, Role, pages};
 use staleproof_model::Table;
@@ -149,7 +151,8 @@ impl Case<'_, '_> {
     /// SQLite also looks at `-shm`, which would hide a reader that has dropped its lock on the
     /// main file, though the SQLite that its users have may not look.
     pub fn clean_up_as_older_sqlite(&mut self) -> Result<()> {
-        let is_last = self.writers.is_empty() && self.flights.is_empty();
+        let is_old = self.start.old_writer.unwrap_or(self.rig.contract.has(Fault::OldWriter));
+        let is_last = is_old && self.writers.is_empty() && self.flights.is_empty();
         let has_both = self.files.has(Role::Wal) && self.files.has(Role::Shm);
         if !is_last || !has_both || !self.rig.has_helper || self.rig.subject.is_in_process() {
             return Ok(());
@@ -162,14 +165,14 @@ impl Case<'_, '_> {
         let checkpoint = |connection: Connection| {
             connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))
         };
-        if connect(self.scratch.path(Role::Db)).and_then(checkpoint) != Ok(false) {
+        if connect(self.scratch.path(Role::Db), &self.rig.halt).and_then(checkpoint) != Ok(false) {
             return Ok(());
         }
         self.remove_sidecars()?;
         self.observe_files(|_| true);
         let files = self.files;
         let line = self.last_line();
-        line.files = files;
+        (line.files, line.cleaned_up) = (files, true);
         line.note = "the reader has dropped its lock, as closing any handle on the file does; \
                      removed the sidecars, as older SQLite would"
             .into();

@@ -3,6 +3,7 @@
 pub mod account;
 mod case;
 mod clock;
+mod contents;
 mod ending;
 mod expect;
 mod file_steps;
@@ -14,7 +15,9 @@ mod rig;
 mod scratch;
 mod setup;
 mod situation;
+mod statements;
 mod template;
+mod temporary;
 mod writer_steps;
 
 pub use expect::unmet_expectations;

@@ -20,6 +20,8 @@ pub(super) struct ReaderState {
     /// It has answered since it was opened.
     pub warm: bool,
     pub last_call_failed: bool,
+    /// It was denied the right to write a file, since it was opened.
+    denied: bool,
     since_open: Happenings,
     pub since_read: Happenings,
 }
@@ -130,13 +132,17 @@ impl Case<'_, '_> {
     pub fn watch_reader(&mut self, who: Who, before: &Files, activity: &Activity) {
         let lone_sidecar = before.lone_sidecar() || self.files.lone_sidecar();
         let (needs_writer, contended) = (self.needs_writer(before), self.is_contended(who));
+        let (visible, journalled) = (self.rig.pauses, self.start.rollback_journal);
+        let (Who::Reader(number) | Who::Writer(number)) = who;
+        let reader = self.readers.entry(number).or_default();
+        reader.denied |= activity.effects.iter().any(|effect| matches!(effect, Effect::Denied(_)));
+        let denied = reader.denied;
         let flight = self.flight(who);
-        // Where the reader's locks are invisible, one may have been refused whenever one was held.
-        let refused =
-            activity.effects.contains(&Effect::LockRefused) || (contended && !flight.took_locks);
+        let met_it = if journalled { flight.met_journal } else { denied && flight.tried_sidecars };
         flight.witnesses.lone_sidecar |= lone_sidecar;
-        flight.witnesses.lock_refused |= refused;
-        flight.witnesses.needs_writer |= needs_writer;
+        flight.witnesses.lock_refused |= activity.effects.contains(&Effect::LockRefused);
+        flight.witnesses.unseen_contention |= contended && !visible;
+        flight.witnesses.needs_writer |= needs_writer && (met_it || !visible);
         let during = flight.request.as_ref().map_or("inspect".into(), Request::name);
 
         let touched = self.touched(before, activity);
@@ -147,12 +153,20 @@ impl Case<'_, '_> {
             touched.into_iter().filter(|(_, role, name)| *role != Role::Other || !own(name))
         {
             let is_sidecar = matches!(role, Role::Wal | Role::Shm);
+            let is_housekeeping = match (touch, role) {
+                (Touch::Changed, Role::Db) => before.wal_holds_data() || before.has(Role::Journal),
+                (Touch::Changed, Role::Wal) => self.files.size(role) < before.size(role),
+                (Touch::Changed, Role::Journal) => true,
+                (Touch::Removed, _) => is_sidecar || role == Role::Journal,
+                _ => false,
+            };
             self.history.effects.push(model::Effect {
                 at,
                 during: during.clone(),
                 touch,
                 file,
                 is_sidecar,
+                is_housekeeping,
             });
         }
     }
@@ -171,9 +185,10 @@ impl Case<'_, '_> {
                 _ if removed => Touch::Removed,
                 (None, Some(_)) => Touch::Created,
                 (Some(old), Some(new)) if role != Role::Shm => {
-                    // Only where writes can bypass us must a new time be taken for new bytes.
-                    let retimed = !self.rig.traced && old.modified != new.modified;
-                    let written = retimed || activity.effects.contains(&Effect::Wrote(role));
+                    // Where the bytes cannot be compared, a new time is taken for new bytes.
+                    let differs =
+                        self.scratch.has_changed(role).unwrap_or(old.modified != new.modified);
+                    let written = differs || activity.effects.contains(&Effect::Wrote(role));
                     if old.size == new.size && !(written && new.size > 0) {
                         continue;
                     }

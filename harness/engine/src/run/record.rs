@@ -32,6 +32,8 @@ pub struct Line {
     pub files: Files,
     pub times: Times,
     pub facts: Vec<(String, String)>,
+    /// The writer removed the sidecars as only older SQLite would.
+    pub cleaned_up: bool,
     /// What set a read's circumstances apart: where a missed commit lay, or what tore it.
     pub circumstance: Circumstance,
 }
@@ -59,6 +61,7 @@ pub struct Run {
     /// Why the case has no verdict, if it has none.
     pub abandoned: Option<String>,
     pub read_times: bool,
+    pub crossed_second: bool,
 }
 
 impl Run {
@@ -96,7 +99,7 @@ impl Run {
     }
 
     pub fn read_followed_commit(&self) -> bool {
-        self.placements.keys().any(|returned| self.history.started_by(*returned) > 0)
+        self.placements.keys().any(|returned| self.history.acknowledged_by(*returned) > 0)
     }
 }
 

@@ -4,8 +4,9 @@ use super::account::difference;
 use super::case::Case;
 use super::scratch::Scratch;
 use super::{Lab, Rig};
-use crate::actor::{Actor, CommandReader, Job, Lease, Reply, Stop, Supervision, connect};
+use crate::actor::{Actor, CommandReader, Job, Lease, Reply, Stop, Supervision};
 use crate::error::{Doing, Error, Result};
+use crate::sql::connect;
 use crate::text::sha256;
 use staleproof_model::{
     self as model, Answer, Judgement, NoCommands, Outcome, Read, Reference, Request, Tick,
@@ -13,7 +14,6 @@ use staleproof_model::{
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 /// Also returns, for each wrong output, the one that was due.
 pub(super) fn judge(case: &mut Case) -> Result<(Judgement, BTreeMap<Tick, String>)> {
@@ -43,8 +43,11 @@ pub(super) fn judge(case: &mut Case) -> Result<(Judgement, BTreeMap<Tick, String
             }
         }
     }
-    let error = copies.error.filter(|_| !case.rig.abort.load(Ordering::Relaxed));
-    error.map_or(Ok((judgement, due_outputs)), Err)
+    match copies.error {
+        None => Ok((judgement, due_outputs)),
+        Some(_) if case.rig.halt.is_set() => Ok(Default::default()),
+        Some(error) => Err(error),
+    }
 }
 
 struct CleanCopies<'a, 'r> {
@@ -80,18 +83,15 @@ impl CleanCopies<'_, '_> {
         let copy = Scratch::create(self.lab.new_path(), &subject.database.file, None, image)?;
         if vacuum {
             let path = &copy.site.path;
-            connect(path)
+            connect(path, &self.rig.halt)
                 .and_then(|connection| connection.execute_batch("VACUUM"))
                 .doing("vacuum", path)?;
         }
         let commands = subject.commands().expect("only command readers get here").clone();
-        let untraced = Supervision { traced: false, obeys_file_modes: false };
-        let mut reader = CommandReader::new(
-            commands,
-            untraced,
-            copy.root.join("answer"),
-            self.rig.abort.clone(),
-        );
+        let untraced =
+            Supervision { traced: false, obeys_file_modes: false, owner: self.lab.root().into() };
+        let mut reader =
+            CommandReader::new(commands, untraced, copy.root.join("answer"), self.rig.halt.clone());
         let lease = Lease { patience: self.rig.patience, ..Lease::default() };
         match reader.start(Job::Reader(Request::Read(Read::Run(command))), &copy.site, lease)? {
             (Stop::Done(Reply::Reader(outcome)), _) => Ok(outcome),

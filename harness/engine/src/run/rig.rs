@@ -1,10 +1,10 @@
 //! A backend that has passed its set-up check, and what all workers share about it.
 
 use super::template::{self, Template};
-use crate::actor::Abort;
 use crate::backend::Subject;
 use crate::contract::{Contract, Fault};
 use crate::error::Result;
+use crate::halt::Halt;
 use crate::schedule::{Action, Scenario, Start, Who};
 use staleproof_model::{Outcome, Request, Table};
 use std::collections::HashMap;
@@ -20,7 +20,7 @@ pub struct Rig {
     pub(crate) contract: Contract,
     /// What had to be left out, and why.
     pub notes: Vec<String>,
-    pub abort: Abort,
+    pub halt: Halt,
     /// Whether child processes are traced.
     pub(crate) traced: bool,
     /// Whether the reader's file operations are visible, so that calls can be paused.
@@ -30,6 +30,8 @@ pub struct Rig {
     pub(crate) patience: Duration,
     /// Enough to tell a hang that is already known from an answer.
     pub(crate) brief_patience: Duration,
+    /// Whether the reader looks at file times.
+    pub(super) reads_times: bool,
     /// The rows that an existing database already holds.
     pub(super) background: Table,
     /// A query for every stored text, where the schema allows one.
@@ -72,7 +74,7 @@ impl Rig {
     pub(super) fn template(&self, start: &Start) -> Result<Arc<Template>> {
         let key = (start.rows, start.width, start.rollback_journal);
         self.templates.get_or_make(key, MAX_TEMPLATE_BYTES + 8 * self.base.len(), || {
-            let template = template::build(&self.subject.database, &self.base, start)?;
+            let template = template::build(&self.subject.database, &self.base, start, &self.halt)?;
             let bytes = template.bytes.len();
             Ok((template, bytes))
         })

@@ -1,5 +1,6 @@
 //! One case's folder, observed with `stat` alone: opening its files would drop our own locks.
 
+use super::contents::Contents;
 use crate::actor::Site;
 use crate::error::{Doing, Result};
 use crate::schedule::OddPath;
@@ -47,6 +48,7 @@ pub struct Scratch {
     paths: [PathBuf; 4],
     /// Held open, since the folder is looked at after every step.
     listing: Dir,
+    contents: Contents,
 }
 
 impl Scratch {
@@ -65,7 +67,7 @@ impl Scratch {
             Some(OddPath::Percent) => "100%25data",
             Some(OddPath::Unicode) => "données-データ",
         });
-        let real = Arc::new(Folder { database: folder.join(name) });
+        let real = Arc::new(Folder { database: folder.join(name), page_size: page_size(database) });
         let linked = root.join("link");
         let path =
             if odd == Some(OddPath::Symlink) { linked.join(name) } else { folder.join(name) };
@@ -73,7 +75,13 @@ impl Scratch {
         fs::create_dir(&root).and_then(|()| fs::create_dir(&folder)).doing("create", &folder)?;
         let listing =
             fs::File::open(&folder).and_then(|open| Ok(Dir::new(open)?)).doing("open", &folder)?;
-        let scratch = Scratch { root, site: Site { path, folder: real }, paths, listing };
+        let scratch = Scratch {
+            root,
+            site: Site { path, folder: real },
+            paths,
+            listing,
+            contents: Contents::default(),
+        };
         fs::write(scratch.path(Role::Db), database).doing("write", scratch.path(Role::Db))?;
         if odd == Some(OddPath::Symlink) {
             let link = |()| std::os::unix::fs::symlink(scratch.path(Role::Db), &scratch.site.path);
@@ -92,6 +100,15 @@ impl Scratch {
             let modified = (stat.st_mtime as _, stat.st_mtime_nsec as _);
             Some(FileState { size: stat.st_size as _, inode: stat.st_ino as _, modified })
         }))
+    }
+
+    pub fn remember_contents(&mut self, files: &Files) {
+        self.contents.remember(&self.paths, files);
+    }
+
+    /// Since the contents were last remembered. `None` if that is not known.
+    pub fn has_changed(&self, role: Role) -> Option<bool> {
+        self.contents.has_changed(role)
     }
 
     /// The names in the folder that are neither the database nor its sidecars, in order.
@@ -141,18 +158,10 @@ impl Drop for Scratch {
     }
 }
 
-/// A folder on tmpfs if that has room, with no link in its path.
-pub fn temporary_folder(bytes_needed: u64) -> Result<tempfile::TempDir> {
-    const TMPFS: &str = "/dev/shm";
-    let roomy =
-        rustix::fs::statvfs(TMPFS).is_ok_and(|fs| fs.f_bavail * fs.f_frsize >= bytes_needed);
-    let create = |parent: &Path| {
-        let folder = parent.canonicalize().doing("find", parent)?;
-        tempfile::Builder::new()
-            .prefix("staleproof-")
-            .tempdir_in(&folder)
-            .doing("create a folder in", &folder)
-    };
-    let preferred = roomy.then(|| create(TMPFS.as_ref()).ok()).flatten();
-    preferred.map_or_else(|| create(&std::env::temp_dir()), Ok)
+/// The header holds it at offset 16, with 1 for 65,536.
+fn page_size(database: &[u8]) -> u64 {
+    match database.get(16..18) {
+        Some([high @ (1..), 0]) => u64::from(*high) << 8,
+        _ => 1 << 16,
+    }
 }

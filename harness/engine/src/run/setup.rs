@@ -3,16 +3,16 @@
 
 use super::account::{describe, difference};
 use super::rig::Cache;
-use super::scratch::temporary_folder;
-use super::{Ending, Lab, Rig, Run, template};
-use crate::actor::{Abort, connect, helper_is_available};
+use super::{Ending, Lab, Rig, Run, statements, template};
+use crate::actor::helper_is_available;
 use crate::backend::Subject;
 use crate::contract::Fault;
-use crate::error::{Doing, Error, Result};
-use crate::schedule::{Action, Edit, Schedule, Start, WriterStep, broad_read, values};
-use staleproof_intercept::{Op, Role, obey_file_modes, tracing_refusal};
-use staleproof_model::{Answer, Change, Kind, Outcome, ReadKind, Request, Row, Table};
-use std::collections::BTreeSet;
+use crate::error::{Error, Result};
+use crate::halt::Halt;
+use crate::schedule::{Action, Schedule, Start, broad_read, values};
+use crate::text::excerpt;
+use staleproof_intercept::{Op, Refusal, Role, obey_file_modes, tracing_refusal};
+use staleproof_model::{Answer, Call, Change, Kind, Outcome, ReadKind, Request, Row, Table};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,12 +20,23 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
 const SHORTEST_PATIENCE: Duration = Duration::from_secs(1);
 /// How many times longer than a whole quiet case one call may take before it counts as hung.
 const SLOWNESS_ALLOWED: u32 = 10;
-const LONGEST_TEXT: usize = 6000;
-const QUIET: Start = Start::sized(8, 20);
+/// How the output of a copying tool begins.
+const DATABASE_HEADER: &str = "SQLite format 3";
+pub(super) const QUIET: Start = Start::sized(8, 20);
 
 impl Rig {
     /// `budget` is the time for the whole run, within which a hang must be noticed.
-    pub fn prepare(subject: Subject, budget: Option<Duration>, abort: Abort) -> Result<Rig> {
+    pub fn prepare(subject: Subject, budget: Option<Duration>, halt: Halt) -> Result<Rig> {
+        Rig::check(subject, budget, halt.clone()).map_err(|error| match halt.is_set() {
+            false => error,
+            true => Error::Inconclusive(format!(
+                "{} during the set-up check: {error}",
+                if halt.is_raised() { "the run was interrupted" } else { "the time ran out" }
+            )),
+        })
+    }
+
+    fn check(subject: Subject, budget: Option<Duration>, halt: Halt) -> Result<Rig> {
         if let Some(mistake) = subject.database.mistake() {
             return Err(Error::Usage(mistake));
         }
@@ -34,13 +45,24 @@ impl Rig {
         }
         let refusal = match (subject.is_in_process(), subject.trace) {
             (true, _) => None,
-            (false, true) => tracing_refusal(),
+            (false, true) => match tracing_refusal() {
+                Some(Refusal::Partial(cause)) => {
+                    return Err(Error::Inconclusive(format!(
+                        "this machine allows ptrace, but not all that tracing needs ({cause}). \
+                         Allow that call, or use --no-trace to run only the steps between calls"
+                    )));
+                }
+                Some(Refusal::Whole(cause)) => Some(cause),
+                None => None,
+            },
             (false, false) => Some("it is switched off".into()),
         };
         let mut rig = Rig {
             contract: subject.contract.clone(),
             notes: Vec::new(),
-            abort,
+            base: template::base(&subject.database, &halt)?,
+            halt,
+            reads_times: false,
             traced: !subject.is_in_process() && refusal.is_none(),
             pauses: refusal.is_none(),
             has_helper: helper_is_available(),
@@ -48,13 +70,15 @@ impl Rig {
             brief_patience: Duration::ZERO,
             background: Table::default(),
             texts_query: None,
-            base: template::base(&subject.database)?,
             templates: Cache::new(),
             outputs: Cache::new(),
             subject,
         };
         rig.leave_out_what_this_machine_lacks(refusal);
-        rig.texts_query = rig.find_texts()?;
+        rig.texts_query = statements::find_texts(&rig)?;
+        if rig.texts_query.is_none() {
+            rig.notes.push("lost writes are not looked for: no column holds :text as it is".into());
+        }
         if rig.subject.database.from.is_some() && rig.subject.commands().is_none() {
             rig.background = rig.learn_background()?;
         }
@@ -66,6 +90,7 @@ impl Rig {
             rig.patience = usual.max(started.elapsed() * SLOWNESS_ALLOWED);
         }
         rig.brief_patience = (started.elapsed() * 3).max(SHORTEST_PATIENCE / 5).min(rig.patience);
+        rig.reads_times = quiet.read_times;
         rig.leave_out_what_cannot_reach(&quiet)?;
         Ok(rig)
     }
@@ -81,6 +106,7 @@ impl Rig {
             self.notes
                 .push(format!("pauses inside calls were left out: no tracing here ({reason})"));
             self.leave_out(Fault::FrozenStat, "it needs tracing");
+            self.leave_out(Fault::CoarseStat, "it needs tracing");
         }
         if !self.has_helper {
             self.leave_out(Fault::Kill, "no helper process can be started");
@@ -93,7 +119,11 @@ impl Rig {
     }
 
     fn leave_out_what_cannot_reach(&mut self, quiet: &Run) -> Result<()> {
-        let silent = quiet.lines.iter().all(|line| line.points.is_empty());
+        let of_reader = |line: &&super::Line| {
+            quiet.steps[line.call].action.who() == Some(crate::schedule::Who::Reader(1))
+        };
+        let mut points = quiet.lines.iter().filter(of_reader).flat_map(|line| &line.points);
+        let silent = points.clone().next().is_none();
         if silent && self.traced {
             return Err(Error::Inconclusive(
                 "the reader answered without any file operation on the database. It must read the \
@@ -109,7 +139,6 @@ impl Rig {
                     .into(),
             );
         }
-        let mut points = quiet.lines.iter().flat_map(|line| &line.points);
         if self.traced && points.any(|at| (at.event.op, at.event.role) == (Op::Map, Role::Db)) {
             self.notes.push(
                 "the reader maps the database into memory, so it cannot be paused between pages; \
@@ -128,53 +157,7 @@ impl Rig {
         Ok(())
     }
 
-    /// Tries every statement, and looks for the column in which the texts end up.
-    fn find_texts(&mut self) -> Result<Option<String>> {
-        let start = self.template(&QUIET)?;
-        let folder = temporary_folder(4 * start.bytes.len() as u64)?;
-        let path = folder.path().join(&self.subject.database.file);
-        std::fs::write(&path, &start.bytes).doing("write", &path)?;
-        let before = Table::default().with(&start.rows);
-        let mut after = before.clone();
-        let edits = [
-            Edit::put("a"),
-            Edit::Put {
-                id: "z".into(),
-                text: Some(values::text("z", 1, LONGEST_TEXT)),
-                vector: None,
-            },
-            Edit::Delete("b".into()),
-            Edit::Delete("y".into()),
-        ];
-        template::commit(
-            &self.subject.database,
-            &path,
-            start.values.clone().resolve(&edits, &mut after),
-        )?;
-
-        let texts =
-            |table: &Table| table.rows().map(|row| row.text.clone()).collect::<BTreeSet<_>>();
-        let (wanted, written) = (texts(&after), &texts(&before) | &texts(&after));
-        let connection = connect(&path).doing("open", &path)?;
-        let list = |sql: &str| -> rusqlite::Result<Vec<String>> {
-            Ok(connection.prepare(sql)?.query_map([], |row| row.get(0))?.flatten().collect())
-        };
-        let queries = list(
-            "SELECT format('SELECT \"%w\" FROM \"%w\"', c.name, t.name)
-             FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND t.rootpage",
-        );
-        let holds_exactly = |sql: &String| {
-            list(sql).is_ok_and(|found| &found.into_iter().collect() & &written == wanted)
-        };
-        let query = queries.doing("inspect", &path)?.into_iter().find(holds_exactly);
-        if query.is_none() {
-            self.notes
-                .push("lost writes are not looked for: no column holds :text as it is".into());
-        }
-        Ok(query)
-    }
-
-    fn quiet_run(&self, start: Start, mut steps: Vec<Action>) -> Result<Run> {
+    pub(super) fn quiet_run(&self, start: Start, mut steps: Vec<Action>) -> Result<Run> {
         steps.push(Action::Reader(1, Request::Open));
         steps.extend(self.contract.reads.iter().map(|kind| Action::read(1, broad_read(*kind))));
         steps.push(Action::Reader(1, Request::Close));
@@ -222,17 +205,24 @@ impl Rig {
     }
 
     fn check_quiet_reads(&self) -> Result<Run> {
-        let cycle = vec![
-            Action::open_writer(1),
-            Action::commit(1, vec![Edit::Rewrite, Edit::Delete("b".into()), Edit::Grow(3)]),
-            Action::Writer(1, WriterStep::Close),
-        ];
-        let run = self.sound(self.quiet_run(QUIET, Vec::new())?)?;
+        // The harness's own writer comes first, so that a fault in the SQL is not laid on `[writer]`.
+        let run = statements::try_on_reader(self)?;
         if self.subject.writer.is_some() {
-            self.sound(self.quiet_run(QUIET, cycle)?)?;
+            let written = self.quiet_run(QUIET, statements::cycle(1, statements::every_edit()))?;
+            if written.history.acknowledged_by(written.lines.len()) == 0 {
+                let notes = written.lines.iter().map(|line| &line.note);
+                return Err(Error::Inconclusive(format!(
+                    "the [writer] cannot commit on a quiet database, so nothing would be tested: {}",
+                    excerpt(
+                        notes.into_iter().find(|note| !note.is_empty()).map_or("", |note| note),
+                        300
+                    )
+                )));
+            }
+            self.sound(written)?;
         } else if self.subject.commands().is_some() {
-            let changed = self.sound(self.quiet_run(QUIET, cycle)?)?;
-            let pairs = run.history.calls.iter().zip(&changed.history.calls);
+            let unchanged = self.sound(self.quiet_run(QUIET, Vec::new())?)?;
+            let pairs = run.history.calls.iter().zip(&unchanged.history.calls);
             if let Some((call, _)) = pairs
                 .into_iter()
                 .find(|(a, b)| a.outcome == b.outcome && a.outcome != Outcome::Done)
@@ -249,14 +239,23 @@ impl Rig {
     }
 
     /// Side effects are left for the explorers, which report them as findings.
-    fn sound(&self, run: Run) -> Result<Run> {
+    pub(super) fn sound(&self, run: Run) -> Result<Run> {
+        let is_database = |call: &Call| matches!(&call.outcome, Outcome::Answered(Answer::Output(text)) if text.starts_with(DATABASE_HEADER));
+        if run.history.calls.iter().any(is_database) {
+            return Err(Error::Inconclusive(
+                "the command's output is a database. Two copies of one state differ in their \
+                 bytes, so it cannot be judged as text; have the command query the copy"
+                    .into(),
+            ));
+        }
         let wrong = run.violations.iter().find(|violation| violation.kind != Kind::SideEffect);
         let failed =
             run.history.calls.iter().find(|call| matches!(call.outcome, Outcome::Failed(_)));
         let problem = match (wrong, failed) {
             (Some(violation), _) if violation.kind == Kind::Hang => format!(
-                "{}\nDoes it flush stdout after each reply? If it is only slow, set `timeout` under [reader].",
-                describe::headline(&run, violation)
+                "{}\nThe limit for a call is {:?}. Does it flush stdout after each reply? If it is only slow, set `timeout` under [reader].",
+                describe::headline(&run, violation),
+                self.patience
             ),
             (Some(violation), _) => {
                 let mut lines = vec![describe::headline(&run, violation)];

@@ -1,11 +1,13 @@
 //! Starting databases, built once and copied for each case.
 
-use super::scratch::temporary_folder;
-use crate::actor::{LocalWriter, WriterJob, WriterOutcome, connect};
+use super::temporary::Temporary;
+use crate::actor::{LocalWriter, WriterJob, WriterOutcome};
 use crate::backend::Database;
 use crate::error::{Doing, Error, Result};
+use crate::halt::Halt;
 use crate::schedule::Start;
 use crate::schedule::values::Values;
+use crate::sql::connect;
 use rusqlite::{Connection, OpenFlags};
 use staleproof_model::Change;
 use staleproof_store::testing::read_only_uri;
@@ -22,32 +24,33 @@ pub struct Template {
 }
 
 /// The database with its schema, before the harness has written a row.
-pub fn base(database: &Database) -> Result<Vec<u8>> {
-    let folder = temporary_folder(2 * MAX_EXISTING_BYTES)?;
+pub fn base(database: &Database, halt: &Halt) -> Result<Vec<u8>> {
+    let folder = Temporary::new(2 * MAX_EXISTING_BYTES)?;
     let path = folder.path().join(&database.file);
     if let Some(existing) = &database.from {
         copy_consistently(existing, &path)?;
     }
-    let set_up = connect(&path).and_then(|connection| connection.execute_batch(&database.setup));
+    let set_up =
+        connect(&path, halt).and_then(|connection| connection.execute_batch(&database.setup));
     set_up.map_err(|error| Error::Usage(format!("the SQL in `setup` failed: {error}")))?;
     std::fs::read(&path).doing("read", &path)
 }
 
-pub fn build(database: &Database, base: &[u8], start: &Start) -> Result<Template> {
-    let folder = temporary_folder(4 * (base.len() + start.rows * start.width) as u64)?;
+pub fn build(database: &Database, base: &[u8], start: &Start, halt: &Halt) -> Result<Template> {
+    let folder = Temporary::new(4 * (base.len() + start.rows * start.width) as u64)?;
     let path = folder.path().join(&database.file);
     std::fs::write(&path, base).doing("write", &path)?;
     let mode = if start.rollback_journal { "DELETE" } else { "WAL" };
     let switch = |connection: Connection| connection.pragma_update(None, "journal_mode", mode);
-    connect(&path).and_then(switch).doing("set the journal mode of", &database.file)?;
+    connect(&path, halt).and_then(switch).doing("set the journal mode of", &database.file)?;
     let (values, rows) = Values::start(start, database.dimension);
-    commit(database, &path, rows.clone())?;
+    commit(database, &path, rows.clone(), halt)?;
     Ok(Template { bytes: std::fs::read(&path).doing("read", &path)?, values, rows })
 }
 
 /// One whole write cycle on a database that nothing else has open.
-pub fn commit(database: &Database, path: &Path, changes: Vec<Change>) -> Result<()> {
-    let mut writer = LocalWriter::new(database.clone());
+pub fn commit(database: &Database, path: &Path, changes: Vec<Change>, halt: &Halt) -> Result<()> {
+    let mut writer = LocalWriter::new(database.clone(), halt.clone());
     let commit = WriterJob::Commit { changes, bare: false, image: None };
     for job in [WriterJob::Open { exclusive: false }, commit] {
         match writer.perform(job, path) {
@@ -99,7 +102,7 @@ pub fn copy_consistently(source: &Path, copy: &Path) -> Result<()> {
             }
             let recover =
                 |connection: Connection| connection.execute_batch("PRAGMA journal_mode = DELETE");
-            return connect(copy).and_then(recover).doing("open", &source);
+            return connect(copy, &Halt::default()).and_then(recover).doing("open", &source);
         }
         previous = current;
     }

@@ -196,11 +196,12 @@ impl Case<'_, '_> {
                 self.last_line().note = self.succeeded(number, &step, flight);
                 // It may have been past its own recovery when a peer was killed.
                 self.transactions.unrecovered |= flight.inside.has(Happening::Kill);
-                if step == WriterStep::Close {
+                if step == WriterStep::Close && !self.rig.is_application(who) {
                     self.clean_up_as_older_sqlite()?;
                 }
                 return Ok(());
             }
+            WriterOutcome::Rejected(reason) if self.rig.halt.is_set() => reason,
             WriterOutcome::Rejected(reason) if self.rig.is_application(who) => {
                 return Err(Error::Inconclusive(reason));
             }

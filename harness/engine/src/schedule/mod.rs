@@ -37,6 +37,11 @@ pub struct Start {
     pub read_only: bool,
     /// Writers run in child processes even where no kill calls for it.
     pub apart: bool,
+    /// Whether the harness's writer cleans up as older SQLite does. With `None`, it does if the
+    /// contract has the fault.
+    pub old_writer: Option<bool>,
+    /// The files were last written an hour ago, and not just now.
+    pub aged: bool,
 }
 
 impl Default for Start {
@@ -47,7 +52,16 @@ impl Default for Start {
 
 impl Start {
     pub const fn sized(rows: usize, width: usize) -> Self {
-        Start { rows, width, rollback_journal: false, path: None, read_only: false, apart: false }
+        Start {
+            rows,
+            width,
+            rollback_journal: false,
+            path: None,
+            read_only: false,
+            apart: false,
+            old_writer: None,
+            aged: false,
+        }
     }
 }
 
@@ -71,9 +85,14 @@ impl Schedule {
             self.start.rollback_journal.then_some(Fault::RollbackJournal),
             self.start.path.map(|_| Fault::OddPaths),
             self.start.read_only.then_some(Fault::ReadOnlyDir),
+            (self.start.old_writer == Some(true)).then_some(Fault::OldWriter),
         ];
         let steps = self.steps.iter().map(|step| step.action.fault());
-        surroundings.into_iter().chain(steps).flatten().collect()
+        let mut faults: BTreeSet<_> = surroundings.into_iter().chain(steps).flatten().collect();
+        if faults.contains(&Fault::FrozenStat) {
+            faults.remove(&Fault::CoarseStat);
+        }
+        faults
     }
 }
 

@@ -110,7 +110,17 @@ fn header(name: &str, tokens: &mut Tokens, scenario: &mut Scenario) -> Parsed<()
 }
 
 fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
-    let options = ["rows", "width", "rollback-journal", "path", "read-only-dir", "writers-apart"];
+    let options = [
+        "rows",
+        "width",
+        "rollback-journal",
+        "path",
+        "read-only-dir",
+        "writers-apart",
+        "old-writer",
+        "new-writer",
+        "aged",
+    ];
     while !tokens.at_end() {
         match tokens.one_of("an option of `start`", &options)? {
             "rows" => start.rows = tokens.number(0..=MAX_ROWS)?,
@@ -118,6 +128,9 @@ fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
             "rollback-journal" => start.rollback_journal = true,
             "path" => start.path = Some(tokens.choice("a kind of path", OddPath::NAMES)?),
             "read-only-dir" => start.read_only = true,
+            "old-writer" => start.old_writer = Some(true),
+            "new-writer" => start.old_writer = Some(false),
+            "aged" => start.aged = true,
             _ => start.apart = true,
         }
     }

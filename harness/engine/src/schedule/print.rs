@@ -130,6 +130,8 @@ impl Display for Start {
             self.path.map(|path| format!("path {path}")),
             self.read_only.then(|| "read-only-dir".into()),
             self.apart.then(|| "writers-apart".into()),
+            self.old_writer.map(|old| if old { "old-writer" } else { "new-writer" }.into()),
+            self.aged.then(|| "aged".into()),
         ];
         options.into_iter().flatten().try_for_each(|option| write!(f, " {option}"))
     }

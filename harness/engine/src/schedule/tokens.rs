@@ -141,7 +141,11 @@ impl<'a> Tokens<'a> {
         let mut numbers = Vec::new();
         while numbers.is_empty() || !self.symbol("]") {
             let number = self.peek().parse::<f32>().ok().filter(|number| number.is_finite());
-            numbers.push(number.filter(|_| numbers.len() < MAX_VECTOR).ok_or_else(|| wrong(self))?);
+            numbers.push(number.ok_or_else(|| wrong(self))?);
+            if numbers.len() > MAX_VECTOR {
+                let limit = format!("this vector is longer than the limit of {MAX_VECTOR} numbers");
+                return Err(self.mistake(limit));
+            }
             self.advance(self.peek().len());
             self.symbol(",");
         }

@@ -2,12 +2,12 @@
 #![allow(dead_code, reason = "each test file uses a part")]
 
 use staleproof::internal::{
-    Abort, Lab, Plan, Results, Rig, Run, Scenario, built_in_backend, conduct, replay,
+    Halt, Lab, Plan, Results, Rig, Run, Scenario, built_in_backend, conduct, replay,
 };
 use std::time::Instant;
 
 pub fn rig(backend: &str) -> Rig {
-    Rig::prepare(built_in_backend(backend).unwrap().unwrap(), None, Abort::default()).unwrap()
+    Rig::prepare(built_in_backend(backend).unwrap().unwrap(), None, Halt::default()).unwrap()
 }
 
 pub fn results(rig: &Rig, plan: Plan) -> Results {

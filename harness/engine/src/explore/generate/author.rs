@@ -39,10 +39,10 @@ impl<'a> Author<'a> {
         let mut sometimes = |fault, odds| setting.one_in(odds) && contract.has(fault);
         start.rollback_journal = sometimes(Fault::RollbackJournal, 6);
         start.read_only = sometimes(Fault::ReadOnlyDir, 6);
-        let (odd, frozen) = (sometimes(Fault::OddPaths, 5), sometimes(Fault::FrozenStat, 3));
+        let (odd, frozen) = (sometimes(Fault::OddPaths, 5), sometimes(Fault::CoarseStat, 3));
         start.path = Some(setting.pick(OddPath::NAMES).0).filter(|_| odd);
         start.apart = setting.one_in(6) && profile.in_process;
-        let times = Action::Stat(setting.pick(&[Times::Frozen, Times::Frozen, Times::Coarse]));
+        let times = profile.times(setting.pick(&[Times::Frozen, Times::Frozen, Times::Coarse]));
 
         fn some_of<T: Clone>(all: &[T], dice: &mut Dice) -> Vec<T> {
             let sure = dice.pick(all);
@@ -209,7 +209,7 @@ impl<'a> Author<'a> {
                 self.edit_sidecars(w, edits, dice);
                 self.opened(read);
             }
-            Move::Times => self.step(Action::Stat(dice.pick(Times::NAMES).0)),
+            Move::Times => self.step(self.profile.times(dice.pick(Times::NAMES).0)),
             Move::Backup | Move::Restore => {
                 self.close_all(|who| !who.is_reader());
                 self.step(Action::Files(if choice == Move::Backup {

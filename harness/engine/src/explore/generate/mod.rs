@@ -4,9 +4,9 @@
 mod author;
 mod moves;
 
-use crate::contract::Contract;
+use crate::contract::{Contract, Fault};
 use crate::run::Rig;
-use crate::schedule::Schedule;
+use crate::schedule::{Action, Schedule, Times};
 use author::Author;
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
@@ -61,6 +61,11 @@ impl Profile {
             has_application: rig.subject.writer.is_some(),
             stays_alive: rig.subject.commands().is_none(),
         }
+    }
+
+    fn times(&self, wanted: Times) -> Action {
+        let beyond = wanted == Times::Frozen && !self.contract.has(Fault::FrozenStat);
+        Action::Stat(if beyond { Times::Coarse } else { wanted })
     }
 
     pub fn strategy(&self) -> impl Strategy<Value = Schedule> + use<> {

@@ -75,7 +75,7 @@ pub(super) fn swarm(profile: &Profile, dice: &mut Dice) -> Vec<Move> {
         Move::Kill => contract.has(Fault::Kill),
         Move::Exclusive => contract.has(Fault::ExclusiveLock),
         Move::Sidecar => contract.has(Fault::Sidecars),
-        Move::Times => contract.has(Fault::FrozenStat),
+        Move::Times => contract.has(Fault::CoarseStat),
         Move::Backup | Move::Restore => contract.has(Fault::Replace),
         _ => true,
     };

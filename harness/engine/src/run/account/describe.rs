@@ -2,7 +2,7 @@
 
 use super::difference::outline;
 use crate::run::Run;
-use crate::text::{excerpt, plural};
+use crate::text::{excerpt, oversize, plural};
 use staleproof_model::{Answer, Kind, Outcome, Request, Violation};
 use std::collections::BTreeMap;
 
@@ -47,6 +47,9 @@ pub fn headline(run: &Run, violation: &Violation) -> String {
 pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
     let mut lines: Vec<_> =
         violation.message.lines().skip(1).take(12).map(|line| excerpt(line, 300)).collect();
+    if let Some(Outcome::Answered(answer)) = run.call(violation.at).map(|call| &call.outcome) {
+        lines.extend(oversize(answer.rows().map(|row| row.id.len() + row.text.len()).sum()));
+    }
     let call = run.call(violation.at).filter(|_| violation.kind == Kind::Torn);
     if let Some(Outcome::Answered(answer)) = call.map(|call| &call.outcome) {
         let mut sources: BTreeMap<Option<usize>, usize> = BTreeMap::new();
@@ -78,8 +81,9 @@ pub fn persists(run: &Run, violation: &Violation) -> Option<bool> {
             && call.request.name() == failed.request.name()
             && reader(call.returned) == reader(failed.returned)
     })?;
-    let of_the_answer = |found: &Violation| found.kind != Kind::SideEffect;
-    of_the_answer(violation).then(|| {
-        run.violations.iter().any(|later| later.at == next.returned && of_the_answer(later))
-    })
+    let wrong = |found: &Violation| found.kind != Kind::SideEffect;
+    let wrong_again = run.violations.iter().any(|later| later.at == next.returned && wrong(later));
+    // An error that is excused is neither wrong nor right.
+    let known = wrong_again || matches!(next.outcome, Outcome::Answered(_));
+    (wrong(violation) && known).then_some(wrong_again)
 }
