@@ -139,6 +139,9 @@ pub struct Exploring {
     /// Situations that the run must reach to pass, or `all`
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = situation)]
     pub require: Vec<String>,
+    /// Leave out the built-in scenarios
+    #[arg(long)]
+    pub no_builtin: bool,
     /// Stop at the first failing case
     #[arg(long)]
     pub fail_fast: bool,

@@ -6,8 +6,8 @@ use crate::output::{self, Folder};
 use crate::session;
 use crate::status::Status;
 use staleproof::internal::{
-    DEFAULT_SEED, Ending, Lab, Named, Plan, Progress, Results, Rig, Scenario, built_in_scenarios,
-    conduct, scenarios_in,
+    DEFAULT_SEED, Ending, HARD_STOP, Lab, Named, Plan, Progress, Results, Rig, Scenario,
+    built_in_scenarios, conduct, scenarios_in,
 };
 use staleproof::{Error, Result};
 use std::hash::{BuildHasher, RandomState};
@@ -18,11 +18,15 @@ pub fn check(options: &Exploring) -> Result<Status> {
     let folder = session::scenario_folder(&options.backend);
     let wanted = options.backend.scenarios.is_some() || folder.exists();
     let mut plan = Plan::check();
+    plan.scenarios.retain(|_| !options.no_builtin);
     plan.scenarios.splice(..0, if wanted { scenarios_in(&folder)? } else { Vec::new() });
     execute(plan, options)
 }
 
 pub fn run(paths: &[PathBuf], options: &Exploring) -> Result<Status> {
+    if paths.is_empty() && options.no_builtin {
+        return Err(Error::Usage("with --no-builtin, `run` needs a path".into()));
+    }
     let scenarios = if paths.is_empty() { built_in_scenarios() } else { gather(paths)? };
     execute(Plan { scenarios, ..Plan::default() }, options)
 }
@@ -71,13 +75,9 @@ fn execute(plan: Plan, options: &Exploring) -> Result<Status> {
         ..plan
     };
     let backend = session::backend_name(&options.backend);
-    say(&format!("seed {}, backend {backend}", plan.seed));
-    if options.backend.backend.is_none() && backend != session::BACKEND_FILE {
-        say(&format!(
-            "note: there is no {} here, so this tests the built-in store",
-            session::BACKEND_FILE
-        ));
-    }
+    let fallback = session::fallback(&options.backend);
+    let reason: String = fallback.iter().map(|reason| format!("; {reason}")).collect();
+    say(&format!("seed {}, backend {backend}{reason}", plan.seed));
     let subject = match session::subject(&options.backend) {
         Err(error @ Error::Usage(_)) => return Err(error),
         subject => subject,
@@ -93,8 +93,9 @@ fn execute(plan: Plan, options: &Exploring) -> Result<Status> {
     };
     folder.write(&unfinished(&nothing_yet))?;
 
-    let (started, abort) = (Instant::now(), session::interruption()?);
-    let rig = match subject.and_then(|subject| Rig::prepare(subject, plan.time, abort)) {
+    let started = Instant::now();
+    let halt = session::interruption()?.at(plan.time.map(|time| started + time.mul_f64(HARD_STOP)));
+    let mut rig = match subject.and_then(|subject| Rig::prepare(subject, plan.time, halt)) {
         Ok(rig) => rig,
         Err(Error::Inconclusive(reason)) => {
             folder.write(&Results { doubts: vec![reason.clone()], ..nothing_yet })?;
@@ -108,7 +109,8 @@ fn execute(plan: Plan, options: &Exploring) -> Result<Status> {
         if progress.news { folder.write(&unfinished(progress.results)).map(drop) } else { Ok(()) }
     });
     drop(meter);
-    let results = results?;
+    let results = Results { fallback, ..results? };
+    rig.halt = rig.halt.at(None);
     let saved = folder.write(&results)?;
     if options.keep_files {
         keep_files(&rig, &results, &saved, &mut folder)?;

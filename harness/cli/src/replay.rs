@@ -6,18 +6,20 @@ use crate::output::terminal::{say, say_finding, say_verdict};
 use crate::session;
 use crate::status::Status;
 use staleproof::internal::{
-    self as engine, CaseId, GENERATOR, Lab, Profile, Results, Rig, Scenario, excerpt, trace,
+    self as engine, GENERATOR, Lab, Profile, Results, Rig, Scenario, excerpt, trace,
 };
 use staleproof::{Error, Finding, Result};
 
 pub fn replay(options: &Replaying) -> Result<Status> {
     let saved = options.file.as_deref().map(Scenario::load).transpose()?;
     let backend = session::backend_name(&options.backend);
+    let reason: String =
+        session::fallback(&options.backend).iter().map(|reason| format!("; {reason}")).collect();
     match options.seed.zip(options.case) {
-        Some((seed, case)) => {
-            say(&format!("seed {seed}, case {case}, generator {GENERATOR}, backend {backend}"))
-        }
-        None => say(&format!("backend {backend}")),
+        Some((seed, case)) => say(&format!(
+            "seed {seed}, case {case}, generator {GENERATOR}, backend {backend}{reason}"
+        )),
+        None => say(&format!("backend {backend}{reason}")),
     }
     let rig = session::rig(&options.backend)?;
     let seed = options.seed.unwrap_or_default();
@@ -33,12 +35,12 @@ pub fn replay(options: &Replaying) -> Result<Status> {
             "the scenario {obstacle}, which is outside this backend's contract here"
         )));
     }
-    let run = engine::replay(&mut Lab::new(&rig)?, &scenario)?;
+    let lab = &mut Lab::new(&rig)?;
+    let run = engine::replay(lab, &scenario)?;
     let recorded = scenario.finding.as_ref().and_then(|symptom| run.violation(symptom));
     let violation = recorded.or(run.violations.first());
-    let finding = violation.map(|violation| {
-        Finding::new(&run, violation, scenario.clone(), rig.file(), CaseId::Scenario(0))
-    });
+    let finding =
+        violation.map(|found| engine::as_given(lab, &run, found, scenario.clone())).transpose()?;
     say("");
     match &finding {
         Some(finding) => {
@@ -67,7 +69,7 @@ pub fn replay(options: &Replaying) -> Result<Status> {
         Folder::claim(out, options.file.as_deref().as_slice())?.write(&results)?;
     }
     results.doubts.iter().for_each(|doubt| say(doubt));
-    say_verdict(results.verdict(), results.verdict().name());
+    say_verdict(results.verdict(), &format!("{}{reason}", results.verdict()));
     Ok(results.verdict().into())
 }
 

@@ -2,7 +2,7 @@
 
 use crate::arguments::BackendChoice;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use staleproof::internal::{Abort, Doing, Rig, Subject, built_in_backend, load};
+use staleproof::internal::{Doing, Halt, Rig, Subject, built_in_backend, load};
 use staleproof::{Error, Result};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,12 @@ const SCENARIO_FOLDER: &str = "staleproof-scenarios";
 pub fn backend_name(choice: &BackendChoice) -> &str {
     let default = if Path::new(BACKEND_FILE).exists() { BACKEND_FILE } else { "store" };
     choice.backend.as_deref().unwrap_or(default)
+}
+
+/// What to say when the user may believe that their own reader is being tested.
+pub fn fallback(choice: &BackendChoice) -> Option<String> {
+    (choice.backend.is_none() && !Path::new(BACKEND_FILE).exists())
+        .then(|| format!("there is no {BACKEND_FILE} here, so this tests the built-in store"))
 }
 
 pub fn subject(choice: &BackendChoice) -> Result<Subject> {
@@ -33,15 +39,15 @@ pub fn scenario_folder(choice: &BackendChoice) -> PathBuf {
 }
 
 /// A flag that Ctrl-C and SIGTERM raise, so that the run can save its results and clean up.
-pub fn interruption() -> Result<Abort> {
-    let abort = Abort::default();
+pub fn interruption() -> Result<Halt> {
+    let halt = std::sync::Arc::default();
     for signal in [SIGINT, SIGTERM, SIGHUP] {
-        // A second signal ends a run that cannot stop by itself, such as one in endless SQL.
-        signal_hook::flag::register_conditional_default(signal, abort.clone())
+        // A second signal ends a run that cannot stop by itself.
+        signal_hook::flag::register_conditional_default(signal, std::sync::Arc::clone(&halt))
             .doing("handle", "signals")?;
-        signal_hook::flag::register(signal, abort.clone()).doing("handle", "signals")?;
+        signal_hook::flag::register(signal, halt.clone()).doing("handle", "signals")?;
     }
-    Ok(abort)
+    Ok(Halt::on(halt))
 }
 
 pub fn rig(choice: &BackendChoice) -> Result<Rig> {

@@ -4,8 +4,7 @@ mod support;
 
 use rustix::process::{Pid, Signal, kill_process};
 use std::process::Stdio;
-use std::time::Duration;
-use support::{Project, USUAL_FAULTS};
+use support::{Project, USUAL_FAULTS, processes_marked, wait_until};
 
 #[test]
 fn an_adopted_finding_guards_its_fix() {
@@ -103,14 +102,6 @@ fn a_seed_and_a_case_replay_what_the_fuzzer_ran() {
         .says("incomplete sidecar set");
 }
 
-fn wait_until(condition: impl Fn() -> bool) {
-    let came_true = (0..2400).any(|_| {
-        std::thread::sleep(Duration::from_millis(50));
-        condition()
-    });
-    assert!(came_true);
-}
-
 #[test]
 fn a_signal_keeps_the_findings_and_leaves_no_process() {
     for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
@@ -123,13 +114,7 @@ fn a_signal_keeps_the_findings_and_leaves_no_process() {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let descendants = || {
-            let environments = std::fs::read_dir("/proc")
-                .unwrap()
-                .flatten()
-                .flat_map(|entry| std::fs::read(entry.path().join("environ")));
-            environments.filter(|bytes| String::from_utf8_lossy(bytes).contains(&mark)).count()
-        };
+        let descendants = || processes_marked(&mark);
         wait_until(|| {
             project.path("staleproof-out/summary.json").exists()
                 && !project.findings().is_empty()

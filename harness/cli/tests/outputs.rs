@@ -18,6 +18,21 @@ fn the_summary_has_its_promised_keys() {
     assert_eq!(promised, ["\"stale\"", "\"count\"", "4", "\"findings/stale-count.scenario\""]);
 }
 
+/// The attributes that junit-10.xsd allows on each element.
+#[test]
+fn junit_has_times_and_keeps_to_jenkinss_schema() {
+    let project = Project::new();
+    project.run(FAILING).exits(1);
+    let list = "import xml.etree.ElementTree as x; print(*sorted({' '.join([e.tag, *sorted(e.attrib)]) for e in x.parse('staleproof-out/junit.xml').iter()}), sep=';')";
+    assert_eq!(
+        project.shell(&format!("python3 -c \"{list}\"")).text,
+        "failure message;skipped message;testcase classname name time;\
+         testsuite errors failures name skipped tests time;testsuites errors failures name tests time\n"
+    );
+    let totals = regex::Regex::new(r#"failures="1" errors="0" time="\d+\.\d{3}""#).unwrap();
+    assert!(totals.is_match(&project.read("staleproof-out/junit.xml")));
+}
+
 #[test]
 fn a_readers_words_stay_text_everywhere() {
     let project = Project::python("hostile", "");

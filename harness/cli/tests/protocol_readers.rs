@@ -41,7 +41,7 @@ fn each_class_of_fault_is_caught_in_python() {
         ("two-statements", "", "torn"),
         ("plain", r#""replace""#, "stale"),
         ("leaks-transaction", "", "stale"),
-        ("drops-locks", "", "stale error torn"),
+        ("drops-locks", r#""old-writer""#, "stale error torn"),
         ("unescaped", r#""odd-paths""#, "error"),
         ("litters", "", "side-effect"),
     ] {

@@ -10,14 +10,14 @@ use std::path::Path;
 use toml::Value;
 
 pub fn backend_file(database: &Path, table: Option<&str>, command: &[String]) -> Result<String> {
+    let halt = session::interruption()?;
     let scratch = tempfile::tempdir().doing("create", "a temporary folder")?;
     let copy = scratch.path().join("copy.db");
     copy_consistently(database, &copy)?;
-    let connection = connect(&copy).doing("open", database)?;
+    let connection = connect(&copy, &halt).doing("open", database)?;
     let schema = Schema::read(&connection).doing("read the schema of", database)?;
     let words = with_placeholder(command, database)?;
     let file = database.file_name().unwrap_or_default().to_string_lossy();
-    let abort = session::interruption()?;
 
     let mut objections = Vec::new();
     for name in candidates(&schema, table, command)? {
@@ -32,7 +32,7 @@ pub fn backend_file(database: &Path, table: Option<&str>, command: &[String]) ->
             Program { words: words.clone(), folder: ".".into(), environment: Default::default() };
         let described = Database::new(&file, "", &statements.put, &statements.delete)
             .starting_from(copy.clone());
-        match Rig::prepare(Subject::command(program, described), None, abort.clone()) {
+        match Rig::prepare(Subject::command(program, described), None, halt.clone()) {
             Ok(_) => {}
             Err(error) if error.to_string().contains("does not vary") => {
                 objections

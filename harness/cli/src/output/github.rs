@@ -1,8 +1,8 @@
 //! Annotations and a job summary, when running on GitHub Actions.
 
 use super::replay_command;
-use super::terminal::{complain, say};
-use staleproof::internal::{Results, conclusion, remarks};
+use super::terminal::{command_ci, complain};
+use staleproof::internal::{Results, conclusion, inert, remarks};
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -13,7 +13,8 @@ pub fn report(results: &Results, saved: &[PathBuf]) {
     if std::env::var("GITHUB_ACTIONS").as_deref() != Ok("true") {
         return;
     }
-    let escaped = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let escaped =
+        |text: &str| inert(text).replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     // Indented, a line is code in Markdown, whatever it holds.
     let as_code = |text: &str| {
         text.lines().map(|line| format!("    {}\n", line.replace('\r', ""))).collect::<String>()
@@ -24,11 +25,11 @@ pub fn report(results: &Results, saved: &[PathBuf]) {
     let mut summary = format!("## staleproof: {}\n\n{}", results.verdict(), as_code(&overview));
     for (finding, path) in results.findings().into_iter().zip(saved).take(MAX_FINDINGS) {
         let text = format!("{finding}\nReplay: {}", replay_command(path, &results.backend));
-        say(&format!("::error title=staleproof {}::{}", finding.kind(), escaped(&text)));
+        command_ci(&format!("::error title=staleproof {}::{}", finding.kind(), escaped(&text)));
         summary += &format!("### {}\n\n{}", finding.kind(), as_code(&text));
     }
     for doubt in results.all_doubts() {
-        say(&format!("::warning title=staleproof inconclusive::{}", escaped(&doubt)));
+        command_ci(&format!("::warning title=staleproof inconclusive::{}", escaped(&doubt)));
     }
     if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY") {
         let file = std::fs::OpenOptions::new().create(true).append(true).open(&path);

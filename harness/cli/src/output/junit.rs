@@ -1,53 +1,62 @@
 //! junit.xml: a test for each scenario and each finding, and one for the run as a whole.
+//!
+//! It holds only the attributes that Jenkins's junit-10.xsd allows.
 
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use minijinja::{Environment, Value};
+use serde::Serialize;
 use staleproof::internal::{Results, conclusion, excerpt};
 
+#[derive(Serialize)]
+struct Test {
+    class: &'static str,
+    name: String,
+    /// The element that says why it did not succeed, or nothing.
+    outcome: &'static str,
+    message: String,
+    text: String,
+}
+
+fn test(class: &'static str, name: &str, outcome: &'static str, message: &str, text: &str) -> Test {
+    // XML has no way to write these characters.
+    let illegal =
+        |letter| matches!(letter, '\0'..='\x08' | '\x0b'..='\x1f' | '\u{fffe}' | '\u{ffff}');
+    let [name, message, text] =
+        [&excerpt(name, 300), message, text].map(|text| text.replace(illegal, "\u{fffd}"));
+    Test { class, name, outcome, message, text }
+}
+
 pub fn render(results: &Results) -> String {
-    let problem = |kind, message: &str, description: &str| {
-        let mut status = TestCaseStatus::non_success(kind);
-        // XML has no way to write these two characters.
-        let legal = |text: &str| text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-        status.set_message(legal(message)).set_description(legal(description));
-        status
-    };
-    let mut suite = TestSuite::new("staleproof");
-    let mut add = |class: &str, name: &str, status| {
-        let mut case = TestCase::new(excerpt(name, 300), status);
-        case.set_classname(class);
-        suite.add_test_case(case);
-    };
+    let mut tests = Vec::new();
     // A scenario that fails appears below, as the finding that it gave.
     for scenario in results.scenarios.iter().filter(|scenario| scenario.failure.is_none()) {
-        let mut status = if scenario.left_out.is_some() {
-            TestCaseStatus::skipped()
-        } else {
-            TestCaseStatus::success()
-        };
-        if let Some(reason) = &scenario.left_out {
-            status.set_message(reason.as_str());
-        }
-        add("scenarios", &scenario.name, status);
+        tests.push(match &scenario.left_out {
+            Some(reason) => test("scenarios", &scenario.name, "skipped", reason, ""),
+            None => test("scenarios", &scenario.name, "", "", ""),
+        });
     }
     for known in results.accepted.iter().filter(|known| known.cause.is_some()) {
-        let mut status = TestCaseStatus::skipped();
-        status.set_message(format!("accepted: {}", excerpt(&known.reason, 300)));
-        add("scenarios", &known.name, status);
+        let reason = format!("accepted: {}", excerpt(&known.reason, 300));
+        tests.push(test("scenarios", &known.name, "skipped", &reason, ""));
     }
     for (finding, number) in results.findings().into_iter().zip(1..) {
         let name = format!("{number}: {} {}", finding.kind(), finding.read().unwrap_or_default());
-        add(
+        tests.push(test(
             "findings",
             name.trim_end(),
-            problem(NonSuccessKind::Failure, &finding.headline, &finding.to_string()),
-        );
+            "failure",
+            &finding.headline,
+            &finding.to_string(),
+        ));
     }
-    let conclusive = match results.all_doubts().is_empty() {
-        true => TestCaseStatus::success(),
-        false => problem(NonSuccessKind::Error, "inconclusive", &conclusion(results)),
-    };
-    add("run", "is conclusive", conclusive);
-    let mut report = Report::new("staleproof");
-    report.add_test_suite(suite);
-    report.to_string().expect("a string accepts writes")
+    let outcome = if results.all_doubts().is_empty() { "" } else { "error" };
+    tests.push(test("run", "is conclusive", outcome, "inconclusive", &conclusion(results)));
+    let context = serde_json::json!({ "tests": tests, "time": format!("{:.3}", results.seconds) });
+    // The name's ending turns escaping on.
+    Environment::new()
+        .render_named_str(
+            "junit.xml",
+            include_str!("../../templates/junit.xml"),
+            Value::from(minijinja::value::Serde(context)),
+        )
+        .expect("the template is tested")
 }

@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
-use staleproof::internal::{Progress, plural};
+use staleproof::internal::{Progress, inert, plural};
 use staleproof::{Finding, Verdict};
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -17,12 +17,17 @@ fn bold(colour: AnsiColor) -> Style {
 
 /// A closed pipe must not end the run: the results on disk and the exit status still matter.
 pub fn say(text: &str) {
+    command_ci(&inert(text));
+}
+
+/// Prints a line as it is, even if the CI system takes it for a command.
+pub fn command_ci(text: &str) {
     let _ = writeln!(anstream::stdout(), "{text}");
 }
 
 pub fn complain(text: &str) {
     let style = bold(AnsiColor::Red);
-    let _ = writeln!(anstream::stderr(), "{style}error:{style:#} {text}");
+    let _ = writeln!(anstream::stderr(), "{style}error:{style:#} {}", inert(text));
 }
 
 pub fn say_finding(finding: &Finding) {
@@ -37,7 +42,7 @@ pub fn say_verdict(verdict: Verdict, text: &str) {
         Verdict::Fail => AnsiColor::Red,
         _ => AnsiColor::Yellow,
     });
-    say(&format!("{style}{text}{style:#}"));
+    say(&format!("{style}{}{style:#}", inert(text)));
 }
 
 pub struct Meter {

@@ -20,6 +20,25 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
+pub fn fixture_path(name: &str) -> PathBuf {
+    repository("harness/cli/tests/fixtures").join(name)
+}
+
+pub fn wait_until(condition: impl Fn() -> bool) {
+    let came_true = (0..2400).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        condition()
+    });
+    assert!(came_true);
+}
+
+/// How many processes have `mark` in their environment.
+pub fn processes_marked(mark: &str) -> usize {
+    let entries = fs::read_dir("/proc").unwrap().flatten();
+    let environments = entries.flat_map(|entry| fs::read(entry.path().join("environ")));
+    environments.filter(|bytes| String::from_utf8_lossy(bytes).contains(mark)).count()
+}
+
 pub struct Project(tempfile::TempDir);
 
 pub struct Outcome {
@@ -32,6 +51,12 @@ impl Outcome {
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
         assert_eq!(self.status, status, "{}", self.text);
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, words: &str) -> Self {
+        assert!(!self.text.contains(words), "{words:?} is in:\n{}", self.text);
         self
     }
 
@@ -71,6 +96,25 @@ impl Project {
             "staleproof.toml",
             &format!("{reader}{DATABASE}[contract]\nfaults = [{faults}]\n"),
         );
+    }
+
+    /// With a class of one of the fixtures, which offers `scan`. `contract` is the body of that table.
+    pub fn class(fixture: &str, words: &str, contract: &str) -> Self {
+        let project = Project::new();
+        let (python, script) = (repository("target/tools/venv/bin/python"), fixture_path(fixture));
+        let words: Vec<_> = [python.to_str().unwrap(), script.to_str().unwrap()]
+            .into_iter()
+            .chain(words.split(' '))
+            .collect();
+        let reader = format!("[reader]\ncommand = {words:?}\nreads = [\"scan\"]\n");
+        project.write("staleproof.toml", &format!("{reader}{DATABASE}[contract]\n{contract}\n"));
+        project
+    }
+
+    /// Replays steps that are separated by semicolons.
+    pub fn replay(&self, steps: &str) -> Outcome {
+        self.write("given.scenario", &steps.replace("; ", "\n"));
+        self.run("replay given.scenario")
     }
 
     /// With a command reader; `reader` is the body of its table.
