@@ -121,7 +121,7 @@ def defects() -> None:
     print("| Release | Defect | First | Minimal |\n" + "|---" * 4 + "|")
     for version, wanted in (("3.8.0", [HELD, CACHE]), ("3.11.0", RACES)):
         backend = mempalace(version, "")
-        runs = [seconds_until(f"check {backend} --seed {seed}", wanted) for seed in SEEDS]
+        runs = [seconds_until(f"check {backend} --no-builtin --seed {seed}", wanted) for seed in SEEDS]
         for defect in wanted:
             first, minimal = (spread([times[defect] for times in end]) for end in zip(*runs))
             print(f"| {version} | {defect.name} | {first} | {minimal} |")
@@ -136,7 +136,7 @@ def defects() -> None:
 def frozen() -> None:
     backend, first, minimal, peer = mempalace("3.11.0", '"frozen-stat"'), [], [], []
     for seed in SEEDS:
-        found, minimised = seconds_until(f"check {backend} --seed {seed}", [FROZEN])
+        found, minimised = seconds_until(f"check {backend} --no-builtin --seed {seed}", [FROZEN])
         first.append(found[FROZEN])
         minimal.append(minimised[FROZEN])
         started = time.perf_counter()

@@ -1,4 +1,5 @@
-# Copy to .github/workflows/. Set the repository variable STALEPROOF_GIT to staleproof's git URL.
+# Copy to .github/workflows/. Write staleproof's git URL after SOURCE: a repository variable
+# would be empty in a run for a fork.
 name: staleproof nightly
 on:
   schedule:
@@ -7,7 +8,7 @@ on:
 permissions:
   contents: read
 env:
-  SOURCE: ${{ vars.STALEPROOF_GIT }}
+  SOURCE: PUT-THE-GIT-URL-HERE
 jobs:
   shard:
     runs-on: ubuntu-latest

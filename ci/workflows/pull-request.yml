@@ -1,4 +1,5 @@
-# Copy to .github/workflows/. Set the repository variable STALEPROOF_GIT to staleproof's git URL.
+# Copy to .github/workflows/. Write staleproof's git URL after SOURCE: a repository variable
+# would be empty in a run for a fork.
 name: staleproof
 on: pull_request
 permissions:
@@ -11,7 +12,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: cargo install --locked --git "$SOURCE" staleproof-cli
         env:
-          SOURCE: ${{ vars.STALEPROOF_GIT }}
+          SOURCE: PUT-THE-GIT-URL-HERE
       - run: staleproof check
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
