@@ -167,7 +167,7 @@ def scaling() -> None:
 
 def floor() -> None:
     subprocess.run(
-        ["cargo", "bench", "--quiet", "-p", "staleproof", "--bench", "steps"], check=True
+        ["cargo", "bench", "--quiet", "-p", "staleproof-core", "--bench", "steps"], check=True
     )
 
 

@@ -1,9 +1,12 @@
 //! Everything that happened in one case, in the order the harness made it happen.
 
-use crate::{Answer, Read, ReadError, Table, Witnesses};
+use crate::{Answer, Read, ReadError, Witnesses};
 
 /// A moment of a case: the number of the trace line on which something began or ended.
 pub type Tick = usize;
+
+/// A state's place in commit order.
+pub type StateId = usize;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
@@ -15,7 +18,6 @@ pub enum Fate {
 
 #[derive(Clone, Debug)]
 pub struct State {
-    pub table: Table,
     pub started: Tick,
     pub fate: Fate,
 }
@@ -87,8 +89,6 @@ pub struct Effect {
 pub struct History {
     /// In commit order. State 0 is the start and is acknowledged before anything else.
     pub states: Vec<State>,
-    /// What transactions held that were open or rolled back, each with the moment it began.
-    pub drafts: Vec<(Tick, Table)>,
     /// In order of return.
     pub calls: Vec<Call>,
     pub effects: Vec<Effect>,
@@ -99,27 +99,28 @@ pub struct History {
     pub survivors: Option<(Tick, Vec<String>)>,
 }
 
-impl History {
-    pub fn new(start: Table) -> Self {
+impl Default for History {
+    fn default() -> Self {
         History {
-            states: vec![State { table: start, started: 0, fate: Fate::Acknowledged(0) }],
-            drafts: Vec::new(),
+            states: vec![State { started: 0, fate: Fate::Acknowledged(0) }],
             calls: Vec::new(),
             effects: Vec::new(),
             blocked_writes: Vec::new(),
             survivors: None,
         }
     }
+}
 
+impl History {
     /// The newest state whose commit was acknowledged by `moment`.
-    pub fn acknowledged_by(&self, moment: Tick) -> usize {
+    pub fn acknowledged_by(&self, moment: Tick) -> StateId {
         let started = &self.states[..=self.started_by(moment)];
         let known = |state: &State| matches!(state.fate, Fate::Acknowledged(at) if at <= moment);
         started.iter().rposition(known).unwrap_or(0)
     }
 
     /// The newest state whose commit had started by `moment`.
-    pub fn started_by(&self, moment: Tick) -> usize {
+    pub fn started_by(&self, moment: Tick) -> StateId {
         self.states.partition_point(|state| state.started <= moment) - 1
     }
 }

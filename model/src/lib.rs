@@ -4,20 +4,25 @@
 //! with a reader under test: a shared bug would cancel out. This crate is internal to
 //! `staleproof`, which re-exports the types its users need.
 
+mod expectations;
 mod expected;
 mod freshness;
 mod history;
+mod invariants;
 mod oracle;
 mod read;
 mod table;
 mod violation;
 mod witness;
 
-pub use expected::{DISTANCE_TOLERANCE, agrees, expected};
-pub use freshness::{NoCommands, Placement, Reference};
-pub use history::{Call, Effect, Fate, History, Outcome, Request, State, Tick, Touch};
+pub use expectations::{Expectations, OwnModel, RowModel};
+pub use expected::{
+    DISTANCE_TOLERANCE, Ranking, agrees, expected, found, same_rows, same_sequence,
+};
+pub use freshness::Placement;
+pub use history::{Call, Effect, Fate, History, Outcome, Request, State, StateId, Tick, Touch};
 pub use oracle::{Judgement, Rules, judge};
-pub use read::{Answer, ErrorKind, Found, Read, ReadError, ReadKind};
-pub use table::{Change, Row, SHELVES, Table};
-pub use violation::{Kind, Violation};
+pub use read::{Answer, Argument, ErrorKind, Found, Read, ReadError, ReadKind, Verb};
+pub use table::{Change, Row, Table};
+pub use violation::{KINDS, Kind, Violation};
 pub use witness::Witnesses;

@@ -14,21 +14,15 @@ pub enum Read {
     /// Every row, in any order.
     Scan,
     /// The `k` rows nearest by cosine distance, nearest first, each with its distance.
-    Nearest { vector: Vec<f32>, k: usize },
-    /// One page of the rows on a shelf, in insertion order.
-    #[doc(hidden)]
-    Page { shelf: u8, offset: usize, limit: usize },
-    /// For each vector, the `k` nearest rows on a shelf.
-    #[doc(hidden)]
-    Rank { shelf: u8, vectors: Vec<Vec<f32>>, k: usize },
-    /// Every row whose text holds this word.
-    #[doc(hidden)]
-    Search(String),
-    /// The number of rows according to the list of collections.
-    #[doc(hidden)]
-    List,
+    Nearest {
+        /// What to be near to.
+        vector: Vec<f32>,
+        /// How many rows to return at most.
+        k: usize,
+    },
+    /// A read that only one built-in backend offers, with its arguments as a scenario gives them.
+    Own(Verb, Vec<Argument>),
     /// The output of a command reader's command, counted from 0.
-    #[doc(hidden)]
     Run(usize),
 }
 
@@ -36,33 +30,40 @@ pub enum Read {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum ReadKind {
+    /// [`Read::Count`]
     Count,
+    /// [`Read::Get`]
     Get,
+    /// [`Read::Scan`]
     Scan,
+    /// [`Read::Nearest`]
     Nearest,
-    #[doc(hidden)]
-    Page,
-    #[doc(hidden)]
-    Rank,
-    #[doc(hidden)]
-    Search,
-    #[doc(hidden)]
-    List,
-    #[doc(hidden)]
+    /// [`Read::Own`]
+    Own(Verb),
+    /// [`Read::Run`]
     Run(usize),
 }
 
+/// The name of a [`Read::Own`], after its place among the names that the scenario format reserves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Verb(pub usize, pub &'static str);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Argument {
+    Word(String),
+    Number(usize),
+    Vector(Vec<f32>),
+}
+
 impl Read {
+    /// The same read without its arguments.
     pub fn kind(&self) -> ReadKind {
         match self {
             Read::Count => ReadKind::Count,
             Read::Get(_) => ReadKind::Get,
             Read::Scan => ReadKind::Scan,
             Read::Nearest { .. } => ReadKind::Nearest,
-            Read::Page { .. } => ReadKind::Page,
-            Read::Rank { .. } => ReadKind::Rank,
-            Read::Search(_) => ReadKind::Search,
-            Read::List => ReadKind::List,
+            Read::Own(verb, _) => ReadKind::Own(*verb),
             Read::Run(command) => ReadKind::Run(*command),
         }
     }
@@ -75,10 +76,7 @@ impl fmt::Display for ReadKind {
             ReadKind::Get => "get",
             ReadKind::Scan => "scan",
             ReadKind::Nearest => "nearest",
-            ReadKind::Page => "page",
-            ReadKind::Rank => "rank",
-            ReadKind::Search => "search",
-            ReadKind::List => "list",
+            ReadKind::Own(Verb(_, name)) => name,
             ReadKind::Run(0) => "run",
             ReadKind::Run(command) => return write!(f, "run {}", command + 1),
         })
@@ -89,13 +87,17 @@ impl fmt::Display for ReadKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Found {
+    /// What `:id` was bound to.
     pub id: String,
+    /// What `:text` was bound to.
     pub text: String,
+    /// From the vector of a [`Read::Nearest`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub distance: Option<f64>,
 }
 
 impl Found {
+    /// A row with no distance.
     pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
         Found { id: id.into(), text: text.into(), distance: None }
     }
@@ -110,16 +112,18 @@ impl Found {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Answer {
+    /// A number of rows.
     Count(u64),
+    /// Rows.
     Rows(Vec<Found>),
-    #[doc(hidden)]
+    /// A list of rows for each of several questions.
     Lists(Vec<Vec<Found>>),
-    #[doc(hidden)]
+    /// What a command printed.
     Output(String),
 }
 
 impl Answer {
-    #[doc(hidden)]
+    /// Every row that it holds.
     pub fn rows(&self) -> impl Iterator<Item = &Found> {
         let lists = match self {
             Answer::Rows(rows) => std::slice::from_ref(rows),
@@ -141,6 +145,7 @@ pub enum ErrorKind {
     Busy,
     /// The reader was closed.
     Closed,
+    /// Anything else.
     Other,
 }
 

@@ -4,21 +4,11 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// How many values [`Row::shelf`] takes.
-pub const SHELVES: u8 = 3;
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     pub id: Arc<str>,
     pub text: String,
     pub vector: Vec<f32>,
-}
-
-impl Row {
-    /// The row's metadata. It derives from the text, so that writes move rows between filters.
-    pub fn shelf(&self) -> u8 {
-        self.text.bytes().fold(0, |sum, byte| (sum + byte) % SHELVES)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -31,25 +31,23 @@ pub enum Kind {
     Hang,
 }
 
-impl Kind {
-    #[doc(hidden)]
-    pub const NAMES: [(Kind, &str); 10] = [
-        (Kind::Stale, "stale"),
-        (Kind::Torn, "torn"),
-        (Kind::Uncommitted, "uncommitted"),
-        (Kind::Backwards, "backwards"),
-        (Kind::Error, "error"),
-        (Kind::SideEffect, "side-effect"),
-        (Kind::Obstruction, "obstruction"),
-        (Kind::Contract, "contract"),
-        (Kind::LostWrite, "lost-write"),
-        (Kind::Hang, "hang"),
-    ];
-}
+/// The names of the kinds in files and reports.
+pub const KINDS: [(Kind, &str); 10] = [
+    (Kind::Stale, "stale"),
+    (Kind::Torn, "torn"),
+    (Kind::Uncommitted, "uncommitted"),
+    (Kind::Backwards, "backwards"),
+    (Kind::Error, "error"),
+    (Kind::SideEffect, "side-effect"),
+    (Kind::Obstruction, "obstruction"),
+    (Kind::Contract, "contract"),
+    (Kind::LostWrite, "lost-write"),
+    (Kind::Hang, "hang"),
+];
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Kind::NAMES[*self as usize].1)
+        f.write_str(KINDS[*self as usize].1)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which answers agree with one state.
 
-use staleproof_model::{Answer, Change, Found, Read, Row, Table, agrees, expected};
+use staleproof_model::{Answer, Change, Found, Read, Row, Table, agrees};
 use std::sync::Arc;
 
 fn put(id: &str, text: &str, vector: [f32; 2]) -> Change {
@@ -52,45 +52,6 @@ fn nearest_takes_ties_in_any_order_and_checks_everything_else() {
     let z = ("z", "zero", 1.0);
     assert!(agrees(&table(), &all, &Answer::Rows(hits(&[b, c, z, ("a", "alpha", 1.0)]))));
     assert!(!agrees(&table(), &all, &Answer::Rows(hits(&[b, c, z, z]))));
-}
-
-#[test]
-fn search_matches_whole_words_in_any_case() {
-    let search = |word: &str| expected(&table(), &Read::Search(word.into())).unwrap();
-    assert_eq!(search("two"), rows(&[("b", "bravo two"), ("c", "Two-step")]));
-    assert_eq!(search("tw"), rows(&[]));
-}
-
-#[test]
-fn pages_follow_insertion_order_which_only_a_delete_resets() {
-    // The letters 'c', 'f', 'i' and 'l' are multiples of three; 'd' and 'e' are not.
-    let one = [1.0, 0.0];
-    let table = Table::default().with(&[
-        put("z", "c", one),
-        put("y", "f", one),
-        put("off", "dd", one),
-        put("x", "de", one),
-        put("z", "i", one),
-        Change::Delete("y".into()),
-        put("y", "l", one),
-    ]);
-    assert_eq!(table.get("off").unwrap().shelf(), 2);
-    let page = |offset, limit| Read::Page { shelf: 0, offset, limit };
-    assert!(agrees(&table, &page(0, 2), &rows(&[("z", "i"), ("x", "de")])));
-    assert!(agrees(&table, &page(1, 9), &rows(&[("x", "de"), ("y", "l")])));
-    assert!(!agrees(&table, &page(1, 9), &rows(&[("y", "l"), ("x", "de")])));
-}
-
-#[test]
-fn rank_answers_each_vector_from_one_shelf() {
-    let table = Table::default().with(&[put("a", "c", [1.0, 0.0]), put("b", "d", [0.0, 1.0])]);
-    let read = Read::Rank { shelf: 1, vectors: vec![vec![1.0, 0.0], vec![0.0, 1.0]], k: 2 };
-    let (far, near) = (hits(&[("b", "d", 1.0)]), hits(&[("b", "d", 0.0)]));
-    let right = Answer::Lists(vec![far.clone(), near.clone()]);
-    assert_eq!(expected(&table, &read).as_ref(), Some(&right));
-    assert!(agrees(&table, &read, &right));
-    assert!(!agrees(&table, &read, &Answer::Lists(vec![near, far.clone()])));
-    assert!(!agrees(&table, &read, &Answer::Lists(vec![far])));
 }
 
 #[test]

@@ -15,8 +15,8 @@ fn table(texts: &[&str]) -> Table {
 
 /// State 0 is a0 b0. State 1 is a1 b1, started at 10.
 fn history(fate: Fate) -> History {
-    let mut history = History::new(table(&["a0", "b0"]));
-    history.states.push(State { table: table(&["a1", "b1"]), started: 10, fate });
+    let mut history = History::default();
+    history.states.push(State { started: 10, fate });
     history
 }
 
@@ -33,8 +33,12 @@ fn failure(kind: ErrorKind, message: &str) -> Outcome {
     Outcome::Failed(ReadError { kind, message: message.into() })
 }
 
+fn rows(drafts: Vec<(Tick, Table)>) -> RowModel {
+    RowModel { states: vec![table(OLD), table(NEW)], drafts, own: None }
+}
+
 fn kinds(history: &History, rules: &Rules) -> Vec<Kind> {
-    judge(history, rules, &mut NoCommands).violations.iter().map(|found| found.kind).collect()
+    judge(history, rules, &mut rows(vec![])).violations.iter().map(|found| found.kind).collect()
 }
 
 fn verdict(fate: Fate, calls: Vec<Call>) -> Vec<Kind> {
@@ -66,7 +70,9 @@ fn mixed_empty_and_future_answers_are_torn() {
 fn an_answer_from_an_open_transaction_is_uncommitted() {
     let with_draft = |call| {
         let drafts = vec![(30, table(&["a1", "bX", "cX"]))];
-        kinds(&History { calls: vec![call], drafts, ..history(ACKNOWLEDGED) }, &RULES)
+        let history = History { calls: vec![call], ..history(ACKNOWLEDGED) };
+        let violations = judge(&history, &RULES, &mut rows(drafts)).violations;
+        violations.iter().map(|found| found.kind).collect::<Vec<_>>()
     };
     assert_eq!(with_draft(scan((30, 30), &["a1", "bX"])), [Kind::Uncommitted]);
     assert_eq!(with_draft(scan((29, 29), &["a1", "bX"])), [Kind::Torn], "it had not begun");
@@ -148,9 +154,24 @@ fn crashes_hangs_writes_and_uses_after_close() {
 fn a_violation_names_its_request_and_cause() {
     let busy = call(Request::Open, (1, 2), failure(ErrorKind::Busy, "locked"));
     let history = History { calls: vec![busy], ..history(ACKNOWLEDGED) };
-    let found = &judge(&history, &RULES, &mut NoCommands).violations[0];
+    let found = &judge(&history, &RULES, &mut rows(vec![])).violations[0];
     assert_eq!((found.at, found.request.as_deref()), (2, Some("open")));
     assert_eq!(format!("{}: {}", found.kind, found.message), "error: busy: locked");
+}
+
+#[test]
+fn housekeeping_is_allowed_only_by_the_contract() {
+    let effect = Effect {
+        at: 1,
+        during: "scan".into(),
+        touch: Touch::Removed,
+        file: "f".into(),
+        is_sidecar: true,
+        is_housekeeping: true,
+    };
+    let history = History { effects: vec![effect], ..history(ACKNOWLEDGED) };
+    assert_eq!(kinds(&history, &RULES), [Kind::SideEffect]);
+    assert_eq!(kinds(&history, &Rules { checkpoints: true, ..RULES }), []);
 }
 
 #[test]
@@ -198,18 +219,26 @@ fn only_an_acknowledged_commit_can_be_lost() {
 /// Prints the number of the state, and fails on state 0.
 struct Printer;
 
-impl Reference for Printer {
-    fn prints(&mut self, state: usize, _: usize, output: &str) -> bool {
-        output == state.to_string()
+impl Expectations for Printer {
+    fn fits(&mut self, state: StateId, _: &Read, answer: &Answer) -> bool {
+        *answer == Answer::Output(state.to_string())
     }
 
-    fn fails(&mut self, state: usize, _: usize, message: &str) -> bool {
-        state == 0 && message == "no rows"
+    fn fails(&mut self, state: StateId, _: &Read, error: &ReadError) -> bool {
+        state == 0 && error.message == "no rows"
+    }
+
+    fn shows_draft(&self, moment: Tick, newest: StateId, read: &Read, answer: &Answer) -> bool {
+        rows(vec![(0, table(&["a1", "bX"]))]).shows_draft(moment, newest, read, answer)
+    }
+
+    fn has_texts(&self, _: StateId, _: &[String]) -> bool {
+        false
     }
 }
 
 #[test]
-fn with_no_reference_no_output_and_no_failure_of_a_command_is_right() {
+fn by_rows_alone_no_output_and_no_failure_of_a_command_is_right() {
     let run =
         |outcome| verdict(ACKNOWLEDGED, vec![call(Request::Read(Read::Run(0)), (1, 1), outcome)]);
     assert_eq!(run(Outcome::Answered(Answer::Output("0".into()))), [Kind::Torn]);
@@ -220,8 +249,7 @@ fn with_no_reference_no_output_and_no_failure_of_a_command_is_right() {
 fn a_command_is_judged_by_its_own_output_on_each_state() {
     let found = |at, outcome| {
         let calls = vec![call(Request::Read(Read::Run(0)), (at, at), outcome)];
-        let history =
-            History { calls, drafts: vec![(0, table(&["a1", "bX"]))], ..history(ACKNOWLEDGED) };
+        let history = History { calls, ..history(ACKNOWLEDGED) };
         judge(&history, &RULES, &mut Printer).violations.first().map(|found| found.kind)
     };
     let prints = |text: &str| Outcome::Answered(Answer::Output(text.into()));

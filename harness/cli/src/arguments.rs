@@ -1,5 +1,4 @@
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use staleproof::internal::{Situation, suggest};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -137,7 +136,7 @@ pub struct Exploring {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=5))]
     pub preemptions: u8,
     /// Situations that the run must reach to pass, or `all`
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = situation)]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub require: Vec<String>,
     /// Leave out the built-in scenarios
     #[arg(long)]
@@ -209,9 +208,4 @@ fn shard(text: &str) -> Result<(u64, u64), String> {
     valid
         .map(|(k, n)| (k.into(), n.into()))
         .ok_or("write K/N with K from 1 to N, such as 2/3".into())
-}
-
-fn situation(name: &str) -> Result<String, String> {
-    let names: Vec<_> = Situation::all().map(Situation::name).chain(["all"]).collect();
-    if names.contains(&name) { Ok(name.into()) } else { Err(suggest(name, &names)) }
 }

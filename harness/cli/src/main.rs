@@ -1,33 +1,31 @@
 //! The `staleproof` command.
 
-mod adopt;
 mod arguments;
-mod explore;
-mod init;
-mod output;
-mod pin;
-mod replay;
 mod session;
 mod status;
+mod terminal;
 
-use arguments::{Arguments, Command};
+use arguments::{Arguments, Command, Exploring, Language, Replaying, Scaffolding};
 use clap::{CommandFactory, Parser};
-use output::terminal::say;
-use staleproof::Result;
-use staleproof::internal::{PLANTED, serve};
+use staleproof::{Harness, Report, Result, Scaffold};
 use status::Status;
+use std::hash::{BuildHasher, RandomState};
 use std::process::ExitCode;
+use terminal::say;
+
+/// The seed of a run that names none and must not flake.
+const DEFAULT_SEED: u64 = 1;
 
 fn main() -> ExitCode {
     let command = Arguments::parse().command;
     let status = match std::panic::catch_unwind(|| execute(command)) {
         Ok(Ok(status)) => status,
         Ok(Err(error)) => {
-            output::terminal::complain(&error.to_string());
+            terminal::complain(&error.to_string());
             Status::from(&error)
         }
         Err(_) => {
-            output::terminal::complain(
+            terminal::complain(
                 "this is a bug in staleproof; please report it with the seed and the backend",
             );
             Status::Bug
@@ -38,22 +36,45 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<Status> {
     match command {
-        Command::Check(options) => return explore::check(&options),
-        Command::Run { paths, options } => return explore::run(&paths, &options),
-        Command::Fuzz(options) => return explore::fuzz(&options),
-        Command::Sweep(options) => return explore::sweep(&options),
-        Command::Merge { folders, out } => return explore::merge(&folders, &out),
-        Command::Replay(options) => return replay::replay(&options),
-        Command::Pin { paths, accept, backend } => return pin::pin(&paths, accept, &backend),
-        Command::Init(options) => init::init(&options)?,
-        Command::Adopt { files, accept, backend } => {
-            adopt::adopt(&files, accept.as_deref(), &backend)?
+        Command::Check(options) => return explore(&options, DEFAULT_SEED, Harness::check),
+        Command::Sweep(options) => return explore(&options, DEFAULT_SEED, Harness::sweep),
+        Command::Fuzz(options) => {
+            // Shards must agree on the seed. A short one is easy to copy.
+            let seed = if options.shard.1 > 1 {
+                DEFAULT_SEED
+            } else {
+                RandomState::new().hash_one(0) >> 32
+            };
+            return explore(&options, seed, Harness::fuzz);
         }
-        Command::Planted => PLANTED
+        Command::Run { paths, options } => {
+            let report = session::exploring(&options, DEFAULT_SEED)?.run_scenarios(&paths)?;
+            return Ok(announce(&report));
+        }
+        Command::Merge { folders, out } => return Ok(announce(&Report::merge(&folders, &out)?)),
+        Command::Replay(options) => return Ok(show(&replay(&options)?)),
+        Command::Pin { mut paths, accept, backend } => {
+            paths.extend(paths.is_empty().then(|| session::scenario_folder(&backend)));
+            return Ok(show(&session::harness(&backend)?.pin(&paths, accept)?));
+        }
+        Command::Init(options) => init(&options)?,
+        Command::Adopt { files, accept, backend } => {
+            let verb = if accept.is_some() { "accepted" } else { "adopted" };
+            for path in
+                staleproof::adopt(&files, &session::scenario_folder(&backend), accept.as_deref())?
+            {
+                say(&format!("{verb} {}", path.display()));
+            }
+        }
+        Command::Planted => staleproof::planted()
             .iter()
-            .for_each(|planted| say(&format!("{:<30} {}", planted.name, planted.about))),
+            .for_each(|(name, about)| say(&format!("{name:<30} {about}"))),
         Command::Serve { backend } => {
-            serve(&session::subject(&backend)?, std::io::stdin().lock(), std::io::stdout().lock())?;
+            staleproof::serve(
+                session::backend_name(&backend),
+                std::io::stdin().lock(),
+                std::io::stdout().lock(),
+            )?;
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -62,4 +83,43 @@ fn execute(command: Command) -> Result<Status> {
         }
     }
     Ok(Status::Pass)
+}
+
+fn explore(options: &Exploring, seed: u64, how: fn(&Harness) -> Result<Report>) -> Result<Status> {
+    let report =
+        how(&session::with_own_scenarios(session::exploring(options, seed)?, &options.backend)?)?;
+    Ok(announce(&report))
+}
+
+fn announce(report: &Report) -> Status {
+    terminal::tell_github(report);
+    show(report)
+}
+
+fn show(report: &Report) -> Status {
+    say(&report.terminal_text());
+    report.verdict().into()
+}
+
+fn replay(options: &Replaying) -> Result<Report> {
+    let harness = session::harness(&options.backend)?.seed(options.seed.unwrap_or_default());
+    let harness = options.out.iter().fold(harness, Harness::out);
+    match &options.file {
+        Some(file) => harness.replay(file),
+        None => harness.replay_case(options.case.unwrap_or_default()),
+    }
+}
+
+fn init(options: &Scaffolding) -> Result<()> {
+    let scaffold = match &options.db {
+        Some(database) => Scaffold::command(database, &options.command, options.table.as_deref()),
+        None => Scaffold::adapter(match options.language {
+            Language::Python => staleproof::Language::Python,
+            Language::Node => staleproof::Language::Node,
+            Language::Rust => staleproof::Language::Rust,
+        }),
+    };
+    say(&scaffold.stop_on(session::interruption()?).write("".as_ref())?);
+    say("Next: staleproof check");
+    Ok(())
 }

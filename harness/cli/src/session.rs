@@ -1,13 +1,20 @@
-//! From the command line's choice of backend to a rig that is ready to run.
+//! From the command line's options to a harness that is ready to run.
 
-use crate::arguments::BackendChoice;
+use crate::arguments::{BackendChoice, Exploring};
+use crate::terminal::{Meter, say};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use staleproof::internal::{Doing, Halt, Rig, Subject, built_in_backend, load};
-use staleproof::{Error, Result};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+use staleproof::{Error, Harness, Result};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
-pub const BACKEND_FILE: &str = "staleproof.toml";
+const BACKEND_FILE: &str = "staleproof.toml";
 const SCENARIO_FOLDER: &str = "staleproof-scenarios";
+/// Wrappers such as `timeout` and `npx` pass on a signal that we also get directly.
+const SAME_SIGNAL: Duration = Duration::from_millis(500);
 
 pub fn backend_name(choice: &BackendChoice) -> &str {
     let default = if Path::new(BACKEND_FILE).exists() { BACKEND_FILE } else { "store" };
@@ -15,22 +22,9 @@ pub fn backend_name(choice: &BackendChoice) -> &str {
 }
 
 /// What to say when the user may believe that their own reader is being tested.
-pub fn fallback(choice: &BackendChoice) -> Option<String> {
+fn fallback(choice: &BackendChoice) -> Option<String> {
     (choice.backend.is_none() && !Path::new(BACKEND_FILE).exists())
         .then(|| format!("there is no {BACKEND_FILE} here, so this tests the built-in store"))
-}
-
-pub fn subject(choice: &BackendChoice) -> Result<Subject> {
-    let name = backend_name(choice);
-    let from_file = || match Path::new(name).exists() {
-        true => load(name.as_ref()),
-        false => Err(Error::Usage(format!(
-            "there is no backend file {name}; --backend takes a file, store, store:locked, planted:NAME or control:NAME"
-        ))),
-    };
-    let mut subject = built_in_backend(name).unwrap_or_else(from_file)?;
-    subject.trace = !choice.no_trace;
-    Ok(subject)
 }
 
 pub fn scenario_folder(choice: &BackendChoice) -> PathBuf {
@@ -39,17 +33,57 @@ pub fn scenario_folder(choice: &BackendChoice) -> PathBuf {
 }
 
 /// A flag that Ctrl-C and SIGTERM raise, so that the run can save its results and clean up.
-pub fn interruption() -> Result<Halt> {
-    let halt = std::sync::Arc::default();
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        // A second signal ends a run that cannot stop by itself.
-        signal_hook::flag::register_conditional_default(signal, std::sync::Arc::clone(&halt))
-            .doing("handle", "signals")?;
-        signal_hook::flag::register(signal, halt.clone()).doing("handle", "signals")?;
-    }
-    Ok(Halt::on(halt))
+pub fn interruption() -> Result<Arc<AtomicBool>> {
+    let raised = Arc::<AtomicBool>::default();
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])
+        .map_err(|error| Error::Usage(format!("cannot handle signals: {error}")))?;
+    let flag = raised.clone();
+    std::thread::spawn(move || {
+        let mut first = None;
+        for signal in signals.forever() {
+            flag.store(true, Ordering::Relaxed);
+            // A later signal ends a run that cannot stop by itself.
+            if first.get_or_insert_with(Instant::now).elapsed() > SAME_SIGNAL {
+                let _ = emulate_default_handler(signal);
+            }
+        }
+    });
+    Ok(raised)
 }
 
-pub fn rig(choice: &BackendChoice) -> Result<Rig> {
-    Rig::prepare(subject(choice)?, None, interruption()?)
+pub fn harness(choice: &BackendChoice) -> Result<Harness> {
+    let harness =
+        Harness::load(backend_name(choice))?.trace(!choice.no_trace).stop_on(interruption()?);
+    Ok(fallback(choice).iter().fold(harness, |harness, reason| harness.remark(reason)))
+}
+
+/// Prints the first line. The progress bar lasts as long as the harness.
+pub fn exploring(options: &Exploring, default_seed: u64) -> Result<Harness> {
+    let seed = options.seed.unwrap_or(default_seed);
+    let reason: String =
+        fallback(&options.backend).iter().map(|reason| format!("; {reason}")).collect();
+    say(&format!("seed {seed}, backend {}{reason}", backend_name(&options.backend)));
+    let meter = Meter::new();
+    let mut harness = harness(&options.backend)?
+        .seed(seed)
+        .shard(options.shard.0, options.shard.1)?
+        .preemptions(options.preemptions)
+        .built_in(!options.no_builtin)
+        .fail_fast(options.fail_fast)
+        .out(&options.out)
+        .keep_files(options.keep_files)
+        .watch(move |progress| meter.show(progress));
+    harness = options.cases.into_iter().fold(harness, Harness::cases);
+    harness = options.time.into_iter().fold(harness, Harness::time);
+    harness = options.jobs.into_iter().map(usize::from).fold(harness, Harness::jobs);
+    options.require.iter().try_fold(harness, |harness, name| harness.require(name))
+}
+
+pub fn with_own_scenarios(harness: Harness, choice: &BackendChoice) -> Result<Harness> {
+    let folder = scenario_folder(choice);
+    if choice.scenarios.is_some() || folder.exists() {
+        harness.scenarios(folder)
+    } else {
+        Ok(harness)
+    }
 }

@@ -87,3 +87,26 @@ fn a_reader_that_is_wrong_on_a_quiet_database_is_a_set_up_error() {
     let error = Harness::new(Counting(|_| Ok(99))).err().unwrap();
     assert!(error.to_string().contains("count: got 99, expected 8"), "{error}");
 }
+
+#[test]
+fn the_library_does_what_the_command_does() -> staleproof::Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let faulty =
+        || Harness::load("planted:unescaped-path").map(|harness| harness.cases(100).jobs(1));
+    for index in 1..=2 {
+        faulty()?.shard(index, 2)?.out(path(&index.to_string())).check()?;
+    }
+    let merged = staleproof::Report::merge(&[path("1"), path("2")], &path("out"))?;
+    assert_eq!(merged.findings(), faulty()?.check()?.findings());
+
+    let files: Vec<_> =
+        path("out/findings").read_dir().unwrap().map(|it| it.unwrap().path()).collect();
+    assert_eq!(faulty()?.replay(&files[0])?.verdict(), Verdict::Fail);
+    staleproof::adopt(&files, &path("known"), Some("our paths are plain"))?;
+    faulty()?.scenarios(path("known"))?.check()?.assert_passed();
+
+    staleproof::Scaffold::adapter(staleproof::Language::Python).write(&path("new"))?;
+    Harness::load(path("new/staleproof.toml").to_str().unwrap())?.cases(5).fuzz()?.assert_passed();
+    Ok(())
+}

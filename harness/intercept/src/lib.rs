@@ -18,7 +18,7 @@ mod trace;
 pub use child::{Child, Launch, Pipes, Refusal};
 pub use observer::{Effect, Event, Folder, Observer, Op, Order, Role, Task};
 pub use pages::pages;
-pub use process::{current_core, obey_file_modes, pin_to_core, strongest_lock};
+pub use process::{Lock, current_core, obey_file_modes, pin_to_core, strongest_lock};
 pub use shim::{install_shim, observe_thread, operate, thread_observer};
 pub use strays::{OWNER, kill_strays};
 pub use trace::tracing_refusal;

@@ -24,15 +24,22 @@ extern "C" fn configure_sqlite() {
 
 before_main!(CONFIGURE_SQLITE, configure_sqlite);
 
-/// Whether another process holds a lock on the file, and if so whether it is a write lock.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Lock {
+    Unlocked,
+    Shared,
+    Exclusive,
+}
+
+/// The strongest lock that another process holds on the file.
 ///
 /// This opens and closes the file, which drops every lock that the calling process has on it.
-pub fn strongest_lock(path: &Path) -> io::Result<Option<bool>> {
+pub fn strongest_lock(path: &Path) -> io::Result<Lock> {
     let file = match std::fs::File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Lock::Unlocked),
         file => file?,
     };
-    for (wanted, is_write) in [(libc::F_RDLCK, true), (libc::F_WRLCK, false)] {
+    for (wanted, held) in [(libc::F_RDLCK, Lock::Exclusive), (libc::F_WRLCK, Lock::Shared)] {
         // SAFETY: all zeros is a valid flock that spans the whole file; F_GETLK only fills it in.
         let conflict = unsafe {
             let mut lock: libc::flock = std::mem::zeroed();
@@ -43,10 +50,10 @@ pub fn strongest_lock(path: &Path) -> io::Result<Option<bool>> {
             lock.l_type != libc::F_UNLCK as libc::c_short
         };
         if conflict {
-            return Ok(Some(is_write));
+            return Ok(held);
         }
     }
-    Ok(None)
+    Ok(Lock::Unlocked)
 }
 
 /// Takes away root's right to ignore file modes, from this thread and from what it starts.

@@ -20,6 +20,8 @@
 
 mod error;
 mod filter;
+#[cfg(feature = "harness")]
+mod harness;
 mod kernel;
 mod matrix;
 mod metadata;

@@ -1,0 +1,73 @@
+//! The terminal: colour and a progress bar where there is one, plain lines otherwise.
+
+use anstyle::AnsiColor;
+use indicatif::{ProgressBar, ProgressStyle};
+use staleproof::{Progress, Report};
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+const PLAIN_INTERVAL: Duration = Duration::from_secs(15);
+const BAR_LENGTH: u64 = 1000;
+
+/// A closed pipe must not end the run: the results on disk and the exit status still matter.
+pub fn say(text: &str) {
+    let _ = writeln!(anstream::stdout(), "{text}");
+}
+
+pub fn complain(text: &str) {
+    let style = AnsiColor::Red.on_default().bold();
+    let _ = writeln!(anstream::stderr(), "{style}error:{style:#} {text}");
+}
+
+/// Prints annotations and adds to the job summary, when running on GitHub Actions.
+pub fn tell_github(report: &Report) {
+    if std::env::var("GITHUB_ACTIONS").as_deref() != Ok("true") {
+        return;
+    }
+    let (annotations, summary) = report.for_github();
+    annotations.lines().for_each(say);
+    if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY") {
+        let file = std::fs::OpenOptions::new().create(true).append(true).open(&path);
+        if let Err(error) = file.and_then(|mut file| file.write_all(summary.as_bytes())) {
+            complain(&format!("cannot write the job summary {}: {error}", path.display()));
+        }
+    }
+}
+
+pub struct Meter {
+    /// Hidden unless stderr is a terminal.
+    bar: ProgressBar,
+    last_line: Mutex<Instant>,
+    announced: Mutex<BTreeSet<String>>,
+}
+
+impl Meter {
+    pub fn new() -> Self {
+        let style =
+            ProgressStyle::with_template("{bar:30} {elapsed:>3} {msg}").expect("a valid template");
+        let bar = ProgressBar::new(BAR_LENGTH).with_style(style);
+        Meter { bar, last_line: Instant::now().into(), announced: Mutex::default() }
+    }
+
+    pub fn show(&self, progress: &Progress) {
+        let mut announced = self.announced.lock().unwrap_or_else(PoisonError::into_inner);
+        for name in progress.found().iter().filter(|name| announced.insert(name.to_string())) {
+            self.bar.suspend(|| say(&format!("found: {name}")));
+        }
+        self.bar.set_position((progress.fraction() * BAR_LENGTH as f64) as u64);
+        let mut last_line = self.last_line.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.bar.is_hidden() && last_line.elapsed() >= PLAIN_INTERVAL {
+            *last_line = Instant::now();
+            say(&format!("{}s: {progress}", self.bar.elapsed().as_secs()));
+        }
+        self.bar.set_message(progress.to_string());
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,88 @@
+//! A violation in words.
+
+use super::difference::outline;
+use crate::run::Run;
+use crate::text::{excerpt, oversize, plural};
+use staleproof_model::{Answer, Kind, Outcome, Request, Violation};
+use std::collections::BTreeMap;
+
+pub fn headline(run: &Run, violation: &Violation) -> String {
+    let request = violation.request.as_deref().unwrap_or("a step");
+    let message = excerpt(violation.message.lines().next().unwrap_or_default(), 300);
+    let outcome = run.call(violation.at).map(|call| &call.outcome);
+    let answer = outcome.map(outline).unwrap_or_default();
+    let (shown, due) =
+        run.placements.get(&violation.at).map_or((0, 0), |at| (at.matched.unwrap_or(0), at.oldest));
+    match violation.kind {
+        Kind::Stale if matches!(outcome, Some(Outcome::Answered(Answer::Count(_)))) => {
+            let rows = run.rows.states[due].count();
+            let were = if rows == 1 { "was" } else { "were" };
+            format!(
+                "stale read: {request} returned {answer}, but {} {were} committed before the call",
+                plural(rows, "row")
+            )
+        }
+        Kind::Stale => format!(
+            "stale read: {request} showed state {shown}, but state {due} was committed before the call"
+        ),
+        Kind::Torn => {
+            format!("torn read: {request} returned {answer}, which matches no committed state")
+        }
+        Kind::Uncommitted => {
+            format!("uncommitted read: {request} showed a transaction that had not committed")
+        }
+        Kind::Backwards => format!(
+            "backwards read: {request} showed state {shown} after an earlier read had shown state {due}"
+        ),
+        Kind::Error => format!("error: {request} failed with nothing to excuse it: {message}"),
+        Kind::SideEffect => format!("side effect: the reader {message} during {request}"),
+        Kind::Contract => format!("broken contract: {message}"),
+        Kind::LostWrite => format!("lost write: {message}"),
+        Kind::Hang => format!("hang: {request} gave {message}"),
+        kind => format!("{kind}: {message}"),
+    }
+}
+
+/// The rest of an error's message, or the states that a torn answer's rows came from.
+pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
+    let mut lines: Vec<_> =
+        violation.message.lines().skip(1).take(12).map(|line| excerpt(line, 300)).collect();
+    if let Some(Outcome::Answered(answer)) = run.call(violation.at).map(|call| &call.outcome) {
+        lines.extend(oversize(answer.rows().map(|row| row.id.len() + row.text.len()).sum()));
+    }
+    let call = run.call(violation.at).filter(|_| violation.kind == Kind::Torn);
+    if let Some(Outcome::Answered(answer)) = call.map(|call| &call.outcome) {
+        let mut sources: BTreeMap<Option<usize>, usize> = BTreeMap::new();
+        for row in answer.rows() {
+            let written = run.rows.states.iter().position(|state| state.holds(&row.id, &row.text));
+            *sources.entry(written).or_default() += 1;
+        }
+        let source = |(state, rows): (&Option<usize>, &usize)| match state {
+            Some(state) => format!("{} written in state {state}", plural(*rows, "row")),
+            None => format!("{} that nobody wrote", plural(*rows, "row")),
+        };
+        if sources.len() > 1 {
+            lines.push(format!(
+                "It mixes {}.",
+                sources.iter().map(source).collect::<Vec<_>>().join(" with ")
+            ));
+        }
+    }
+    lines
+}
+
+/// Whether the same reader goes wrong again when next asked the same, if it was asked.
+pub fn persists(run: &Run, violation: &Violation) -> Option<bool> {
+    let reader = |at| run.steps[run.line(at).call].action.who();
+    let failed = run.call(violation.at).filter(|call| matches!(call.request, Request::Read(_)))?;
+    let next = run.history.calls.iter().find(|call| {
+        call.called > failed.returned
+            && call.request.name() == failed.request.name()
+            && reader(call.returned) == reader(failed.returned)
+    })?;
+    let wrong = |found: &Violation| found.kind != Kind::SideEffect;
+    let wrong_again = run.violations.iter().any(|later| later.at == next.returned && wrong(later));
+    // An error that is excused is neither wrong nor right.
+    let known = wrong_again || matches!(next.outcome, Outcome::Answered(_));
+    (wrong(violation) && known).then_some(wrong_again)
+}

@@ -1,0 +1,186 @@
+//! How an answer differs from the one that was due, row by row.
+
+use crate::run::Run;
+use crate::text::{excerpt, plural};
+use serde::{Deserialize, Serialize};
+use staleproof_model::{Answer, DISTANCE_TOLERANCE, Found, Outcome, Request, Violation};
+use std::collections::BTreeMap;
+use std::fmt;
+
+const MAX_ROWS: usize = 12;
+const MAX_TEXT: usize = 40;
+const MAX_OUTPUT_LINE: usize = 48;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    /// An id, or a line number.
+    pub key: String,
+    pub answer: String,
+    pub model: String,
+}
+
+impl Difference {
+    pub fn labelled(&self, model: &str, answer: &str) -> String {
+        match self.model.is_empty() {
+            true => format!("  {} {}", self.key, self.answer),
+            false => format!("  {}: {answer} {}, {model} {}", self.key, self.answer, self.model),
+        }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.labelled("expected", "got"))
+    }
+}
+
+/// Against the oldest state that the read was allowed to show.
+pub fn of(run: &Run, violation: &Violation) -> Vec<Difference> {
+    let placement =
+        run.placements.get(&violation.at).filter(|placed| placed.fault == Some(violation.kind));
+    let Some((placement, call)) = placement.zip(run.call(violation.at)) else { return Vec::new() };
+    let (Request::Read(read), Outcome::Answered(answer)) = (&call.request, &call.outcome) else {
+        return Vec::new();
+    };
+    match (answer, run.rows.expected(placement.oldest, read)) {
+        (Answer::Output(text), _) => {
+            of_texts(text, run.due_outputs.get(&violation.at).map_or("", |due| due))
+        }
+        (Answer::Count(got), Some(Answer::Count(due))) => {
+            vec![Difference {
+                key: "count".into(),
+                answer: got.to_string(),
+                model: due.to_string(),
+            }]
+        }
+        (_, Some(due)) => of_rows(answer, &due),
+        _ => Vec::new(),
+    }
+}
+
+fn of_rows(answer: &Answer, due: &Answer) -> Vec<Difference> {
+    let mut pairs: BTreeMap<&str, [Vec<&Found>; 2]> = BTreeMap::new();
+    for (side, rows) in [answer, due].into_iter().enumerate() {
+        rows.rows().for_each(|row| pairs.entry(&row.id).or_default()[side].push(row));
+    }
+    let same = |got: &Found, due: &Found| {
+        let close = |(got, due): (f64, f64)| (got - due).abs() <= DISTANCE_TOLERANCE;
+        got.text == due.text && got.distance.zip(due.distance).is_none_or(close)
+    };
+    let show = |rows: &[&Found]| match rows {
+        [] => "nothing".into(),
+        [one] => value(one),
+        [first, ..] => format!("{} ({} times)", value(first), rows.len()),
+    };
+    let differs = |[got, due]: &[Vec<&Found>; 2]| {
+        got.len() != due.len() || !got.iter().zip(due).all(|(a, b)| same(a, b))
+    };
+    let rows = pairs.iter().filter(|(_, pair)| differs(pair));
+    let rows = bounded(rows.map(|(id, [got, due])| {
+        let key = excerpt(id, MAX_TEXT);
+        match (&got[..], &due[..]) {
+            ([got], [due])
+                if got.text != due.text && shared_start(&got.text, &due.text) >= MAX_TEXT =>
+            {
+                Difference { key, ..of_lines(Some(&got.text), Some(&due.text)) }
+            }
+            _ => Difference { key, answer: show(got), model: show(due) },
+        }
+    }));
+    if !rows.is_empty() {
+        return rows;
+    }
+    let order = |answer: &Answer| {
+        excerpt(&answer.rows().map(|row| &*row.id).collect::<Vec<_>>().join(" "), 60)
+    };
+    vec![Difference { key: "order".into(), answer: order(answer), model: order(due) }]
+}
+
+pub fn of_texts(answer: &str, due: &str) -> Vec<Difference> {
+    let [answer, due] = [answer, due].map(|text| text.lines().collect::<Vec<_>>());
+    let pairs = (0..answer.len().max(due.len()))
+        .map(|index| (index, answer.get(index).copied(), due.get(index).copied()));
+    let differing = pairs.filter(|(_, got, wanted)| got != wanted);
+    bounded(differing.map(|(index, got, wanted)| Difference {
+        key: format!("line {}", index + 1),
+        ..of_lines(got, wanted)
+    }))
+}
+
+fn shared_start(left: &str, right: &str) -> usize {
+    left.chars().zip(right.chars()).take_while(|(a, b)| a == b).count()
+}
+
+/// Shows both from a little before their first difference.
+fn of_lines(got: Option<&str>, wanted: Option<&str>) -> Difference {
+    let shared = got.zip(wanted).map_or(0, |(got, wanted)| shared_start(got, wanted));
+    let skipped = if shared > MAX_OUTPUT_LINE / 2 { shared - 12 } else { 0 };
+    let show = |line: Option<&str>| {
+        line.map_or("nothing".into(), |line| {
+            let rest: String = line.chars().skip(skipped).take(MAX_OUTPUT_LINE + 1).collect();
+            format!("`{}{}`", if skipped > 0 { "..." } else { "" }, excerpt(&rest, MAX_OUTPUT_LINE))
+        })
+    };
+    Difference { key: String::new(), answer: show(got), model: show(wanted) }
+}
+
+fn bounded(mut all: impl Iterator<Item = Difference>) -> Vec<Difference> {
+    let mut shown: Vec<_> = all.by_ref().take(MAX_ROWS).collect();
+    if let more @ 1.. = all.count() {
+        shown.push(Difference {
+            key: "and".into(),
+            answer: format!("{more} more"),
+            model: String::new(),
+        });
+    }
+    shown
+}
+
+fn value(row: &Found) -> String {
+    // Generated texts end in a long run of one letter, which says nothing.
+    let is_filler =
+        |word: &&str| word.len() > 8 && word.bytes().all(|byte| byte == word.as_bytes()[0]);
+    let text = match row.text.rsplit_once(' ').filter(|(_, last)| is_filler(last)) {
+        Some((start, filler)) => {
+            format!("{} {}...", excerpt(start, MAX_TEXT), excerpt(&filler[..1], 1))
+        }
+        None => excerpt(&row.text, MAX_TEXT),
+    };
+    // Adding zero turns -0.0, which rounding can give, into 0.0.
+    let distance =
+        row.distance.map(|distance| format!(" at {:.3}", (distance * 1e3).round() / 1e3 + 0.0));
+    format!("\"{text}\"{}", distance.unwrap_or_default())
+}
+
+/// An outcome in a few words.
+pub fn outline(outcome: &Outcome) -> String {
+    let first_line = |text: &str| excerpt(text.lines().next().unwrap_or_default(), 100);
+    match outcome {
+        Outcome::Done => String::new(),
+        Outcome::Hung => "no answer".into(),
+        Outcome::Crashed(message) => first_line(message),
+        Outcome::Failed(error) => format!("error {}: {}", error.kind, first_line(&error.message)),
+        Outcome::Answered(Answer::Count(count)) => count.to_string(),
+        Outcome::Answered(Answer::Output(text)) => match text.lines().count() {
+            0 => "no output".into(),
+            1 => format!("`{}`", excerpt(text.trim_end(), MAX_TEXT)),
+            lines => plural(lines, "line"),
+        },
+        Outcome::Answered(answer) => match answer.rows().count() {
+            1 | 2 => {
+                let rows = answer
+                    .rows()
+                    .map(|row| format!("{} {}", excerpt(&row.id, MAX_TEXT), value(row)));
+                rows.collect::<Vec<_>>().join(", ")
+            }
+            rows => plural(rows, "row"),
+        },
+    }
+}
+
+pub fn text_of(outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Answered(Answer::Output(text)) => text.clone(),
+        other => outline(other),
+    }
+}

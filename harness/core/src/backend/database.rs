@@ -1,0 +1,72 @@
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// The SQL with which the harness plays the writer.
+///
+/// Each value may hold several statements. `put` can use `:id`, `:text`, `:vector` (a
+/// little-endian float32 blob) and `:number` (an integer that stands for the id); `delete` can use
+/// `:id` and `:number`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Database {
+    pub(crate) file: String,
+    #[serde(default)]
+    pub(crate) setup: String,
+    /// An existing database to start from.
+    #[serde(default)]
+    pub(crate) from: Option<PathBuf>,
+    pub(crate) put: String,
+    pub(crate) delete: String,
+    #[serde(default)]
+    pub(crate) on_commit: String,
+    #[serde(default = "plane")]
+    pub(crate) dimension: usize,
+}
+
+fn plane() -> usize {
+    2
+}
+
+const MAX_DIMENSION: usize = 8192;
+
+impl Database {
+    /// `put` must insert a new row and replace an existing one.
+    pub fn new(file: &str, setup: &str, put: &str, delete: &str) -> Self {
+        Database {
+            file: file.into(),
+            setup: setup.into(),
+            from: None,
+            put: put.into(),
+            delete: delete.into(),
+            on_commit: String::new(),
+            dimension: plane(),
+        }
+    }
+
+    /// SQL that runs inside every write transaction, such as raising a generation counter.
+    pub fn on_commit(self, sql: &str) -> Self {
+        Database { on_commit: sql.into(), ..self }
+    }
+
+    /// The length of `:vector`, 2 by default.
+    pub fn dimension(self, dimension: usize) -> Self {
+        Database { dimension, ..self }
+    }
+
+    /// Starts each case from a copy of an existing database, on which `setup` then runs.
+    pub fn starting_from(self, existing: PathBuf) -> Self {
+        Database { from: Some(existing), ..self }
+    }
+
+    pub(crate) fn mistake(&self) -> Option<String> {
+        if std::path::Path::new(&self.file).file_name() != Some(self.file.as_ref()) {
+            Some(format!("`file` must be a file name with no folder, not {:?}", self.file))
+        } else if self.setup.trim().is_empty() && self.from.is_none() {
+            Some("the database needs `setup`, or `from` to start from an existing one".into())
+        } else if !(2..=MAX_DIMENSION).contains(&self.dimension) {
+            Some(format!("`dimension` must be from 2 to {MAX_DIMENSION}"))
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The backend file.
+
+use super::{Database, Program, Subject};
+use crate::contract::{Contract, Fault};
+use crate::driver::{self, Keys};
+use crate::error::{Doing, Error, Result};
+use crate::text::{read_text, sha256};
+use serde::Deserialize;
+use staleproof_model::ReadKind;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BackendFile {
+    reader: ReaderTable,
+    writer: Option<WriterTable>,
+    database: Database,
+    #[serde(default)]
+    contract: ContractTable,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ReaderTable {
+    env: BTreeMap<String, String>,
+    files: Vec<String>,
+    build: Option<Vec<String>>,
+    timeout: Option<String>,
+    /// These choose the driver, and are its to check.
+    #[serde(flatten)]
+    rest: toml::Table,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WriterTable {
+    command: Vec<String>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct ContractTable {
+    faults: Option<Vec<Fault>>,
+    creates_sidecars: Option<bool>,
+    peers_excuse_busy: Option<bool>,
+    checkpoints: bool,
+    refuses_writes: bool,
+    close_is_final: bool,
+    own_files: Vec<String>,
+}
+
+/// Also runs the file's `build` command.
+pub fn load(path: &Path) -> Result<Subject> {
+    describe(&read_text(path)?, path)
+}
+
+/// Takes `text` for the contents of the backend file at `path`.
+pub fn describe(text: &str, path: &Path) -> Result<Subject> {
+    let wrong = |reason: String| Error::Usage(format!("{}: {}", path.display(), reason.trim_end()));
+    let BackendFile { reader, writer, mut database, contract } =
+        toml::from_str(text).map_err(|error| wrong(explain(&error)))?;
+    let absolute = std::path::absolute(path).doing("find", path)?;
+    let folder = absolute.parent().unwrap_or(&absolute);
+    database.from = database.from.map(|existing| folder.join(existing));
+
+    let keys = Keys { table: &reader.rest, environment: &reader.env, folder };
+    let (driver, reads) = driver::choose(&keys).map_err(wrong)?;
+    let mut subject = Subject::new(&path.to_string_lossy(), database, contract.with(reads), driver);
+    if let Some(writer) = writer {
+        if subject.driver.capabilities().judged_by_copies {
+            return Err(wrong("[writer] needs a reader with `command`, not `run`".into()));
+        }
+        subject.writer = Some(Program::new(&writer.command, &writer.env, folder).map_err(wrong)?);
+    }
+    let timeout = reader.timeout.as_deref().map(humantime::parse_duration).transpose();
+    subject.timeout = timeout.map_err(|error| wrong(format!("`timeout`: {error}")))?;
+    if let Some(words) = &reader.build {
+        Program::new(words, &reader.env, folder).map_err(wrong)?.complete()?;
+    }
+    subject.digests = digests(&subject, &reader.files, folder)?;
+    Ok(subject)
+}
+
+/// A no-break space, as text copied from a web page has, cannot be seen in the quoted line.
+fn explain(error: &toml::de::Error) -> String {
+    let message = error.to_string();
+    match message.contains('\u{a0}') {
+        true => message + "the line holds a no-break space (U+00A0); type a plain space there",
+        false => message,
+    }
+}
+
+impl ContractTable {
+    fn with(self, reads: Vec<ReadKind>) -> Contract {
+        let defaults = Contract::default();
+        let faults = self.faults.unwrap_or_else(|| defaults.faults.iter().copied().collect());
+        (defaults.reads(reads).faults(faults))
+            .creates_sidecars(self.creates_sidecars.unwrap_or(true))
+            .peers_excuse_busy(self.peers_excuse_busy.unwrap_or(true))
+            .checkpoints(self.checkpoints)
+            .refuses_writes(self.refuses_writes)
+            .close_is_final(self.close_is_final)
+            .own_files(self.own_files)
+    }
+}
+
+/// The listed files, and those that the commands name by a relative path.
+fn digests(subject: &Subject, listed: &[String], folder: &Path) -> Result<Vec<(String, String)>> {
+    let words =
+        subject.driver.programs().iter().chain(&subject.writer).flat_map(|program| &program.words);
+    let named = words.filter(|word| Path::new(word).is_relative() && folder.join(word).is_file());
+    let names: std::collections::BTreeSet<_> = named.chain(listed).collect();
+    let digest = |name: &String| {
+        let path = folder.join(name);
+        Ok((name.clone(), sha256(&std::fs::read(&path).doing("read", &path)?)))
+    };
+    names.into_iter().map(digest).collect()
+}

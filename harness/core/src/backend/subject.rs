@@ -1,0 +1,69 @@
+use super::{Backend, Database, Program};
+use crate::contract::Contract;
+use crate::driver::{InProcess, ReaderDriver};
+use crate::workload::{Statements, Workload};
+use staleproof_model::{Argument, OwnModel, Verb};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A backend of any kind, described but not yet started.
+#[derive(Clone)]
+pub struct Subject {
+    /// As `--backend` takes it.
+    pub name: String,
+    pub database: Database,
+    pub contract: Contract,
+    pub driver: Arc<dyn ReaderDriver>,
+    pub workload: &'static dyn Workload,
+    pub own_reads: Option<&'static dyn OwnReads>,
+    /// The application's own writer, which then plays `w1`.
+    pub writer: Option<Program>,
+    pub timeout: Option<Duration>,
+    /// Each listed file's name and SHA-256.
+    pub digests: Vec<(String, String)>,
+    /// Whether child processes are traced, where the system allows it.
+    pub trace: bool,
+}
+
+/// Reads that only one subject offers.
+pub trait OwnReads: OwnModel {
+    /// Arguments for the fuzzer, or `None` for the broad ones.
+    fn arguments(&self, verb: Verb, choices: Choices) -> Option<Vec<Argument>>;
+}
+
+/// What the fuzzer has drawn for the arguments of one read.
+pub struct Choices {
+    pub vector: Vec<f32>,
+    /// From 0 to 2.
+    pub group: usize,
+    /// From 1 to 3.
+    pub few: usize,
+    /// The index of a row, which may not exist.
+    pub first: usize,
+}
+
+impl Subject {
+    pub fn in_process(name: &str, backend: Arc<dyn Backend>) -> Self {
+        Subject::new(name, backend.database(), backend.contract(), Arc::new(InProcess(backend)))
+    }
+
+    pub fn new(
+        name: &str,
+        database: Database,
+        contract: Contract,
+        driver: Arc<dyn ReaderDriver>,
+    ) -> Self {
+        Subject {
+            name: name.into(),
+            database,
+            contract,
+            driver,
+            workload: &Statements,
+            own_reads: None,
+            writer: None,
+            timeout: None,
+            digests: Vec::new(),
+            trace: true,
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What a backend claims to survive.
+
+use crate::text::named;
+use staleproof_model::{ReadKind, Rules};
+use std::collections::BTreeSet;
+
+named! {
+    /// A hardship that the harness inflicts only on backends that claim to survive it.
+    #[non_exhaustive]
+    pub enum Fault {
+        /// A writer is killed at any point.
+        Kill = "kill",
+        /// `-wal` and `-shm` are created, removed and garbled while nobody is attached.
+        Sidecars = "sidecars",
+        /// File times stand still or count whole seconds.
+        FrozenStat = "frozen-stat",
+        /// An older copy is renamed over the database.
+        Replace = "replace",
+        /// The database is not in WAL mode.
+        RollbackJournal = "rollback-journal",
+        /// A writer uses `locking_mode = EXCLUSIVE`.
+        ExclusiveLock = "exclusive-lock",
+        /// The path holds a space, `#`, `?`, `%`, non-ASCII letters or a link.
+        OddPaths = "odd-paths",
+        /// The reader cannot write in the database's folder.
+        ReadOnlyDir = "read-only-dir",
+        /// A writer commits without running `on_commit`.
+        SkipGeneration = "skip-generation",
+        /// The harness's writer cleans up as SQLite did before 3.51.0.
+        OldWriter = "old-writer",
+        /// File times count whole seconds. [`Fault::FrozenStat`] includes it.
+        CoarseStat = "coarse-stat",
+    }
+}
+
+/// The reads a backend offers, the faults it survives, and what it may leave behind.
+///
+/// By default: count, get and scan; kills, sidecar edits, frozen times and an old writer; may
+/// create sidecars.
+#[derive(Clone, Debug)]
+pub struct Contract {
+    pub(crate) reads: Vec<ReadKind>,
+    pub(crate) faults: BTreeSet<Fault>,
+    pub(crate) rules: Rules,
+    pub(crate) refuses_writes: bool,
+    pub(crate) close_is_final: bool,
+    pub(crate) own_files: Vec<String>,
+}
+
+impl Default for Contract {
+    fn default() -> Self {
+        Contract {
+            reads: vec![ReadKind::Count, ReadKind::Get, ReadKind::Scan],
+            faults: [Fault::Kill, Fault::Sidecars, Fault::FrozenStat, Fault::OldWriter].into(),
+            rules: Rules { creates_sidecars: true, peers_excuse_busy: true, checkpoints: false },
+            refuses_writes: false,
+            close_is_final: false,
+            own_files: Vec::new(),
+        }
+    }
+}
+
+#[warn(missing_docs)]
+impl Contract {
+    /// The kinds of read that the backend answers.
+    pub fn reads(self, reads: impl IntoIterator<Item = ReadKind>) -> Self {
+        Contract { reads: reads.into_iter().collect::<BTreeSet<_>>().into_iter().collect(), ..self }
+    }
+
+    /// The faults that it survives, in place of the default ones.
+    pub fn faults(self, faults: impl IntoIterator<Item = Fault>) -> Self {
+        Contract { faults: faults.into_iter().collect(), ..self }
+    }
+
+    /// With `false`, creating `-wal` or `-shm` is a side effect.
+    pub fn creates_sidecars(mut self, allowed: bool) -> Self {
+        self.rules.creates_sidecars = allowed;
+        self
+    }
+
+    /// With `false`, a peer's step inside a call is no excuse for `busy`: a lock must be refused.
+    pub fn peers_excuse_busy(mut self, excused: bool) -> Self {
+        self.rules.peers_excuse_busy = excused;
+        self
+    }
+
+    /// With `true`, the reader may checkpoint, recover and remove sidecars, as any read-write
+    /// connection does.
+    pub fn checkpoints(mut self, allowed: bool) -> Self {
+        self.rules.checkpoints = allowed;
+        self
+    }
+
+    /// With `true`, [`Reader::write`](crate::Reader::write) is called and must fail.
+    pub fn refuses_writes(self, refuses_writes: bool) -> Self {
+        Contract { refuses_writes, ..self }
+    }
+
+    /// With `true`, a closed reader is read from and must fail as closed.
+    pub fn close_is_final(self, close_is_final: bool) -> Self {
+        Contract { close_is_final, ..self }
+    }
+
+    /// The reader may create and remove files beside the database whose names end like this.
+    pub fn own_files(self, endings: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Contract { own_files: endings.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    pub(crate) fn has(&self, fault: Fault) -> bool {
+        self.faults.contains(&fault) || (fault == Fault::CoarseStat && self.has(Fault::FrozenStat))
+    }
+}

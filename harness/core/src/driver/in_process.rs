@@ -1,0 +1,97 @@
+//! Calls a Rust backend.
+
+use super::{Capabilities, Place, ReaderDriver};
+use crate::actor::{Actor, Callee, Job, Reply, Site, Threaded};
+use crate::backend::{Backend, Reader, ReaderError};
+use crate::schedule::broad_read;
+use staleproof_intercept::thread_observer;
+use staleproof_model::{ErrorKind, Outcome, Request};
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+use std::sync::{Arc, Once};
+
+pub struct InProcess(pub Arc<dyn Backend>);
+
+impl ReaderDriver for InProcess {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { shares_process: true, remembers: true, judged_by_copies: false }
+    }
+
+    fn start(&self, place: Place) -> crate::Result<Box<dyn Actor>> {
+        let reader = LocalReader::new(self.0.clone());
+        Ok(Box::new(Threaded::new(reader, place.supervision.obeys_file_modes, place.halt)?))
+    }
+}
+
+pub struct LocalReader {
+    backend: Arc<dyn Backend>,
+    open: Option<Box<dyn Reader>>,
+    closed: Option<Box<dyn Reader>>,
+    close_is_final: bool,
+}
+
+impl LocalReader {
+    pub fn new(backend: Arc<dyn Backend>) -> Self {
+        // A reader's panic becomes a finding. Printing it in thousands of cases would bury that.
+        static QUIET_PANICS: Once = Once::new();
+        QUIET_PANICS.call_once(|| {
+            let outer = panic::take_hook();
+            panic::set_hook(Box::new(move |info| {
+                if thread_observer().is_none() {
+                    outer(info);
+                }
+            }));
+        });
+        let close_is_final = backend.contract().close_is_final;
+        LocalReader { backend, open: None, closed: None, close_is_final }
+    }
+
+    pub fn answer(&mut self, request: &Request, path: &Path) -> Outcome {
+        self.attempt(request, path).unwrap_or_else(|error| Outcome::Failed(error.0))
+    }
+
+    fn attempt(&mut self, request: &Request, path: &Path) -> Result<Outcome, ReaderError> {
+        let absent = || ReaderError::new(ErrorKind::Closed, "the reader is not open");
+        match request {
+            Request::Open => self.open = Some(self.backend.open(path)?),
+            Request::Read(read) => {
+                return self.open.as_mut().ok_or_else(absent)?.read(read).map(Outcome::Answered);
+            }
+            Request::Write => self.open.as_mut().ok_or_else(absent)?.write()?,
+            Request::Close => {
+                let mut reader = self.open.take().ok_or_else(absent)?;
+                reader.close()?;
+                self.closed = self.close_is_final.then_some(reader);
+            }
+            Request::UseAfterClose => {
+                let read = broad_read(self.backend.contract().reads[0]);
+                self.closed.as_mut().ok_or_else(absent)?.read(&read)?;
+            }
+        }
+        Ok(Outcome::Done)
+    }
+}
+
+impl Callee for LocalReader {
+    const TRUSTED: bool = false;
+
+    fn call(&mut self, job: Job, site: &Site) -> Reply {
+        let call = AssertUnwindSafe(|| match job {
+            Job::Reader(request) => Reply::Reader(self.answer(&request, &site.path)),
+            Job::Inspect => {
+                Reply::Facts(self.open.iter_mut().flat_map(|open| open.inspect()).collect())
+            }
+            Job::Reset | Job::Writer(_) => {
+                (self.open, self.closed) = (None, None);
+                Reply::Reader(Outcome::Done)
+            }
+        });
+        panic::catch_unwind(call).unwrap_or_else(|payload| {
+            let text = payload.downcast_ref::<String>().map(String::as_str);
+            let message = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
+            let _ =
+                panic::catch_unwind(AssertUnwindSafe(|| (self.open, self.closed) = (None, None)));
+            Reply::Reader(Outcome::Crashed(format!("panicked: {message}")))
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! The kinds of reader and writer. Each states its capabilities once, and nothing outside this
+//! module asks which kind it has.
+
+mod in_process;
+pub mod protocol;
+mod writers;
+
+pub use in_process::InProcess;
+pub use writers::{WriterCapabilities, WriterDriver, writer_for};
+
+use crate::actor::{Actor, Supervision};
+use crate::backend::Program;
+use crate::error::Result;
+use crate::halt::Halt;
+use serde::de::DeserializeOwned;
+use staleproof_model::ReadKind;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+macro_rules! drivers {
+    ($($name:ident),* $(,)?) => {
+        $(mod $name;)*
+        const DRIVERS: &[(&str, fn(&Keys) -> Described)] = &[$(($name::KEY, $name::describe)),*];
+    };
+}
+
+// The drivers that a backend file can choose. Each module has a `KEY` of `[reader]` that selects
+// it, and a function `describe`.
+drivers![adapter, command];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Capabilities {
+    /// It runs in the harness's process, whose locks it shares, and is seen through the VFS.
+    pub shares_process: bool,
+    /// It lives from one read to the next.
+    pub remembers: bool,
+    /// Its right answer is its own on a clean copy of a state, and not the row model's.
+    pub judged_by_copies: bool,
+}
+
+pub trait ReaderDriver: Send + Sync {
+    fn capabilities(&self) -> Capabilities;
+
+    /// A new reader, not yet open.
+    fn start(&self, place: Place) -> Result<Box<dyn Actor>>;
+
+    /// What it runs, so that a finding can record the files that those name.
+    fn programs(&self) -> &[Program] {
+        &[]
+    }
+}
+
+/// Where and how one actor is to run.
+pub struct Place {
+    /// A path in scratch space that is the actor's own, and does not exist at first.
+    pub own_path: std::path::PathBuf,
+    pub supervision: Supervision,
+    pub halt: Halt,
+}
+
+/// The keys of `[reader]` that are not common to all drivers.
+pub struct Keys<'a> {
+    pub table: &'a toml::Table,
+    pub environment: &'a BTreeMap<String, String>,
+    /// The backend file's.
+    pub folder: &'a Path,
+}
+
+/// A driver with the reads that it offers, or what is wrong with its keys.
+pub type Described = std::result::Result<(Arc<dyn ReaderDriver>, Vec<ReadKind>), String>;
+
+impl Keys<'_> {
+    fn parse<T: DeserializeOwned>(&self) -> std::result::Result<T, String> {
+        let parsed = self.table.clone().try_into();
+        parsed.map_err(|error: toml::de::Error| {
+            format!("[reader]: {}", error.to_string().replace('\n', " "))
+        })
+    }
+
+    fn program(&self, words: &[String]) -> std::result::Result<Program, String> {
+        Program::new(words, self.environment, self.folder)
+    }
+}
+
+pub fn choose(keys: &Keys) -> Described {
+    let mut chosen = DRIVERS.iter().filter(|(key, _)| keys.table.contains_key(*key));
+    if let (Some((_, describe)), None) = (chosen.next(), chosen.next()) {
+        return describe(keys);
+    }
+    let names: Vec<_> = DRIVERS.iter().map(|(key, _)| format!("`{key}`")).collect();
+    let given: Vec<_> =
+        keys.table.keys().map(|key| format!("`{}`", crate::text::excerpt(key, 40))).collect();
+    Err(format!(
+        "[reader] needs exactly one of {}; it has [{}]",
+        names.join(", "),
+        given.join(", ")
+    ))
+}

@@ -1,0 +1,45 @@
+//! Writers' steps that were refused a lock.
+
+use super::{Observation, Observed, walk};
+use crate::actor::WriterOutcome;
+use crate::schedule::{Checkpoint, WriterStep};
+use staleproof_model::Tick;
+
+/// Each with whether a peer other than an idle reader could have held the lock.
+pub fn blocked_writes(observations: &[Observed]) -> Vec<(Tick, String, bool)> {
+    let mut blocked = Vec::new();
+    walk(observations, |now, at, what| {
+        let Observation::Wrote(who, WriterOutcome::Busy) = what else { return };
+        let call = &now.calls[who];
+        let step = match call.step() {
+            Some(WriterStep::Open { exclusive: false } | WriterStep::Commit { .. }) => "writes",
+            Some(WriterStep::Checkpoint(Checkpoint::Truncate)) => "a checkpoint",
+            _ => return,
+        };
+        let exclusive = now.writers.get(&who.number()).is_some_and(|writer| writer.exclusive);
+        blocked.push((at, step.into(), exclusive || now.is_contended(*who) || call.overtaken));
+    });
+    blocked
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::handwritten::*;
+
+    #[test]
+    fn a_paused_reader_explains_a_blocked_checkpoint_and_an_idle_one_does_not() {
+        let blocked = |story: Story, mode| {
+            blocked_writes(
+                &story.attempt(WriterStep::Checkpoint(mode), LIVE, WriterOutcome::Busy).0,
+            )
+        };
+        let paused = || Story::new().commit().scan().run(R1, "lock shm", &[], LIVE);
+        assert_eq!(blocked(paused(), Checkpoint::Truncate), [(4, "a checkpoint".into(), true)]);
+        assert_eq!(
+            blocked(paused().reply(), Checkpoint::Truncate),
+            [(4, "a checkpoint".into(), false)]
+        );
+        assert_eq!(blocked(paused().reply(), Checkpoint::Passive), []);
+    }
+}

@@ -1,0 +1,57 @@
+//! What set each reply's circumstances apart: where a missed commit lay, or what could tear it.
+
+use super::exposure::{Exposures, Happening};
+use super::{Observation, Observed, walk};
+use staleproof_model::Tick;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Circumstance {
+    pub wal_held_data: bool,
+    pub main_file_rewritten: bool,
+    pub restored: bool,
+}
+
+/// Unless the reader `remembers`, only what happened inside a call can have reached it.
+pub fn circumstances(observations: &[Observed], remembers: bool) -> BTreeMap<Tick, Circumstance> {
+    let (mut found, mut exposures) = (BTreeMap::new(), Exposures::default());
+    walk(observations, |now, at, what| {
+        if let Observation::Replied(who, _) = what {
+            let exposure = exposures.of(*who);
+            let exposed = if remembers { exposure.since_open } else { exposure.since_call };
+            found.insert(
+                at,
+                Circumstance {
+                    wal_held_data: now.calls[who].files_at_call.wal_holds_data(),
+                    main_file_rewritten: exposed.has(Happening::MainFileWritten),
+                    restored: exposed.has(Happening::Restore),
+                },
+            );
+        }
+        exposures.advance(now, what);
+    });
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::handwritten::*;
+    use crate::schedule::WriterStep;
+
+    #[test]
+    fn an_earlier_rewrite_reaches_only_a_reader_that_remembers() {
+        let story = Story::new()
+            .read(CLEAN)
+            .commit()
+            .read(LIVE)
+            .write(WriterStep::Close, GROWN)
+            .read(GROWN);
+        let none = Circumstance::default();
+        let found =
+            |remembers| circumstances(&story.0, remembers).into_values().collect::<Vec<_>>();
+        let in_wal = Circumstance { wal_held_data: true, ..none };
+        assert_eq!(found(true), [none, in_wal, Circumstance { main_file_rewritten: true, ..none }]);
+        assert_eq!(found(false), [none, in_wal, none]);
+    }
+}

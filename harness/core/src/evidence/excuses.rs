@@ -1,0 +1,134 @@
+//! Each reader's call, with the evidence that may excuse its error.
+
+use super::{Observation, Observed, Work, walk};
+use crate::schedule::Who;
+use staleproof_intercept::{Effect, Op, Role};
+use staleproof_model::{Call, Request, Witnesses};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// How much of a reader the harness can see.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sight {
+    Operations,
+    RepliesOnly,
+}
+
+#[derive(Default)]
+struct Gathered {
+    witnesses: Witnesses,
+    /// It did more with a sidecar than ask whether it exists.
+    tried_sidecars: bool,
+    /// It looked at a rollback journal that existed.
+    met_journal: bool,
+}
+
+/// In order of return.
+pub fn calls(observations: &[Observed], sight: Sight) -> Vec<Call> {
+    let mut calls = Vec::new();
+    let mut ongoing: BTreeMap<Who, Gathered> = BTreeMap::new();
+    // The readers that were denied the right to write a file, since they were opened.
+    let mut denied = BTreeSet::new();
+    let (blind, mut excusable) = (sight == Sight::RepliesOnly, true);
+    walk(observations, |now, at, what| match what {
+        Observation::Called(who, work) if who.is_reader() => {
+            if matches!(**work, Work::Request(Request::Open)) {
+                denied.remove(who);
+            }
+            ongoing.insert(*who, Gathered::default());
+        }
+        Observation::Ran(who, activity, look) => {
+            let (before, after) = (&look.before, &look.after);
+            let journal_ended = before.has(Role::Journal) && !after.has(Role::Journal);
+            for (_, peer) in ongoing.iter_mut().filter(|(other, _)| *other != who) {
+                peer.witnesses.wal_cut |= after.size(Role::Wal) < before.size(Role::Wal);
+                // SQLite takes a journal for hot if it vanishes between two of its checks.
+                peer.witnesses.needs_writer |= peer.met_journal && journal_ended;
+            }
+            let Some(own) = ongoing.get_mut(who) else { return };
+            for event in activity.points.iter().map(|point| point.event) {
+                own.met_journal |= event.role == Role::Journal && before.has(Role::Journal);
+                own.tried_sidecars |=
+                    matches!(event.role, Role::Wal | Role::Shm) && event.op != Op::Stat;
+            }
+            if activity.effects.iter().any(|effect| matches!(effect, Effect::Denied(_))) {
+                denied.insert(*who);
+            }
+            let met_it = match now.start.rollback_journal {
+                true => own.met_journal,
+                false => denied.contains(who) && own.tried_sidecars,
+            };
+            own.witnesses.lone_sidecar |= before.lone_sidecar() || after.lone_sidecar();
+            own.witnesses.lock_refused |= activity.effects.contains(&Effect::LockRefused);
+            own.witnesses.unseen_contention |= blind && now.is_contended(*who);
+            own.witnesses.needs_writer |= now.needs_writer(before) && (met_it || blind);
+        }
+        Observation::Edited(..) => {
+            ongoing.values_mut().for_each(|call| call.witnesses.file_step = true)
+        }
+        Observation::ExcusesEnded => excusable = false,
+        Observation::Replied(who, outcome) => {
+            let call = &now.calls[who];
+            let gathered = ongoing.remove(who).filter(|_| excusable);
+            let witnesses =
+                gathered.map(|it| Witnesses { peer_step: call.overtaken, ..it.witnesses });
+            calls.extend(call.request().map(|request| Call {
+                request: request.clone(),
+                called: call.called,
+                returned: at,
+                outcome: outcome.clone(),
+                witnesses: witnesses.unwrap_or_default(),
+            }));
+        }
+        _ => {}
+    });
+    calls
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::handwritten::*;
+    use crate::schedule::{Start, WriterStep};
+
+    fn witnesses(story: Story, sight: Sight) -> Witnesses {
+        calls(&story.reply().0, sight).pop().unwrap().witnesses
+    }
+
+    #[test]
+    fn a_lock_counts_as_refused_only_if_it_was() {
+        let beside_exclusive = |effects: &[Effect]| {
+            Story::new()
+                .write(WriterStep::Open { exclusive: true }, CLEAN)
+                .scan()
+                .run(R1, "lock db", effects, CLEAN)
+        };
+        assert_eq!(witnesses(beside_exclusive(&[]), Sight::Operations), Witnesses::default());
+        assert!(
+            witnesses(beside_exclusive(&[Effect::LockRefused]), Sight::Operations).lock_refused
+        );
+        let blind = witnesses(beside_exclusive(&[]), Sight::RepliesOnly);
+        assert!(blind.unseen_contention && !blind.lock_refused);
+    }
+
+    #[test]
+    fn a_read_only_folder_excuses_only_a_call_that_tried_and_was_denied() {
+        let needs_writer = |operations, effects: &[Effect]| {
+            let story = Story::starting(Start { read_only: true, ..Start::default() });
+            witnesses(story.scan().run(R1, operations, effects, CLEAN), Sight::Operations)
+                .needs_writer
+        };
+        assert!(needs_writer("open wal", &[Effect::Denied(Role::Wal)]));
+        assert!(!needs_writer("stat wal", &[Effect::Denied(Role::Wal)]));
+        assert!(!needs_writer("open wal", &[]));
+    }
+
+    #[test]
+    fn a_peer_is_a_witness_only_inside_the_call_and_never_at_the_end() {
+        let open = || WriterStep::Open { exclusive: false };
+        let inside = |story: Story| story.scan().run(R1, "stat db", &[], CLEAN).write(open(), LIVE);
+        assert!(witnesses(inside(Story::new()), Sight::Operations).peer_step);
+        assert!(!witnesses(Story::new().write(open(), LIVE).scan(), Sight::Operations).peer_step);
+        let at_the_end = inside(Story::new().then(Observation::ExcusesEnded));
+        assert_eq!(witnesses(at_the_end, Sight::Operations), Witnesses::default());
+    }
+}

@@ -1,0 +1,132 @@
+//! What has happened to the database since each reader opened, last answered, or was called.
+
+use super::{Observation, Standing, Work};
+use crate::actor::WriterOutcome;
+use crate::schedule::{Edit, FileStep, MANY_ROWS, Times, Who, WriterStep};
+use staleproof_intercept::Role;
+use staleproof_model::{Outcome, Request};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy)]
+pub enum Happening {
+    WriterOpen,
+    Commit,
+    WalReuse,
+    LargeRewrite,
+    Rollback,
+    Checkpoint,
+    Vacuum,
+    WriterClose,
+    Kill,
+    MainFileWritten,
+    Growth,
+    FrozenWrite,
+    CoarseWrite,
+    JunkWal,
+    GarbledShm,
+    Restore,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Happenings(u32);
+
+impl Happenings {
+    fn add_if(&mut self, happened: bool, happening: Happening) {
+        self.0 |= u32::from(happened) << happening as u32;
+    }
+
+    pub fn has(self, happening: Happening) -> bool {
+        self.0 & (1 << happening as u32) != 0
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Exposure {
+    pub since_open: Happenings,
+    pub since_answer: Happenings,
+    pub since_call: Happenings,
+}
+
+#[derive(Default)]
+pub struct Exposures {
+    readers: BTreeMap<Who, Exposure>,
+    /// Since any reader opened or read.
+    pub unseen: Happenings,
+}
+
+impl Exposures {
+    pub fn of(&self, who: Who) -> Exposure {
+        self.readers.get(&who).copied().unwrap_or_default()
+    }
+
+    /// `now` is how things stood before `what`.
+    pub fn advance(&mut self, now: &Standing, what: &Observation) {
+        let new = happenings(now, what);
+        let all = self
+            .readers
+            .values_mut()
+            .flat_map(|it| [&mut it.since_open, &mut it.since_answer, &mut it.since_call]);
+        all.chain([&mut self.unseen]).for_each(|seen| seen.0 |= new.0);
+        match what {
+            Observation::Called(who, work) if matches!(**work, Work::Request(Request::Open)) => {
+                self.readers.insert(*who, Exposure::default());
+            }
+            Observation::Called(who, _) if who.is_reader() => {
+                self.readers.entry(*who).or_default().since_call = Happenings::default()
+            }
+            Observation::Replied(who, outcome)
+                if matches!(now.calls[who].request(), Some(Request::Read(_) | Request::Open)) =>
+            {
+                self.unseen = Happenings::default();
+                if let Outcome::Answered(_) = outcome {
+                    self.readers.entry(*who).or_default().since_answer = Happenings::default();
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn happenings(now: &Standing, what: &Observation) -> Happenings {
+    use Happening::*;
+    let mut found = Happenings::default();
+    let rewritten = what.look().is_some_and(|look| look.changed[Role::Db as usize]);
+    found.add_if(rewritten, MainFileWritten);
+    found.add_if(rewritten && now.times == Times::Frozen, FrozenWrite);
+    found.add_if(rewritten && now.times == Times::Coarse, CoarseWrite);
+    let happening = match what {
+        Observation::Killed(..) => Kill,
+        Observation::Edited(FileStep::JunkWal, _) => JunkWal,
+        Observation::Edited(FileStep::GarbleShm, _) => GarbledShm,
+        Observation::Edited(FileStep::Restore, _) => Restore,
+        Observation::Wrote(who, WriterOutcome::Done) => {
+            let call = &now.calls[who];
+            let (before, after) = (call.files_at_call, now.files);
+            let happening = match call.step() {
+                Some(WriterStep::Commit { edits, .. }) => {
+                    found.add_if(
+                        before.wal_holds_data() && before.size(Role::Wal) == after.size(Role::Wal),
+                        WalReuse,
+                    );
+                    found.add_if(
+                        edits.contains(&Edit::Rewrite) && now.start.rows >= MANY_ROWS,
+                        LargeRewrite,
+                    );
+                    found.add_if(true, Commit);
+                    return found;
+                }
+                Some(WriterStep::Open { .. }) => WriterOpen,
+                Some(WriterStep::Rollback) => Rollback,
+                Some(WriterStep::Checkpoint(_)) => Checkpoint,
+                Some(WriterStep::Vacuum) => Vacuum,
+                Some(WriterStep::Close) => WriterClose,
+                _ => return found,
+            };
+            found.add_if(after.size(Role::Db) > before.size(Role::Db), Growth);
+            happening
+        }
+        _ => return found,
+    };
+    found.add_if(true, happening);
+    found
+}

@@ -1,0 +1,205 @@
+//! The trace's lines: one for each stretch in which one actor ran, and for each other step.
+
+use super::{Files, Observation, Observed, Ongoing, walk};
+use crate::actor::WriterOutcome;
+use crate::schedule::{Point, Times, WriterStep};
+use staleproof_intercept::Role;
+use staleproof_model::StateId;
+use std::fmt;
+
+/// Which part of a call a line shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Part {
+    #[default]
+    Whole,
+    First,
+    Middle,
+    Last,
+    Skipped,
+    /// The look that a fresh connection takes at the very end.
+    Audit,
+}
+
+/// Line `n`, counted from 1, is the history's tick `n`.
+#[derive(Clone, Debug, Default)]
+pub struct Line {
+    /// The step that was being carried out.
+    pub step: usize,
+    /// The step that began this call. It differs from `step` after a pause.
+    pub call: usize,
+    pub part: Part,
+    pub notes: Vec<Note>,
+    pub points: Vec<Point>,
+    pub paused_at: Option<Point>,
+    pub files: Files,
+    pub times: Times,
+    pub facts: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    /// Why the step did not run, or did not succeed.
+    Because(String),
+    WaitsForLock,
+    NeverReached(Point),
+    Committed {
+        state: StateId,
+        undid_doubt: bool,
+    },
+    InDoubt(StateId),
+    BackupOf(StateId),
+    NotCommitted,
+    RewroteMainFile,
+    RemovedSidecars,
+    LeftSidecars,
+    CleanedUp,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Note::Because(reason) => f.write_str(reason),
+            Note::WaitsForLock => f.write_str("waits for a lock"),
+            Note::NeverReached(point) => write!(f, "never reached {point}"),
+            Note::Committed { state, undid_doubt: false } => write!(f, "state {state}"),
+            Note::Committed { state, .. } => write!(f, "state {state}, undoing what was in doubt"),
+            Note::InDoubt(state) => write!(f, "state {state} is in doubt"),
+            Note::BackupOf(state) => write!(f, "of state {state}"),
+            Note::NotCommitted => f.write_str("not committed"),
+            Note::RewroteMainFile => f.write_str("rewrote the main file"),
+            Note::RemovedSidecars => f.write_str("removed the sidecars"),
+            Note::LeftSidecars => f.write_str("left the sidecars"),
+            Note::CleanedUp => f.write_str(
+                "the reader has dropped its lock, as closing any handle on the file does; \
+                 removed the sidecars, as older SQLite would",
+            ),
+        }
+    }
+}
+
+impl Line {
+    /// The notes in words.
+    pub fn note(&self) -> String {
+        let mut text = String::new();
+        for note in &self.notes {
+            let separator = match note {
+                _ if text.is_empty() => "",
+                Note::RemovedSidecars | Note::LeftSidecars => ", ",
+                _ => "; ",
+            };
+            text += &format!("{separator}{note}");
+        }
+        text
+    }
+
+    pub fn missed_point(&self) -> Option<Point> {
+        self.notes
+            .iter()
+            .find_map(|note| if let Note::NeverReached(point) = note { Some(*point) } else { None })
+    }
+
+    pub fn cleaned_up(&self) -> bool {
+        self.notes.contains(&Note::CleanedUp)
+    }
+
+    fn stop_short(&mut self) {
+        self.part = if self.part == Part::Whole { Part::First } else { Part::Middle };
+    }
+
+    fn end_write(&mut self, call: &Ongoing, outcome: &WriterOutcome) {
+        let reason = match (outcome, call.step()) {
+            (WriterOutcome::Done, Some(WriterStep::Commit { .. })) => return,
+            (WriterOutcome::Done, Some(WriterStep::Spill(_))) => {
+                return self.notes.push(Note::NotCommitted);
+            }
+            (WriterOutcome::Done, step) => {
+                self.notes.extend(call.wrote_main_file.then_some(Note::RewroteMainFile));
+                return self.notes.extend(
+                    match (step, call.files_at_call.has(Role::Wal), self.files.has(Role::Wal)) {
+                        (Some(WriterStep::Close), true, false) => Some(Note::RemovedSidecars),
+                        (Some(WriterStep::Close), _, true) => Some(Note::LeftSidecars),
+                        _ => None,
+                    },
+                );
+            }
+            (WriterOutcome::Busy, _) => "busy",
+            (WriterOutcome::Rejected(reason) | WriterOutcome::Failed(reason), _) => reason,
+        };
+        self.notes.insert(0, Note::Because(reason.into()));
+        // A busy checkpoint has still copied what it could.
+        if self.part == Part::Whole && !matches!(call.step(), Some(WriterStep::Checkpoint(_))) {
+            self.part = Part::Skipped;
+        }
+    }
+}
+
+pub fn lines(observations: &[Observed]) -> Vec<Line> {
+    let mut lines: Vec<Line> = Vec::new();
+    walk(observations, |now, at, what| {
+        use Observation::*;
+        if matches!(what, Began(..) | Step { .. } | Called(..) | ExcusesEnded) {
+            return;
+        }
+        let (step, files, times) = (now.step, now.files, now.times);
+        lines.resize_with(at, || Line { step, call: step, files, times, ..Line::default() });
+        let line = &mut lines[at - 1];
+        line.files = what.look().map_or(line.files, |look| look.after);
+        match what {
+            Ran(who, activity, _) => {
+                let call = &now.calls[who];
+                line.part = if call.called == at { Part::Whole } else { Part::Last };
+                (line.call, line.points) = (call.step, activity.points.clone());
+            }
+            Paused(_, point) => {
+                line.stop_short();
+                line.paused_at = Some(*point);
+            }
+            Yielded => {
+                line.stop_short();
+                line.notes.push(Note::WaitsForLock);
+            }
+            Skipped(reason) => {
+                (line.part, line.notes) = (Part::Skipped, vec![Note::Because(reason.clone())])
+            }
+            Wrote(who, outcome) => line.end_write(&now.calls[who], outcome),
+            Inspected(_, facts) => line.facts.clone_from(facts),
+            NeverReached(point) => line.notes.push(Note::NeverReached(*point)),
+            Committed(state) => line.notes.push(Note::Committed {
+                state: *state,
+                undid_doubt: now.in_doubt && now.a_writer_is_in_a_call(),
+            }),
+            LeftInDoubt { state, .. } => line.notes.push(Note::InDoubt(*state)),
+            BackedUp(state) => line.notes.push(Note::BackupOf(*state)),
+            CleanedUp(_) => line.notes = vec![Note::CleanedUp],
+            Times(times) => line.times = *times,
+            Audited(_) => line.part = Part::Audit,
+            _ => {}
+        }
+    });
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::handwritten::*;
+
+    #[test]
+    fn a_paused_call_has_a_first_and_a_last_line_around_its_peers() {
+        let point = points("read db")[0];
+        let paused =
+            Story::new().scan().run(R1, "open db", &[], CLEAN).then(Observation::Paused(R1, point));
+        let overtaken = paused.commit().write(WriterStep::Close, GROWN);
+        let lines = lines(
+            &overtaken
+                .run(R1, "read db", &[], GROWN)
+                .reply()
+                .then(Observation::NeverReached(point))
+                .0,
+        );
+        let parts: Vec<_> = lines.iter().map(|line| line.part).collect();
+        assert_eq!(parts, [Part::First, Part::Whole, Part::Whole, Part::Whole, Part::Last]);
+        assert_eq!(lines[3].note(), "rewrote the main file, removed the sidecars");
+        assert_eq!((lines[0].paused_at, lines[4].missed_point()), (Some(point), Some(point)));
+    }
+}

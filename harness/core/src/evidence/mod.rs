@@ -1,0 +1,23 @@
+//! What happened in a case, as one list of observations, and the pure functions that give it a
+//! meaning. Nothing here touches a file or an actor.
+
+mod blocked;
+mod circumstances;
+mod excuses;
+mod exposure;
+#[cfg(test)]
+mod handwritten;
+mod lines;
+mod observation;
+mod side_effects;
+mod situations;
+mod standing;
+
+pub use blocked::blocked_writes;
+pub use circumstances::{Circumstance, circumstances};
+pub use excuses::{Sight, calls};
+pub use lines::{Line, Note, Part, lines};
+pub use observation::{FileState, Files, Look, Observation, Observed, Work};
+pub use side_effects::side_effects;
+pub use situations::{Situation, situations};
+pub use standing::{Ongoing, Standing, WriterStanding, walk};

@@ -1,0 +1,113 @@
+//! The things that the recorder can be told.
+
+use crate::actor::{Activity, WriterOutcome};
+use crate::schedule::{FileStep, Point, Start, Times, Who, WriterStep};
+use staleproof_intercept::Role;
+use staleproof_model::{Outcome, Request, StateId, Tick};
+use std::sync::Arc;
+
+#[derive(Debug)]
+pub struct Observed {
+    /// The trace line that it belongs to.
+    pub at: Tick,
+    pub what: Observation,
+}
+
+#[derive(Debug)]
+pub enum Observation {
+    Began(Start, Files),
+    /// The harness takes up a step. `reader` is set if it is a request to one.
+    Step {
+        index: usize,
+        reader: Option<u8>,
+    },
+    Skipped(String),
+    Called(Who, Arc<Work>),
+    /// One stretch in which only this actor ran, and what it did to the files.
+    Ran(Who, Activity, Box<Look>),
+    Paused(Who, Point),
+    /// The actor that ran last waits for a lock.
+    Yielded,
+    /// The call did not return while a peer was in its way, so the case is abandoned.
+    Stuck(Who),
+    Replied(Who, Outcome),
+    Inspected(Who, Vec<(String, String)>),
+    Wrote(Who, WriterOutcome),
+    NeverReached(Point),
+    Committed(StateId),
+    /// With `matters`, some row depends on whether the commit survived.
+    LeftInDoubt {
+        state: StateId,
+        matters: bool,
+    },
+    Killed(Who, Box<Look>),
+    /// The writer removed the sidecars as only older SQLite would.
+    CleanedUp(Box<Look>),
+    Edited(FileStep, Box<Look>),
+    BackedUp(StateId),
+    Times(Times),
+    /// The reads from here on must succeed.
+    ExcusesEnded,
+    /// The texts that a fresh connection found at the very end.
+    Audited(Vec<String>),
+}
+
+impl Observation {
+    pub fn look(&self) -> Option<&Look> {
+        use Observation::*;
+        match self {
+            Ran(_, _, look) | Killed(_, look) | CleanedUp(look) | Edited(_, look) => Some(look),
+            _ => None,
+        }
+    }
+}
+
+/// What a call is for.
+#[derive(Debug)]
+pub enum Work {
+    Request(Request),
+    Inspect,
+    Write(WriterStep),
+}
+
+/// The files before and after something happened. The arrays are in the order of [`Role::FILES`].
+#[derive(Debug, Default)]
+pub struct Look {
+    pub before: Files,
+    pub after: Files,
+    /// It was written, or has another size or inode.
+    pub changed: [bool; 4],
+    /// Its bytes differ. This and `created` are looked at only after the user's code has run.
+    pub rewritten: [bool; 4],
+    /// The names of new files that are neither the database nor its sidecars.
+    pub created: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FileState {
+    pub size: u64,
+    pub inode: u64,
+    pub modified: (i64, i64),
+}
+
+/// The database and its sidecars at one instant, in the order of [`Role::FILES`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Files(pub [Option<FileState>; 4]);
+
+impl Files {
+    pub fn size(&self, role: Role) -> Option<u64> {
+        self.0[role as usize].map(|file| file.size)
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.size(role).is_some()
+    }
+
+    pub fn wal_holds_data(&self) -> bool {
+        self.size(Role::Wal) > Some(0)
+    }
+
+    pub fn lone_sidecar(&self) -> bool {
+        self.has(Role::Wal) != self.has(Role::Shm)
+    }
+}

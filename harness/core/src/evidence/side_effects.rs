@@ -1,0 +1,110 @@
+//! What readers did to the files in the database's folder.
+
+use super::{Look, Observation, Observed, walk};
+use staleproof_intercept::{Effect, Role};
+use staleproof_model::{self as model, Request, Touch};
+
+/// `file` is the database's name. A reader may create and remove files that end in `own_files`.
+pub fn side_effects(
+    observations: &[Observed],
+    file: &str,
+    own_files: &[String],
+) -> Vec<model::Effect> {
+    let mut found = Vec::new();
+    let names = Role::FILES.map(|role| format!("{file}{}", role.suffix()));
+    walk(observations, |now, at, what| {
+        let Observation::Ran(who, activity, look) = what else { return };
+        if !who.is_reader() {
+            return;
+        }
+        let removed = activity.effects.iter().filter_map(|effect| match effect {
+            Effect::Removed(path) => Some(path.file_name()?.to_string_lossy().into_owned()),
+            _ => None,
+        });
+        let removed: Vec<_> = removed.collect();
+        let ours = Role::FILES.into_iter().zip(&names).filter_map(|(role, name)| {
+            let written = activity.effects.contains(&Effect::Wrote(role));
+            Some((touch(look, role, written, removed.contains(name))?, role, name))
+        });
+        let created = look.created.iter().map(|name| (Touch::Created, Role::Other, name));
+        let gone = removed
+            .iter()
+            .filter(|name| !names.contains(name))
+            .map(|name| (Touch::Removed, Role::Other, name));
+        let others = created
+            .chain(gone)
+            .filter(|(_, _, name)| !own_files.iter().any(|ending| name.ends_with(ending)));
+        found.extend(ours.chain(others).map(|(touch, role, name)| model::Effect {
+            at,
+            during: now.calls[who].request().map_or("inspect".into(), Request::name),
+            touch,
+            file: name.clone(),
+            is_sidecar: matches!(role, Role::Wal | Role::Shm),
+            is_housekeeping: is_housekeeping(look, touch, role),
+        }));
+    });
+    found
+}
+
+fn touch(look: &Look, role: Role, written: bool, removed: bool) -> Option<Touch> {
+    match (look.before.0[role as usize], look.after.0[role as usize]) {
+        (Some(old), new) if new.map(|new| new.inode) != Some(old.inode) => Some(Touch::Removed),
+        _ if removed => Some(Touch::Removed),
+        (None, Some(_)) => Some(Touch::Created),
+        (Some(old), Some(new)) if role != Role::Shm => {
+            let written = (written || look.rewritten[role as usize]) && new.size > 0;
+            (written || old.size != new.size).then_some(Touch::Changed)
+        }
+        _ => None,
+    }
+}
+
+/// Whether it is what a checkpoint, a recovery or a last close does.
+fn is_housekeeping(Look { before, after, .. }: &Look, touch: Touch, role: Role) -> bool {
+    match (touch, role) {
+        (Touch::Changed, Role::Db) => before.wal_holds_data() || before.has(Role::Journal),
+        (Touch::Changed, Role::Wal) => after.size(role) < before.size(role),
+        (Touch::Changed, Role::Journal)
+        | (Touch::Removed, Role::Wal | Role::Shm | Role::Journal) => true,
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::handwritten::*;
+
+    fn told(story: Story) -> Vec<String> {
+        let effects = side_effects(&story.0, "a.db", &[".lock".into()]);
+        effects
+            .iter()
+            .map(|it| format!("{:?} {} {}", it.touch, it.file, it.is_housekeeping))
+            .collect()
+    }
+
+    #[test]
+    fn a_last_close_is_housekeeping_and_a_write_with_no_wal_is_not() {
+        assert_eq!(
+            told(Story::new().commit().read(GROWN)),
+            ["Changed a.db true", "Removed a.db-wal true", "Removed a.db-shm true"]
+        );
+        assert_eq!(
+            told(Story::new().scan().run(R1, "", &[Effect::Wrote(Role::Db)], CLEAN)),
+            ["Changed a.db false"]
+        );
+    }
+
+    #[test]
+    fn a_writers_changes_the_index_and_the_readers_own_files_are_none() {
+        let effects = [
+            Effect::Wrote(Role::Shm),
+            Effect::Removed("/x/a.lock".into()),
+            Effect::Removed("/x/notes".into()),
+        ];
+        assert_eq!(
+            told(Story::new().commit().scan().run(R1, "", &effects, LIVE)),
+            ["Removed notes false"]
+        );
+    }
+}

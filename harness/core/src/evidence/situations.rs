@@ -1,0 +1,215 @@
+//! Dangerous states worth reaching. A pass means little if the run never got there.
+
+use super::exposure::{Exposures, Happening};
+use super::{Observation, Observed, Ongoing, Standing, walk};
+use crate::contract::{Contract, Fault};
+use crate::schedule::{Who, WriterStep};
+use crate::text::named;
+use staleproof_intercept::{Op, Role};
+use staleproof_model::Request;
+use std::collections::BTreeSet;
+
+named! {
+    pub enum Situation {
+        ColdClean = "cold-read-without-sidecars",
+        ColdLive = "cold-read-of-live-wal",
+        AfterWalCommit = "warm-read-after-wal-commit",
+        AfterWriteCycle = "warm-read-after-write-cycle",
+        AfterWalReuse = "warm-read-after-wal-reuse",
+        AfterRollback = "warm-read-after-rollback",
+        AfterVacuum = "warm-read-after-vacuum",
+        DuringSpill = "read-beside-open-transaction",
+        OpenInside = "writer-opens-inside-read",
+        CommitInside = "commit-inside-read",
+        CloseInside = "writer-closes-inside-read",
+        CheckpointInside = "checkpoint-inside-read",
+        RewriteInsideImmutable = "checkpoint-inside-immutable-scan",
+        GrowthInside = "file-grows-inside-read",
+        LargeRewriteInside = "large-rewrite-inside-read",
+        InsideOpen = "read-inside-writer-open",
+        InsideCommit = "read-inside-commit",
+        InsideCheckpoint = "read-inside-half-done-checkpoint",
+        InsideClose = "read-inside-writer-close",
+        AfterKill = "read-after-kill",
+        InDoubt = "read-with-commit-in-doubt",
+        LoneEmptyWal = "read-beside-lone-empty-wal",
+        LoneFullWal = "read-beside-lone-wal-with-data",
+        LoneShm = "read-beside-lone-shm",
+        AfterJunk = "read-after-junk-in-wal",
+        AfterGarble = "read-after-garbled-shm",
+        FrozenCycle = "warm-read-after-frozen-write",
+        CoarseCycle = "warm-read-after-coarse-write",
+        AfterRestore = "warm-read-after-restore",
+        HotJournal = "read-beside-hot-journal",
+        JournalSpill = "read-beside-journal-spill",
+        Exclusive = "read-beside-exclusive-writer",
+        OddPath = "read-through-odd-path",
+        ReadOnlyClean = "read-only-folder-without-sidecars",
+    }
+}
+
+impl Situation {
+    /// Whether the backend's contract, and this machine, allow it to arise.
+    pub fn applies(self, contract: &Contract, pauses: bool) -> bool {
+        use Situation::*;
+        let has = |fault| contract.has(fault);
+        match self {
+            ColdClean | ColdLive | AfterWalCommit | AfterWriteCycle | AfterWalReuse
+            | AfterRollback | AfterVacuum | DuringSpill => true,
+            OpenInside
+            | CommitInside
+            | CloseInside
+            | CheckpointInside
+            | RewriteInsideImmutable
+            | GrowthInside
+            | LargeRewriteInside
+            | InsideOpen
+            | InsideCommit
+            | InsideCheckpoint
+            | InsideClose => pauses,
+            AfterKill => has(Fault::Kill),
+            InDoubt => has(Fault::Kill) && pauses,
+            LoneEmptyWal | LoneFullWal | LoneShm | AfterJunk | AfterGarble => has(Fault::Sidecars),
+            FrozenCycle => has(Fault::FrozenStat),
+            CoarseCycle => has(Fault::CoarseStat),
+            AfterRestore => has(Fault::Replace),
+            HotJournal => has(Fault::RollbackJournal) && has(Fault::Kill),
+            JournalSpill => has(Fault::RollbackJournal),
+            Exclusive => has(Fault::ExclusiveLock),
+            OddPath => has(Fault::OddPaths),
+            ReadOnlyClean => has(Fault::ReadOnlyDir),
+        }
+    }
+}
+
+/// Those in which some reader opened or read.
+pub fn situations(observations: &[Observed]) -> BTreeSet<Situation> {
+    let (mut found, mut exposures) = (BTreeSet::new(), Exposures::default());
+    // The calls that have used the WAL's index, and those paused before a page read without it.
+    let (mut indexed, mut unprotected) = (BTreeSet::new(), BTreeSet::new());
+    walk(observations, |now, _, what| {
+        match what {
+            Observation::Called(who, _) => {
+                indexed.remove(who);
+                unprotected.remove(who);
+            }
+            Observation::Ran(who, activity, _) if who.is_reader() => {
+                let mut events = activity.points.iter().map(|point| point.event);
+                indexed.extend(
+                    events
+                        .any(|event| (event.op, event.role) == (Op::Lock, Role::Shm))
+                        .then_some(*who),
+                );
+            }
+            Observation::Paused(who, point)
+                if point.event.op == Op::Read && !indexed.contains(who) =>
+            {
+                unprotected.insert(*who);
+            }
+            Observation::Replied(who, _)
+                if matches!(now.calls[who].request(), Some(Request::Read(_) | Request::Open)) =>
+            {
+                found.extend(at_reply(now, &exposures, *who, unprotected.contains(who)));
+            }
+            _ => {}
+        }
+        exposures.advance(now, what);
+    });
+    found
+}
+
+fn at_reply(
+    now: &Standing,
+    exposures: &Exposures,
+    who: Who,
+    immutable_scan: bool,
+) -> impl Iterator<Item = Situation> {
+    use Happening as H;
+    use Situation::*;
+    let (reader, exposure) = (now.reader(who.number()), exposures.of(who));
+    let files = &now.calls[&who].files_at_call;
+    let since = |happening| exposure.since_answer.has(happening) || exposures.unseen.has(happening);
+    let warm_since = |happening| reader.warm && since(happening);
+    let inside = |happening| exposure.since_call.has(happening);
+    let paused = |test: fn(&WriterStep, &Ongoing) -> bool| {
+        now.calls.values().any(|peer| peer.step().is_some_and(|step| test(step, peer)))
+    };
+    let spilled = now.writers.values().any(|writer| writer.in_transaction);
+    let no_sidecars = !files.has(Role::Wal) && !files.has(Role::Shm) && !now.start.rollback_journal;
+    let lone_wal = files.has(Role::Wal) && !files.has(Role::Shm);
+    let reached = [
+        (ColdClean, !reader.warm && no_sidecars),
+        (ColdLive, !reader.warm && files.wal_holds_data() && files.has(Role::Shm)),
+        (AfterWalCommit, warm_since(H::Commit) && files.wal_holds_data()),
+        (
+            AfterWriteCycle,
+            warm_since(H::Commit) && warm_since(H::WriterClose) && !files.wal_holds_data(),
+        ),
+        (AfterWalReuse, warm_since(H::WalReuse)),
+        (AfterRollback, warm_since(H::Rollback)),
+        (AfterVacuum, warm_since(H::Vacuum)),
+        (DuringSpill, spilled && !now.start.rollback_journal),
+        (OpenInside, inside(H::WriterOpen)),
+        (CommitInside, inside(H::Commit)),
+        (CloseInside, inside(H::WriterClose)),
+        (CheckpointInside, inside(H::Checkpoint)),
+        (RewriteInsideImmutable, immutable_scan && inside(H::MainFileWritten)),
+        (GrowthInside, inside(H::Growth)),
+        (LargeRewriteInside, inside(H::LargeRewrite)),
+        (InsideOpen, paused(|step, _| matches!(step, WriterStep::Open { .. }))),
+        (InsideCommit, paused(|step, _| matches!(step, WriterStep::Commit { .. }))),
+        (
+            InsideCheckpoint,
+            paused(|step, peer| matches!(step, WriterStep::Checkpoint(_)) && peer.wrote_main_file),
+        ),
+        (InsideClose, paused(|step, _| *step == WriterStep::Close)),
+        (AfterKill, since(H::Kill)),
+        (InDoubt, now.in_doubt),
+        (LoneEmptyWal, lone_wal && !files.wal_holds_data()),
+        (LoneFullWal, lone_wal && files.wal_holds_data()),
+        (LoneShm, files.has(Role::Shm) && !files.has(Role::Wal)),
+        (AfterJunk, since(H::JunkWal)),
+        (AfterGarble, since(H::GarbledShm)),
+        (FrozenCycle, warm_since(H::FrozenWrite)),
+        (CoarseCycle, warm_since(H::CoarseWrite)),
+        (AfterRestore, warm_since(H::Restore)),
+        (HotJournal, now.start.rollback_journal && now.needs_writer(files)),
+        (JournalSpill, spilled && now.start.rollback_journal),
+        (Exclusive, now.writers.values().any(|writer| writer.exclusive)),
+        (OddPath, now.start.path.is_some()),
+        (ReadOnlyClean, now.start.read_only && no_sidecars),
+    ];
+    reached.into_iter().filter(|(_, is)| *is).map(|(situation, _)| situation)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Situation::*;
+    use super::*;
+    use crate::evidence::handwritten::*;
+
+    #[test]
+    fn a_read_is_warm_only_after_an_answer() {
+        assert_eq!(situations(&Story::new().commit().read(LIVE).0), [ColdLive].into());
+        assert_eq!(
+            situations(&Story::new().read(CLEAN).commit().read(LIVE).0),
+            [ColdClean, AfterWalCommit, AfterWalReuse].into()
+        );
+    }
+
+    #[test]
+    fn a_scan_counts_as_immutable_only_without_the_index() {
+        let reached = |operations| {
+            let paused = Story::new()
+                .scan()
+                .run(R1, operations, &[], CLEAN)
+                .then(Observation::Paused(R1, points("read db")[0]));
+            situations(&paused.commit().write(WriterStep::Close, GROWN).reply().0)
+        };
+        assert!(
+            reached("open db")
+                .is_superset(&[RewriteInsideImmutable, GrowthInside, CommitInside].into())
+        );
+        assert!(!reached("lock shm").contains(&RewriteInsideImmutable));
+    }
+}

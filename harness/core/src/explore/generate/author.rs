@@ -1,0 +1,364 @@
+//! Spells moves out as steps. It guesses who is open, so that few steps are skipped.
+//!
+//! Preemptions follow PCT: a case has a small number of change points. At each, the running actor
+//! is paused and drops to the lowest priority until its peers have made a few moves.
+
+use super::moves::{self, Move, SHAPES};
+use super::{Dice, Profile};
+use crate::contract::Fault;
+use crate::schedule::{
+    Action, Checkpoint, Edit, FileStep, MANY_ROWS, OddPath, Schedule, Step, Times, Who, WriterStep,
+    broad_read,
+};
+use crate::text::Names;
+use staleproof_model::{ReadKind, Request};
+use std::collections::BTreeSet;
+
+const MAX_LARGE_STEPS: usize = 10;
+const MAX_BURST: usize = 16;
+
+pub(super) struct Author<'a> {
+    profile: &'a Profile,
+    schedule: Schedule,
+    moves: Vec<Move>,
+    shapes: Vec<usize>,
+    reads: Vec<ReadKind>,
+    readers: usize,
+    writers: usize,
+    open: BTreeSet<Who>,
+    change_points: usize,
+    /// Each paused actor, with the number of moves it still has to wait.
+    paused: Vec<(Who, usize)>,
+    /// Decides on pauses during the present move.
+    timing: Dice,
+}
+
+impl<'a> Author<'a> {
+    pub fn new(profile: &'a Profile, mut setting: Dice, mut swarm: Dice) -> Self {
+        let contract = &profile.contract;
+        let mut start = moves::size(&mut setting);
+        let mut sometimes = |fault, odds| setting.one_in(odds) && contract.has(fault);
+        start.rollback_journal = sometimes(Fault::RollbackJournal, 6);
+        start.read_only = sometimes(Fault::ReadOnlyDir, 6);
+        let (odd, frozen) = (sometimes(Fault::OddPaths, 5), sometimes(Fault::CoarseStat, 3));
+        start.path = Some(setting.pick(OddPath::NAMES).0).filter(|_| odd);
+        start.apart = setting.one_in(6) && profile.in_process;
+        let times = profile.times(setting.pick(&[Times::Frozen, Times::Frozen, Times::Coarse]));
+
+        fn some_of<T: Clone>(all: &[T], dice: &mut Dice) -> Vec<T> {
+            let sure = dice.pick(all);
+            all.iter().filter(|_| dice.one_in(3)).cloned().chain([sure]).collect()
+        }
+        let mut author = Author {
+            profile,
+            schedule: Schedule { start, steps: frozen.then(|| times.into()).into_iter().collect() },
+            moves: moves::swarm(profile, &mut swarm),
+            shapes: some_of(&(0..SHAPES).collect::<Vec<_>>(), &mut swarm),
+            reads: some_of(&contract.reads, &mut swarm),
+            readers: setting.pick(&[1, 1, 1, 2, 2, 3]),
+            writers: setting.pick(&[1, 1, 2]),
+            open: BTreeSet::new(),
+            change_points: if profile.pauses { setting.pick(&[0, 1, 2, 3, 5]) } else { 0 },
+            paused: Vec::new(),
+            timing: Dice(0),
+        };
+        if start.rows >= MANY_ROWS {
+            author.rewrite_under_a_long_read(&mut setting);
+        }
+        author
+    }
+
+    /// What large cases are for.
+    fn rewrite_under_a_long_read(&mut self, dice: &mut Dice) {
+        let reads = &self.profile.contract.reads;
+        let long = [ReadKind::Get, ReadKind::Get, ReadKind::Scan]
+            .into_iter()
+            .filter(|kind| reads.contains(kind));
+        let kind = dice.pick(&long.chain(self.reads.last().copied()).collect::<Vec<_>>());
+        self.ensure_open(Who::Reader(1));
+        let until = self.profile.pauses.then(|| moves::pause_in_race(&self.schedule.start, dice));
+        self.schedule.steps.push(Step { until, ..Action::read(1, broad_read(kind)).into() });
+        self.paused.extend(until.map(|_| (Who::Reader(1), 0)));
+        self.ensure_open(Who::Writer(1));
+        self.step(Action::commit(1, vec![Edit::Rewrite]));
+        if dice.one_in(2) {
+            self.close(Who::Writer(1));
+        }
+        self.resume(Who::Reader(1));
+    }
+
+    pub fn finish(self) -> Schedule {
+        self.schedule
+    }
+
+    pub fn play(&mut self, mut dice: Dice, timing: Dice) {
+        if self.schedule.start.rows >= MANY_ROWS && self.schedule.steps.len() >= MAX_LARGE_STEPS {
+            return;
+        }
+        self.timing = timing;
+        // While someone is paused, the other side moves.
+        let useful = |choice: &Move| match self.paused.last() {
+            Some((Who::Reader(_), _)) => !matches!(
+                choice,
+                Move::Read
+                    | Move::Race
+                    | Move::Peek
+                    | Move::Burst
+                    | Move::CloseReader
+                    | Move::Calm
+                    | Move::Restore
+            ),
+            Some((Who::Writer(_), _)) => {
+                matches!(choice, Move::Read | Move::Kill | Move::CloseReader)
+            }
+            None => true,
+        };
+        let mut choices: Vec<_> = self.moves.iter().copied().filter(useful).collect();
+        if matches!(self.paused.last(), Some((Who::Writer(_), _))) && choices.contains(&Move::Kill)
+        {
+            choices.extend([Move::Kill; 16]);
+        }
+        self.paused.iter_mut().for_each(|(_, wait)| *wait = wait.saturating_sub(1));
+        self.make(dice.pick(&choices), &mut dice);
+        while let Some((who, _)) = self.paused.iter().find(|(_, wait)| *wait == 0).copied() {
+            self.paused.retain(|(other, _)| *other != who);
+            self.step(Action::Resume(who));
+        }
+    }
+
+    fn make(&mut self, choice: Move, dice: &mut Dice) {
+        let (r, w) = (1 + dice.below(self.readers) as u8, 1 + dice.below(self.writers) as u8);
+        // The application's writer only commits, so another does the housekeeping.
+        let keeper = if self.profile.has_application { 2 } else { w };
+        let (reader, writer) = (Who::Reader(r), Who::Writer(w));
+        let start = self.schedule.start;
+        let edits = moves::edits(dice.pick(&self.shapes), &start, dice);
+        let bare = dice.one_in(2) && self.profile.contract.has(Fault::SkipGeneration);
+        let read = Action::read(r, moves::read(self.profile, dice.pick(&self.reads), &start, dice));
+        match choice {
+            Move::Read => self.opened(read),
+            Move::Commit => self.opened(Action::Writer(w, WriterStep::Commit { edits, bare })),
+            Move::Cycle => {
+                self.opened(Action::Writer(w, WriterStep::Commit { edits, bare }));
+                self.close(writer);
+            }
+            Move::Peek => {
+                self.ensure_idle(reader);
+                self.ensure_idle(writer);
+                let until = Some(moves::pause_in_commit(&start, &mut self.timing));
+                self.schedule.steps.push(Step { until, ..Action::commit(w, edits).into() });
+                let rest = [read.clone(), Action::Resume(writer), read];
+                self.schedule.steps.extend(rest.map(Step::from));
+            }
+            Move::Burst => {
+                let repeats = if start.rows >= MANY_ROWS { 1 } else { 2 + dice.below(MAX_BURST) };
+                self.ensure_idle(reader);
+                self.schedule.steps.extend(vec![Step::from(read.clone()); repeats]);
+                self.opened(Action::commit(w, edits));
+                self.step(read);
+            }
+            Move::OpenWriter => self.ensure_open(writer),
+            Move::CloseWriter => self.close(writer),
+            Move::Checkpoint => {
+                self.opened(Action::Writer(
+                    keeper,
+                    WriterStep::Checkpoint(dice.pick(Checkpoint::NAMES).0),
+                ));
+            }
+            Move::Spill => {
+                self.opened(Action::Writer(keeper, WriterStep::Spill(edits)));
+                if dice.one_in(2) && self.moves.contains(&Move::Kill) {
+                    self.kill(Who::Writer(keeper));
+                }
+                if dice.one_in(2) {
+                    self.opened(read);
+                }
+            }
+            Move::Rollback => self.opened(Action::Writer(keeper, WriterStep::Rollback)),
+            Move::Vacuum => self.opened(Action::Writer(keeper, WriterStep::Vacuum)),
+            Move::CloseReader => self.close(reader),
+            Move::Calm => self.calm(),
+            Move::Race => self.race(r, read, w, edits, dice),
+            Move::Write => self.opened(Action::Reader(r, Request::Write)),
+            Move::Reuse => {
+                self.ensure_open(reader);
+                self.close(reader);
+                self.step(Action::Reader(r, Request::UseAfterClose));
+            }
+            Move::Kill => self.kill(
+                self.paused
+                    .iter()
+                    .map(|(who, _)| *who)
+                    .find(|who| !who.is_reader())
+                    .unwrap_or(writer),
+            ),
+            Move::Exclusive => {
+                self.close_all(|who| !who.is_reader());
+                self.open.insert(Who::Writer(keeper));
+                self.step(Action::Writer(keeper, WriterStep::Open { exclusive: true }));
+                self.step(Action::commit(keeper, edits));
+                self.opened(read);
+            }
+            Move::Sidecar => {
+                // A reader that began with no sidecars is the one that may overlook them.
+                if dice.one_in(3) {
+                    self.calm();
+                    self.opened(read.clone());
+                } else if dice.one_in(2) {
+                    self.close_all(Who::is_reader);
+                }
+                self.edit_sidecars(w, edits, dice);
+                self.opened(read);
+            }
+            Move::Times => self.step(self.profile.times(dice.pick(Times::NAMES).0)),
+            Move::Backup | Move::Restore => {
+                self.close_all(|who| !who.is_reader());
+                self.step(Action::Files(if choice == Move::Backup {
+                    FileStep::Backup
+                } else {
+                    FileStep::Restore
+                }));
+            }
+        }
+    }
+
+    fn calm(&mut self) {
+        self.close_all(|_| true);
+        self.ensure_open(Who::Writer(1));
+        self.close(Who::Writer(1));
+    }
+
+    /// Needs no change point, and spends none.
+    fn race(&mut self, number: u8, read: Action, writer: u8, edits: Vec<Edit>, dice: &mut Dice) {
+        let change_points = std::mem::take(&mut self.change_points);
+        let (reader, start) = (Who::Reader(number), self.schedule.start);
+        if !self.open.is_empty() && !dice.one_in(4) {
+            self.calm();
+        }
+        self.ensure_open(reader);
+        // Tearing takes a cache that holds some pages and lacks others.
+        let reads = &self.profile.contract.reads;
+        if !dice.one_in(3) {
+            let kind = dice.pick(&[reads[0], reads[0], self.reads[0]]);
+            self.step(Action::read(number, moves::read(self.profile, kind, &start, dice)));
+        }
+        let read =
+            if dice.one_in(2) { read } else { Action::read(number, broad_read(dice.pick(reads))) };
+        let sweeping = [
+            edits,
+            vec![Edit::Rewrite],
+            vec![Edit::Rewrite, Edit::Grow(6)],
+            vec![Edit::Grow(60.min(1 + 12_000 / start.width))],
+        ];
+        let commit = Action::commit(writer, dice.pick(&sweeping));
+        let commits_first = dice.one_in(3);
+        if commits_first {
+            self.opened(commit.clone());
+        }
+        self.resume(reader);
+        let until = Some(moves::pause_in_race(&start, &mut self.timing));
+        self.schedule.steps.push(Step { until, ..read.into() });
+        self.paused.push((reader, 0));
+        if !commits_first || dice.one_in(3) {
+            self.opened(commit);
+        }
+        if !dice.one_in(5) {
+            self.close(Who::Writer(writer));
+        }
+        self.resume(reader);
+        self.change_points = change_points;
+    }
+
+    /// First arranges what the edit needs: no writer attached, and sidecars to work on.
+    fn edit_sidecars(&mut self, writer: u8, edits: Vec<Edit>, dice: &mut Dice) {
+        use FileStep::*;
+        if dice.one_in(2) && self.profile.contract.has(Fault::Kill) {
+            self.opened(Action::commit(writer, edits));
+            self.kill(Who::Writer(writer));
+            self.close_all(|who| !who.is_reader());
+            return self
+                .step(Action::Files(dice.pick(&[RemoveShm, RemoveShm, GarbleShm, JunkWal])));
+        }
+        self.close_all(|who| !who.is_reader());
+        let steps: [&[FileStep]; 7] = [
+            &[CreateWal],
+            &[CreateShm],
+            &[CreateWal, RemoveWal],
+            &[RemoveShm],
+            &[GarbleShm],
+            &[JunkWal],
+            &[CreateWal, CreateShm],
+        ];
+        dice.pick(&steps).iter().for_each(|step| self.step(Action::Files(*step)));
+    }
+
+    fn kill(&mut self, who: Who) {
+        if let (Who::Writer(number), true) = (who, self.open.remove(&who) || self.is_paused(who)) {
+            self.paused.retain(|(other, _)| *other != who);
+            self.schedule.steps.push(Action::Kill(number).into());
+        }
+    }
+
+    fn is_paused(&self, who: Who) -> bool {
+        self.paused.iter().any(|(other, _)| *other == who)
+    }
+
+    fn resume(&mut self, who: Who) {
+        if self.is_paused(who) {
+            self.paused.retain(|(other, _)| *other != who);
+            self.schedule.steps.push(Action::Resume(who).into());
+        }
+    }
+
+    fn ensure_open(&mut self, who: Who) {
+        if self.open.insert(who) {
+            self.step(match who {
+                Who::Reader(number) => Action::Reader(number, Request::Open),
+                Who::Writer(number) => Action::open_writer(number),
+            });
+        }
+    }
+
+    fn ensure_idle(&mut self, who: Who) {
+        self.ensure_open(who);
+        self.resume(who);
+    }
+
+    fn opened(&mut self, action: Action) {
+        action.who().into_iter().for_each(|who| self.ensure_open(who));
+        self.step(action);
+    }
+
+    fn close(&mut self, who: Who) {
+        if self.open.remove(&who) {
+            self.step(match who {
+                Who::Reader(number) => Action::Reader(number, Request::Close),
+                Who::Writer(number) => Action::Writer(number, WriterStep::Close),
+            });
+        }
+    }
+
+    fn close_all(&mut self, chosen: fn(Who) -> bool) {
+        self.open.clone().into_iter().filter(|who| chosen(*who)).for_each(|who| self.close(who));
+    }
+
+    fn step(&mut self, action: Action) {
+        let mut step = Step::from(action);
+        if let Some(who) = step.action.who() {
+            self.resume(who);
+            let odds = match &step.action {
+                Action::Reader(_, Request::Read(_)) => 2,
+                Action::Reader(_, Request::Close | Request::Write | Request::UseAfterClose) => 30,
+                _ if self.paused.is_empty() => 7,
+                _ => 10,
+            };
+            if self.timing.one_in(odds) && self.change_points > 0 {
+                self.change_points -= 1;
+                step.until =
+                    Some(moves::pause(who.is_reader(), &self.schedule.start, &mut self.timing));
+                self.paused.push((who, self.timing.pick(&[1, 1, 2, 3])));
+            }
+        }
+        self.schedule.steps.push(step);
+    }
+}

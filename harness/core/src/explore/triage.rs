@@ -1,0 +1,160 @@
+//! From a failing case to a finding: find its cause, confirm it on fresh actors, save it, minimise
+//! it, and confirm it again.
+
+use super::ablate::ablate;
+use super::campaign::Shared;
+use super::minimise::minimise;
+use super::reproduce::Target;
+use super::{GENERATOR, Named};
+use crate::account::trace;
+use crate::error::Result;
+use crate::report::{Accepted, CaseId, Cause, Finding, Need, Results};
+use crate::run::{Ending, Run, Runner, unmet_expectations};
+use crate::schedule::{Scenario, Schedule};
+use crate::text::excerpt;
+use staleproof_model::{Kind, Violation};
+
+/// Runs a scenario. Where its expectations bind this backend, unmet ones are violations, and a
+/// finding that it expects is none.
+pub fn replay(runner: &mut Runner, scenario: &Scenario) -> Result<Run> {
+    let mut run = runner.run(&scenario.schedule, Ending::Thorough)?;
+    if run.abandoned.is_none() && runner.setup.is_bound_by(scenario) {
+        let unmet = unmet_expectations(scenario, &run);
+        run.violations.retain(|violation| Some(violation.kind) != scenario.expect);
+        run.violations.extend(unmet);
+        run.violations.sort_by_key(|violation| violation.at);
+    }
+    Ok(run)
+}
+
+/// The symptom of a failure and what it needs, with a schedule that has no other needs.
+fn lead(
+    runner: &mut Runner,
+    run: &Run,
+    violation: &Violation,
+) -> Result<(Cause, Target, Schedule)> {
+    let (target, schedule) = Target::of(runner, run, violation)?;
+    let schedule = hurried(runner, &target, |runner| ablate(runner, &target, schedule))?;
+    Ok((
+        Cause { symptom: target.symptom.clone(), needs: Need::all_in(&schedule) },
+        target,
+        schedule,
+    ))
+}
+
+/// The finding of a scenario as it stands, which names only the faults that it needs.
+pub fn as_given(
+    runner: &mut Runner,
+    run: &Run,
+    violation: &Violation,
+    scenario: Scenario,
+) -> Result<Finding> {
+    let mut finding = Finding::new(run, violation, scenario, runner.setup.file(), CaseId::Given);
+    let simulated = finding.cause.needs.iter().any(|need| matches!(need, Need::Fault(_)))
+        || run.lines.iter().any(|line| line.cleaned_up());
+    if simulated && !(violation.kind == Kind::Contract && violation.request.is_none()) {
+        finding.cause = lead(runner, run, violation)?.0;
+    }
+    Ok(finding)
+}
+
+/// Every run that hangs costs the whole limit, so shrinking a hang uses a short one.
+fn hurried<T>(runner: &mut Runner, target: &Target, work: impl FnOnce(&mut Runner) -> T) -> T {
+    if target.symptom.kind == Kind::Hang {
+        runner.cast.patience = runner.setup.brief_patience;
+    }
+    let value = work(runner);
+    runner.cast.patience = runner.setup.patience;
+    value
+}
+
+/// Runs an accepted scenario to learn what it stands for today.
+pub fn accept(runner: &mut Runner, named: &Named, results: &mut Results) -> Result<()> {
+    let Named { name, scenario, .. } = named;
+    let (Some(reason), None) = (&scenario.accept, runner.setup.obstacle(scenario)) else {
+        return Ok(());
+    };
+    let run = runner.run(&scenario.schedule, Ending::Thorough)?;
+    let recorded = scenario.finding.as_ref();
+    let violation = recorded.map_or(run.violations.first(), |symptom| run.violation(symptom));
+    let lead = violation.map(|violation| lead(runner, &run, violation)).transpose()?;
+    let cause = lead.map(|(cause, ..)| cause);
+    // A saved finding needed all that it holds. One that fails with less has a worse cause.
+    let is_worse = |cause: &Cause| !cause.needs.is_superset(&Need::all_in(&scenario.schedule));
+    if recorded.is_some() && cause.as_ref().is_some_and(is_worse) {
+        results.notes.push(format!(
+            "{} now fails with fewer faults or pauses, so its `accept` line does not apply",
+            excerpt(name, 200)
+        ));
+    } else {
+        results.accepted.push(Accepted { name: name.clone(), reason: reason.clone(), cause });
+    }
+    Ok(())
+}
+
+pub fn investigate(
+    shared: &Shared,
+    runner: &mut Runner,
+    case: CaseId,
+    run: &Run,
+    violation: &Violation,
+) -> Result<()> {
+    let (cause, target, reduced) = lead(runner, run, violation)?;
+    if runner.setup.halt.is_set() {
+        shared.leave_unconfirmed(&cause.symptom);
+        return Ok(());
+    }
+    if !shared.claim(&cause, case) {
+        return Ok(());
+    }
+    let confirm = |runner: &mut Runner, schedule: &Schedule, minimised| {
+        runner.refresh();
+        let fresh = runner.run(schedule, Ending::Thorough)?;
+        let shown = fresh.violation(&target.symptom).filter(|_| !runner.setup.halt.is_set());
+        let confirmed = shown.map(|violation| {
+            let scenario =
+                Scenario { origin: origin(shared, runner, case), ..schedule.clone().into() };
+            let mut finding = Finding::new(&fresh, violation, scenario, runner.setup.file(), case);
+            finding.cause.needs.retain(|need| minimised || cause.needs.contains(need));
+            (finding.lead, finding.minimised) = (cause.clone(), minimised);
+            shared.publish(finding);
+        });
+        Ok((confirmed.is_some(), fresh))
+    };
+    if !confirm(runner, &reduced, false)?.0 {
+        let original = Schedule {
+            start: run.start,
+            steps: run.steps[..run.own_steps.min(run.steps.len())].into(),
+        };
+        let (confirmed, fresh) = confirm(runner, &original, false)?;
+        if !confirmed && runner.setup.halt.is_set() {
+            shared.leave_unconfirmed(&cause.symptom);
+        } else if !confirmed {
+            let rows = |run| trace::rows(run, runner.setup.file());
+            let divergence = trace::divergence(&rows(run), &rows(&fresh));
+            shared.disown(&cause, format!(
+                "a {} failure did not happen again on a fresh reader, so the backend is not deterministic or keeps \
+                 state from one database to the next. The first step that differs, {divergence}",
+                violation.kind
+            ));
+        }
+        return Ok(());
+    }
+    let (minimal, finished) =
+        hurried(runner, &target, |runner| minimise(runner, &target, reduced))?;
+    confirm(runner, &minimal, finished).map(drop)
+}
+
+fn origin(shared: &Shared, runner: &Runner, case: CaseId) -> Vec<(String, String)> {
+    let mut origin = runner.setup.identity();
+    let found_by = match case {
+        CaseId::Scenario(index) => ("scenario", shared.plan.scenarios[index as usize].name.clone()),
+        CaseId::Sweep(_, index, _) => ("sweep", index.to_string()),
+        CaseId::Given => return origin,
+        CaseId::Fuzz(index) => ("case", index.to_string()),
+    };
+    let facts =
+        [("generator", GENERATOR.to_string()), ("seed", shared.plan.seed.to_string()), found_by];
+    origin.extend(facts.map(|(name, value)| (name.into(), value)));
+    origin
+}

@@ -1,0 +1,212 @@
+//! One worker's way through the scenarios, the sweep and the fuzzer.
+
+use super::campaign::Shared;
+use super::sweep::{Sweep, deeper};
+use super::triage::{investigate, replay};
+use super::{Named, Profile, tally};
+use crate::account::{describe, trace};
+use crate::error::Result;
+use crate::report::{CaseId, Finding, ScenarioResult, SweepCoverage};
+use crate::run::{Ending, Part, Run, Runner};
+use crate::schedule::{Action, Schedule};
+use staleproof_model::Kind;
+use std::sync::atomic::Ordering;
+
+/// The shares of `--time` at which an explorer starts no more cases. What is left is for
+/// minimising the last findings.
+const SWEEP_BEFORE_FUZZ: f64 = 0.5;
+const LAST_CASE: f64 = 0.88;
+
+#[derive(Clone, Copy)]
+enum Queue {
+    Scenarios,
+    Sweep,
+    Deeper,
+    Fuzz,
+}
+
+pub(super) struct Worker<'a> {
+    shared: &'a Shared<'a>,
+    runner: Runner<'a>,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(shared: &'a Shared<'a>, runner: Runner<'a>) -> Self {
+        Worker { shared, runner }
+    }
+
+    pub fn work(mut self) -> Result<()> {
+        let plan = self.shared.plan;
+        let (sweep_cases, fuzz_cases) = plan.counts(self.runner.setup);
+        while let Some(index) = self.next(Queue::Scenarios, plan.scenarios.len() as u64) {
+            self.scenario(index, &plan.scenarios[index as usize])?;
+        }
+        if plan.sweep && self.may_go_on(Queue::Sweep) {
+            self.sweep(sweep_cases)?;
+        }
+        let profile = Profile::of(self.runner.setup);
+        while let Some(index) = self.next(Queue::Fuzz, if plan.fuzz { fuzz_cases } else { 0 }) {
+            self.explore(CaseId::Fuzz(index), &profile.case(plan.seed, index))?;
+        }
+        Ok(())
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.runner.setup.halt.is_set()
+    }
+
+    fn may_go_on(&self, queue: Queue) -> bool {
+        let Shared { plan, started, enough, .. } = self.shared;
+        let shares_time = plan.fuzz && matches!(queue, Queue::Sweep | Queue::Deeper);
+        let share = if shares_time { SWEEP_BEFORE_FUZZ } else { LAST_CASE };
+        let in_time = plan.time.is_none_or(|time| started.elapsed() < time.mul_f64(share));
+        in_time && !enough.load(Ordering::Relaxed) && !self.is_stopped()
+    }
+
+    /// Shard K of N takes every Nth case, beginning with the Kth.
+    fn next(&self, queue: Queue, total: u64) -> Option<u64> {
+        let (shard, shards) = self.shared.plan.shard;
+        let position = self
+            .may_go_on(queue)
+            .then(|| self.shared.queues[queue as usize].fetch_add(1, Ordering::Relaxed));
+        position?.checked_mul(shards)?.checked_add(shard - 1).filter(|index| *index < total)
+    }
+
+    /// Returns whether the case ran to its end, and so was counted.
+    fn count(&mut self, run: &Run) -> bool {
+        let finished = !self.is_stopped();
+        if finished {
+            tally::count(&mut self.shared.results(), run);
+        } else {
+            run.first_violations()
+                .for_each(|seen| self.shared.leave_unconfirmed(&run.symptom(seen)));
+        }
+        if self.shared.always_fresh.load(Ordering::Relaxed) {
+            self.runner.refresh();
+        }
+        finished
+    }
+
+    fn explore(&mut self, case: CaseId, schedule: &Schedule) -> Result<Option<Run>> {
+        let run = self.runner.explore(schedule)?;
+        if !self.count(&run) {
+            return Ok(None);
+        }
+        for violation in run.first_violations() {
+            investigate(self.shared, &mut self.runner, case, &run, violation)?;
+        }
+        Ok(Some(run))
+    }
+
+    fn scenario(&mut self, index: u64, named: &Named) -> Result<()> {
+        let (setup, case) = (self.runner.setup, CaseId::Scenario(index));
+        let left_out = setup.obstacle(&named.scenario);
+        let mut result = ScenarioResult {
+            index,
+            name: named.name.clone(),
+            failure: None,
+            left_out,
+            remarks: Vec::new(),
+        };
+        if result.left_out.is_none() {
+            let mut run = replay(&mut self.runner, &named.scenario)?;
+            let pinned = named.pinned.as_ref().filter(|_| run.abandoned.is_none());
+            run.violations
+                .extend(pinned.and_then(|pinned| trace::departure(&run, setup.file(), pinned)));
+            if !self.count(&run) {
+                return Ok(());
+            }
+            result.left_out = run.abandoned.clone().filter(|_| run.violations.is_empty());
+            result.remarks = remarks(&run);
+            result.failure =
+                run.violations.first().map(|violation| describe::headline(&run, violation));
+            // A saved finding comes first, even if the scenario also shows others of its kind.
+            let recorded =
+                named.scenario.finding.as_ref().and_then(|symptom| run.violation(symptom));
+            for violation in recorded.into_iter().chain(run.first_violations()) {
+                if violation.kind == Kind::Contract && violation.request.is_none() {
+                    // An expectation belongs to its scenario, so there is nothing to minimise.
+                    let finding =
+                        Finding::new(&run, violation, named.scenario.clone(), setup.file(), case);
+                    self.shared.publish(Finding { minimised: true, ..finding });
+                } else {
+                    investigate(self.shared, &mut self.runner, case, &run, violation)?;
+                }
+            }
+        }
+        self.shared.results().scenarios.push(result);
+        Ok(())
+    }
+
+    fn sweep(&mut self, limit: u64) -> Result<()> {
+        let shared = self.shared;
+        let sweep = shared.sweep.get_or_init(|| Sweep::plan(&mut self.runner, shared.plan.reduce));
+        let sweep = sweep.as_ref().map_err(Clone::clone)?;
+        if self.is_stopped() {
+            return Ok(());
+        }
+        let (total, preemptions) = (sweep.total(), shared.plan.preemptions);
+        let pauses = self.runner.setup.pauses;
+        let cover = |add: &dyn Fn(&mut SweepCoverage)| {
+            let empty = SweepCoverage {
+                total,
+                commuting: sweep.commuting,
+                pauses,
+                preemptions,
+                ..SweepCoverage::default()
+            };
+            add(shared.results().sweep.get_or_insert(empty));
+        };
+        cover(&|_| ());
+        while let Some(index) = self.next(Queue::Sweep, total.min(limit)) {
+            let finished = self.explore(CaseId::Sweep(1, index, 0), &sweep.case(index))?.is_some();
+            cover(&|coverage| coverage.covered += u64::from(finished));
+        }
+        let budget = limit.saturating_sub(total).div_ceil(shared.plan.shard.1);
+        while let Some(index) = self.next(Queue::Deeper, if preemptions > 1 { total } else { 0 }) {
+            let parent = self.runner.run(&sweep.case(index), Ending::Abrupt)?;
+            let mut pending: Vec<_> = deeper(self.runner.setup, &parent)
+                .into_iter()
+                .map(|schedule| (2, schedule))
+                .collect();
+            for serial in 0.. {
+                let Some((depth, schedule)) = pending.pop() else { break };
+                if !self.may_go_on(Queue::Deeper)
+                    || shared.results().sweep.is_some_and(|done| done.deeper_cases >= budget)
+                {
+                    return Ok(());
+                }
+                let Some(run) = self.explore(CaseId::Sweep(2, index, serial), &schedule)? else {
+                    return Ok(());
+                };
+                cover(&|coverage| coverage.deeper_cases += 1);
+                if depth < preemptions {
+                    pending.extend(
+                        deeper(self.runner.setup, &run)
+                            .into_iter()
+                            .map(|schedule| (depth + 1, schedule)),
+                    );
+                }
+            }
+            cover(&|coverage| coverage.extended += 1);
+        }
+        Ok(())
+    }
+}
+
+fn remarks(run: &Run) -> Vec<String> {
+    let own = run.lines.iter().filter(|line| line.step < run.own_steps);
+    let notable = own.filter(|line| line.part == Part::Skipped || line.missed_point().is_some());
+    let remark = |line: &crate::run::Line| {
+        let action: &Action = &run.steps[line.step].action;
+        let (who, what) = action.words();
+        let skipped = if line.part == Part::Skipped { "skipped: " } else { "" };
+        format!(
+            "step {} ({who} {}): {skipped}{}",
+            line.step + 1,
+            crate::text::excerpt(&what, 40),
+            line.note()
+        )
+    };
+    notable.map(remark).collect()
+}

@@ -1,0 +1,174 @@
+//! A broken invariant with its scenario, and what makes two of them the same.
+
+use crate::account::describe;
+use crate::account::difference::{self, Difference};
+use crate::account::trace::{self, TraceRow};
+use crate::contract::Fault;
+use crate::run::Run;
+use crate::schedule::{Scenario, Schedule, Symptom};
+use serde::{Deserialize, Serialize};
+use staleproof_model::{Kind, Violation};
+use std::collections::BTreeSet;
+use std::fmt;
+
+const MAX_TRACE_ROWS: usize = 200;
+const DIFFERENCES_IN_TEXT: usize = 4;
+
+/// Something in a schedule that a failure cannot do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Need {
+    Fault(Fault),
+    WritersApart,
+    PausedWriter,
+    PausedReader,
+}
+
+impl Need {
+    pub fn all_in(schedule: &Schedule) -> BTreeSet<Need> {
+        let paused = schedule
+            .steps
+            .iter()
+            .filter(|step| step.until.is_some())
+            .filter_map(|step| step.action.who());
+        let pauses =
+            paused.map(|who| if who.is_reader() { Need::PausedReader } else { Need::PausedWriter });
+        let apart = schedule.start.apart.then_some(Need::WritersApart);
+        schedule.faults().into_iter().map(Need::Fault).chain(pauses).chain(apart).collect()
+    }
+
+    /// These only reorder what readers and writers do anyway.
+    fn is_timing(self) -> bool {
+        !matches!(self, Need::Fault(fault) if fault != Fault::Kill)
+    }
+}
+
+/// Failures with one symptom and the same needs count as one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Cause {
+    pub symptom: Symptom,
+    pub needs: BTreeSet<Need>,
+}
+
+impl Cause {
+    /// A failure that a simpler schedule shows too is not new because a race also leads to it.
+    pub fn explains(&self, other: &Cause) -> bool {
+        self.symptom == other.symptom
+            && self.needs.is_subset(&other.needs)
+            && other.needs.difference(&self.needs).all(|need| need.is_timing())
+    }
+}
+
+/// A case's place in a run. It is the same on every machine, worker and shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum CaseId {
+    Scenario(u64),
+    /// The pass, the planned case, and the case derived from it.
+    Sweep(u8, u64, u64),
+    Fuzz(u64),
+    /// A schedule that was run as it was given.
+    Given,
+}
+
+/// A broken invariant, with the shortest scenario found for it. It prints as a report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub cause: Cause,
+    /// The cause as first seen, before minimising.
+    pub lead: Cause,
+    pub case: CaseId,
+    pub minimised: bool,
+    pub steps: usize,
+    pub headline: String,
+    pub start: String,
+    pub trace: Vec<TraceRow>,
+    pub details: Vec<String>,
+    pub differences: Vec<Difference>,
+    pub persists: Option<bool>,
+    pub scenario: String,
+}
+
+impl Finding {
+    /// `scenario` must be what `run` ran.
+    pub fn new(
+        run: &Run,
+        violation: &Violation,
+        mut scenario: Scenario,
+        file: &str,
+        case: CaseId,
+    ) -> Self {
+        let symptom = run.symptom(violation);
+        let cause = Cause { symptom: symptom.clone(), needs: Need::all_in(&scenario.schedule) };
+        let headline = describe::headline(run, violation);
+        let mut trace = trace::rows(run, file);
+        trace.truncate(violation.at);
+        trace.drain(..violation.at.saturating_sub(MAX_TRACE_ROWS));
+        scenario.finding = Some(symptom);
+        let start = scenario.schedule.start;
+        Finding {
+            lead: cause.clone(),
+            cause,
+            case,
+            minimised: false,
+            steps: scenario.schedule.steps.len(),
+            start: if start == Default::default() { String::new() } else { start.to_string() },
+            trace,
+            details: describe::details(run, violation),
+            differences: difference::of(run, violation),
+            persists: describe::persists(run, violation),
+            scenario: format!("# {headline}\n{scenario}"),
+            headline,
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.cause.symptom.kind
+    }
+
+    /// The protocol's name for the request that went wrong, if one did.
+    pub fn read(&self) -> Option<&str> {
+        self.cause.symptom.request.as_deref().filter(|name| !name.starts_with("run"))
+    }
+
+    /// The text of a scenario file that replays it.
+    pub fn scenario(&self) -> &str {
+        &self.scenario
+    }
+
+    /// Whether it lasts, and whether it takes a simulated fault.
+    pub fn nature(&self) -> String {
+        let lasts = match self.persists {
+            Some(true) => "The next read is wrong too. ",
+            Some(false) => "The next read is right. ",
+            None => "",
+        };
+        let fault =
+            |need: &Need| if let Need::Fault(fault) = need { Some(fault.name()) } else { None };
+        let rough = if self.minimised || self.case == CaseId::Given {
+            ""
+        } else {
+            " Not minimised: some steps may be spare."
+        };
+        match &self.cause.needs.iter().filter_map(fault).collect::<Vec<_>>()[..] {
+            [] => format!("{lasts}No simulated fault is involved.{rough}"),
+            faults => format!("{lasts}Simulated: {}.{rough}", faults.join(", ")),
+        }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}\n", self.headline)?;
+        if !self.start.is_empty() {
+            writeln!(f, "  {}", self.start)?;
+        }
+        writeln!(f, "{}", trace::table(&self.trace))?;
+        self.details.iter().try_for_each(|line| writeln!(f, "{}", crate::text::inert(line)))?;
+        let rows =
+            self.differences.iter().filter(|row| row.key != "count").take(DIFFERENCES_IN_TEXT);
+        rows.into_iter().try_for_each(|row| writeln!(f, "{row}"))?;
+        if self.differences.len() > DIFFERENCES_IN_TEXT {
+            writeln!(f, "  ...")?;
+        }
+        f.write_str(&self.nature())
+    }
+}

@@ -1,0 +1,219 @@
+//! Everything one run, or several shards of one, found and covered.
+
+use super::{Cause, Finding};
+use crate::error::{Error, Result};
+use crate::text::named;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+const CASES_PER_ABANDONED: u64 = 10;
+
+named! {
+    /// What a run concludes.
+    #[non_exhaustive]
+    pub enum Verdict {
+        /// No invariant broke, and enough ran for that to mean something.
+        Pass = "pass",
+        /// There is a new finding.
+        Fail = "fail",
+        /// The run shows neither.
+        Inconclusive = "inconclusive",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScenarioResult {
+    pub index: u64,
+    pub name: String,
+    /// The headline of its first violation.
+    pub failure: Option<String>,
+    pub left_out: Option<String>,
+    /// Steps that were skipped, and pause points that were not reached.
+    pub remarks: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Accepted {
+    pub name: String,
+    pub reason: String,
+    /// `None` if it no longer fails.
+    pub cause: Option<Cause>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SweepCoverage {
+    /// Of the cases with at most one preemption, in all shards together.
+    pub total: u64,
+    pub covered: u64,
+    /// Pause points left out because they commute with the peer's action.
+    pub commuting: u64,
+    /// Without them the sweep holds only the steps between calls.
+    pub pauses: bool,
+    pub preemptions: u8,
+    /// Of the `total`, how many were extended with every further preemption.
+    pub extended: u64,
+    pub deeper_cases: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Results {
+    pub backend: String,
+    /// Why this backend was tested, if the user did not choose it.
+    pub fallback: Option<String>,
+    pub seconds: f64,
+    pub seed: u64,
+    /// The settings that all shards of one run share.
+    pub plan: String,
+    pub shard: (u64, u64),
+    pub cases: u64,
+    pub steps: u64,
+    pub abandoned: u64,
+    pub read_followed_commit: bool,
+    /// Whether the run needs such a read to count as a pass.
+    pub explored: bool,
+    pub interrupted: bool,
+    pub seconds_to_first_finding: Option<f64>,
+    /// How often each thing that could have happened did.
+    pub step_kinds: BTreeMap<String, u64>,
+    pub situations: BTreeMap<String, u64>,
+    pub pause_points: BTreeMap<String, u64>,
+    pub required: Vec<String>,
+    pub sweep: Option<SweepCoverage>,
+    pub scenarios: Vec<ScenarioResult>,
+    pub accepted: Vec<Accepted>,
+    pub notes: Vec<String>,
+    /// Reasons why the run proves nothing.
+    pub doubts: Vec<String>,
+    /// One for each lead, from the earliest case that showed it.
+    pub candidates: Vec<Finding>,
+}
+
+impl Results {
+    pub fn is_accepted(&self, cause: &Cause) -> bool {
+        self.accepted.iter().flat_map(|known| &known.cause).any(|known| known.explains(cause))
+    }
+
+    /// The new findings, one for each cause, simplest first.
+    pub fn findings(&self) -> Vec<&Finding> {
+        let mut candidates: Vec<_> =
+            self.candidates.iter().filter(|found| !self.is_accepted(&found.cause)).collect();
+        candidates.sort_by_key(|found| {
+            (!found.minimised, found.cause.needs.len(), found.steps, found.case, &found.cause)
+        });
+        let mut findings: Vec<&Finding> = Vec::new();
+        for candidate in candidates {
+            if !findings.iter().any(|kept| kept.cause.explains(&candidate.cause)) {
+                findings.push(candidate);
+            }
+        }
+        findings.sort_by_key(|found| found.kind());
+        findings
+    }
+
+    pub fn offer(&mut self, finding: Finding) {
+        match self.candidates.iter_mut().find(|known| known.lead == finding.lead) {
+            Some(known) if known.case >= finding.case => *known = finding,
+            Some(_) => {}
+            None => self.candidates.push(finding),
+        }
+    }
+
+    pub fn missed_situations(&self) -> Vec<&str> {
+        self.situations.iter().filter(|(_, count)| **count == 0).map(|(name, _)| &**name).collect()
+    }
+
+    /// Coverage is judged on a whole run, never on one shard of it.
+    pub fn all_doubts(&self) -> Vec<String> {
+        let mut doubts = self.doubts.clone();
+        if self.interrupted {
+            doubts.push("the run was interrupted".into());
+        }
+        if self.shard.1 > 1 || !doubts.is_empty() {
+            return doubts;
+        }
+        if self.cases == self.abandoned {
+            doubts.push("no case ran to its end".into());
+        } else if self.abandoned * CASES_PER_ABANDONED > self.cases {
+            doubts.push(format!(
+                "{} of {} cases were abandoned, since a call did not return while a peer was in \
+                 its way; more than one in {CASES_PER_ABANDONED} is too many for a pass",
+                self.abandoned, self.cases
+            ));
+        } else if self.explored && !self.read_followed_commit {
+            doubts.push("no read followed a commit".into());
+        }
+        let missed = self
+            .required
+            .iter()
+            .filter(|name| self.situations.get(*name).is_none_or(|count| *count == 0));
+        doubts.extend(missed.map(|name| format!("the required situation {name} was not reached")));
+        doubts
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match (self.findings().is_empty(), self.all_doubts().is_empty()) {
+            (false, _) => Verdict::Fail,
+            (true, false) => Verdict::Inconclusive,
+            (true, true) => Verdict::Pass,
+        }
+    }
+
+    /// Combines all the shards of one run. Each comes with the name of its folder.
+    pub fn merge(mut shards: Vec<(String, Results)>) -> Result<Results> {
+        shards.sort_by_key(|(_, shard)| shard.shard);
+        let refuse = |reason: String| Err(Error::Usage(format!("cannot merge: {reason}")));
+        let Some((first_name, first)) = shards.first() else {
+            return refuse("no shard was given".into());
+        };
+        let (count, mut seen) = (first.shard.1, BTreeSet::new());
+        for (name, shard) in &shards {
+            if (&shard.plan, shard.shard.1) != (&first.plan, count) {
+                let (ours, theirs) = (&first.plan, &shard.plan);
+                return refuse(format!(
+                    "these are not shards of one run\n  {first_name}: of {count}; {ours}\n  {name}: of {}; {theirs}",
+                    shard.shard.1
+                ));
+            }
+            if !seen.insert(shard.shard.0) {
+                return refuse(format!("shard {}/{count} is given twice", shard.shard.0));
+            }
+        }
+        if let Some(missing) = (1..=count).find(|index| !seen.contains(index)) {
+            return refuse(format!("shard {missing}/{count} is missing"));
+        }
+        let whole = shards.into_iter().map(|(_, shard)| shard).reduce(Results::add);
+        Ok(Results { shard: (1, 1), ..whole.expect("there is a first shard") })
+    }
+
+    fn add(mut self, other: Results) -> Results {
+        self.cases += other.cases;
+        self.steps += other.steps;
+        self.seconds += other.seconds;
+        self.abandoned += other.abandoned;
+        self.read_followed_commit |= other.read_followed_commit;
+        self.interrupted |= other.interrupted;
+        for (ours, theirs) in [
+            (&mut self.step_kinds, other.step_kinds),
+            (&mut self.situations, other.situations),
+            (&mut self.pause_points, other.pause_points),
+        ] {
+            theirs.into_iter().for_each(|(name, count)| *ours.entry(name).or_default() += count);
+        }
+        match (&mut self.sweep, other.sweep) {
+            (Some(ours), Some(theirs)) => {
+                ours.covered += theirs.covered;
+                ours.extended += theirs.extended;
+                ours.deeper_cases += theirs.deeper_cases;
+            }
+            (ours, theirs) => *ours = ours.or(theirs),
+        }
+        self.scenarios.extend(other.scenarios);
+        self.scenarios.sort_by_key(|scenario| scenario.index);
+        for (ours, theirs) in [(&mut self.notes, other.notes), (&mut self.doubts, other.doubts)] {
+            let new: Vec<_> = theirs.into_iter().filter(|line| !ours.contains(line)).collect();
+            ours.extend(new);
+        }
+        other.candidates.into_iter().for_each(|finding| self.offer(finding));
+        self
+    }
+}

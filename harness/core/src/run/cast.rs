@@ -1,0 +1,89 @@
+//! One worker's actors, which are started on demand and kept from case to case.
+
+use super::Temporary;
+use crate::actor::{Actor, Helper, Supervision};
+use crate::contract::Fault;
+use crate::driver::{Place, WriterCapabilities, writer_for};
+use crate::error::Result;
+use crate::schedule::Who;
+use crate::setup::Setup;
+use staleproof_intercept::Lock;
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::path::Path;
+use std::time::Duration;
+
+/// Room for the largest generated case, with its WAL and its images.
+const SCRATCH_BYTES: u64 = 48 << 20;
+const COPIES_OF_THE_BASE: u64 = 64;
+
+/// One writer may be played by several actors, of which each case uses one.
+type Seat = (Who, Option<WriterCapabilities>);
+
+pub struct Cast<'a> {
+    setup: &'a Setup,
+    /// How long a call may take.
+    pub patience: Duration,
+    actors: BTreeMap<Seat, Box<dyn Actor>>,
+    prober: Option<Helper>,
+    /// Last, so that it is removed after the actors are gone.
+    pub root: Temporary,
+}
+
+impl<'a> Cast<'a> {
+    pub fn new(setup: &'a Setup) -> Result<Self> {
+        let root = Temporary::new(SCRATCH_BYTES + COPIES_OF_THE_BASE * setup.base.len() as u64)?;
+        Ok(Cast { setup, patience: setup.patience, actors: BTreeMap::new(), prober: None, root })
+    }
+
+    fn seat(&self, who: Who, apart: bool) -> Seat {
+        match who {
+            Who::Reader(_) => (who, None),
+            Who::Writer(number) => {
+                (who, Some(writer_for(&self.setup.subject, number, apart).capabilities()))
+            }
+        }
+    }
+
+    pub fn actor(&mut self, who: Who, apart: bool) -> Result<&mut dyn Actor> {
+        let setup = self.setup;
+        let vacant = match self.actors.entry(self.seat(who, apart)) {
+            Entry::Occupied(actor) => return Ok(&mut **actor.into_mut()),
+            Entry::Vacant(vacant) => vacant,
+        };
+        let obeys_file_modes = who.is_reader() && setup.contract.has(Fault::ReadOnlyDir);
+        let supervision =
+            Supervision { traced: setup.traced, obeys_file_modes, owner: self.root.path().into() };
+        let place = Place { own_path: self.root.new_path(), supervision, halt: setup.halt.clone() };
+        let actor = match who {
+            Who::Reader(_) => setup.subject.driver.start(place),
+            Who::Writer(number) => writer_for(&setup.subject, number, apart).start(place),
+        };
+        Ok(&mut **vacant.insert(actor?))
+    }
+
+    pub fn dismiss(&mut self, who: Who, apart: bool) {
+        self.actors.remove(&self.seat(who, apart));
+    }
+
+    pub fn dismiss_all(&mut self) {
+        self.actors.clear();
+    }
+
+    /// Asks from another process, since opening the file here would drop our own locks.
+    pub fn strongest_lock(&mut self, path: &Path) -> Result<Lock> {
+        let prober = match &mut self.prober {
+            Some(prober) => prober,
+            None => self.prober.insert(Helper::spawn(self.setup.halt.clone())?),
+        };
+        prober.strongest_lock(path.into())
+    }
+}
+
+impl Drop for Cast<'_> {
+    fn drop(&mut self) {
+        self.dismiss_all();
+        if !self.setup.capabilities.shares_process {
+            staleproof_intercept::kill_strays(self.root.path());
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! One case's folder: looks at its files, edits them, and keeps their times. It knows nothing of
+//! actors. `permits` says when an edit is allowed.
+
+use super::Scratch;
+use super::clock::Clock;
+use crate::actor::Site;
+use crate::error::{Doing, Result};
+use crate::evidence::{Files, Look};
+use crate::halt::Halt;
+use crate::schedule::{FileStep, Times};
+use crate::sql::{connect, connect_read_only};
+use staleproof_intercept::{Role, pages};
+use std::ffi::OsString;
+use std::fs::{self, File, OpenOptions};
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+const SHM_BYTES: usize = 32 << 10;
+/// More than a frame, and not a whole number of them.
+const JUNK_BYTES: usize = 5000;
+
+pub struct Disk {
+    scratch: Scratch,
+    /// As at the last look.
+    files: Files,
+    clock: Clock,
+    /// Held until the case ends, so that no inode number comes back.
+    replaced: Vec<File>,
+    /// The other files that are known to be in the folder.
+    strangers: Vec<OsString>,
+}
+
+impl Disk {
+    pub fn new(scratch: Scratch, aged: bool) -> Self {
+        let (replaced, strangers) = Default::default();
+        Disk { files: scratch.observe(), scratch, clock: Clock::new(aged), replaced, strangers }
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.scratch.site
+    }
+
+    /// The case's own folder, which holds the database's.
+    pub fn root(&self) -> &Path {
+        &self.scratch.root
+    }
+
+    pub fn path(&self, role: Role) -> &Path {
+        self.scratch.path(role)
+    }
+
+    pub fn files(&self) -> Files {
+        self.files
+    }
+
+    pub fn times(&self) -> [Duration; 5] {
+        self.clock.shown()
+    }
+
+    pub fn set_times(&mut self, times: Times) {
+        self.clock.set(times);
+    }
+
+    pub fn crossed_second(&self) -> bool {
+        self.clock.crossed_second()
+    }
+
+    pub fn set_writable(&self, writable: bool) {
+        self.scratch.set_writable(writable);
+    }
+
+    pub fn copy_to(&self, destination: &Path) -> Result<()> {
+        self.scratch.copy_to(destination)
+    }
+
+    pub fn remember_contents(&mut self) {
+        self.scratch.remember_contents(&self.files);
+    }
+
+    /// Looks at the files again and advances the time of each that changed.
+    pub fn look(&mut self, written: impl Fn(Role) -> bool) -> Look {
+        let before = std::mem::replace(&mut self.files, self.scratch.observe());
+        let shape =
+            |files: &Files, role| files.0[role as usize].map(|file| (file.size, file.inode));
+        let changed = Role::FILES
+            .map(|role| written(role) || shape(&before, role) != shape(&self.files, role));
+        for role in Role::FILES.into_iter().filter(|role| changed[*role as usize]) {
+            self.clock.touch(role);
+            if before.has(role) != self.files.has(role) {
+                self.clock.touch(Role::Folder);
+            }
+        }
+        Look { before, after: self.files, changed, ..Look::default() }
+    }
+
+    /// Adds what only a closer look shows: other bytes at the same size, and new files.
+    pub fn look_closer(&mut self, look: &mut Look) {
+        look.rewritten = Role::FILES.map(|role| {
+            let time = |files: &Files| files.0[role as usize].map(|file| file.modified);
+            // Where the bytes cannot be compared, a new time is taken for new bytes.
+            self.scratch.has_changed(role).unwrap_or(time(&look.before) != time(&look.after))
+        });
+        let known = std::mem::replace(&mut self.strangers, self.scratch.strangers());
+        let created = self.strangers.iter().filter(|name| !known.contains(name));
+        look.created = created.map(|name| name.to_string_lossy().into()).collect();
+    }
+
+    /// A writer that finds no lock empties the index. If a reader in this process has dropped its
+    /// locks but still maps the file, its next look would end the harness with SIGBUS.
+    pub fn keep_index_mapped(&mut self, look: &mut Look) {
+        if let [Some(old), Some(new)] =
+            [look.before, look.after].map(|files| files.0[Role::Shm as usize])
+            && old.inode == new.inode
+            && new.size < old.size
+            && let Ok(file) = OpenOptions::new().write(true).open(self.path(Role::Shm))
+        {
+            let _ = file.set_len(old.size);
+            self.files = self.scratch.observe();
+            look.after = self.files;
+        }
+    }
+
+    pub fn edit_sidecar(&mut self, step: FileStep) -> Result<Look> {
+        use FileStep::*;
+        let is_wal = matches!(step, CreateWal | RemoveWal | JunkWal);
+        let role = if is_wal { Role::Wal } else { Role::Shm };
+        let path = self.path(role);
+        match step {
+            CreateWal | CreateShm => fs::write(path, []).doing("create", path)?,
+            RemoveWal | RemoveShm => fs::remove_file(path).doing("remove", path)?,
+            _ => {
+                let length = if is_wal { JUNK_BYTES } else { SHM_BYTES };
+                let junk: Vec<_> = (0..length).map(|index| (index * 31 + 7) as u8).collect();
+                let file = OpenOptions::new()
+                    .write(true)
+                    .append(is_wal)
+                    .create(true)
+                    .truncate(false)
+                    .open(path);
+                file.and_then(|mut file| file.write_all(&junk)).doing("write", path)?;
+            }
+        }
+        Ok(self.look(|changed| changed == role))
+    }
+
+    /// The main file's pages, unless it is unreadable.
+    pub fn back_up(&self) -> Option<Vec<u8>> {
+        connect_read_only(self.path(Role::Db), "immutable=1")
+            .and_then(|connection| pages(&connection))
+            .ok()
+    }
+
+    /// Removes the sidecars, and renames a new file over the database.
+    pub fn replace(&mut self, bytes: &[u8]) -> Result<Look> {
+        let (main, incoming) = (self.path(Role::Db).to_owned(), self.root().join("incoming"));
+        self.replaced.extend(File::open(&main));
+        self.remove_sidecars()?;
+        fs::write(&incoming, bytes)
+            .and_then(|()| fs::rename(&incoming, &main))
+            .doing("replace", &main)?;
+        self.clock.touch(Role::Folder);
+        Ok(self.look(|role| role == Role::Db))
+    }
+
+    /// What a last close does, whoever is still attached. `None` if the checkpoint is blocked.
+    pub fn clean_up(&mut self, halt: &Halt) -> Result<Option<Look>> {
+        let is_blocked = connect(self.path(Role::Db), halt).and_then(|connection| {
+            connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))
+        });
+        if is_blocked != Ok(false) {
+            return Ok(None);
+        }
+        self.remove_sidecars()?;
+        Ok(Some(self.look(|_| true)))
+    }
+
+    fn remove_sidecars(&self) -> Result<()> {
+        let paths = [Role::Shm, Role::Wal, Role::Journal].map(|role| self.path(role));
+        let mut present = paths.into_iter().filter(|path| path.exists());
+        present.try_for_each(|path| fs::remove_file(path).doing("remove", path))
+    }
+}

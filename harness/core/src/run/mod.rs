@@ -1,0 +1,29 @@
+//! Runs one schedule on real files, and has the model judge what happened.
+
+mod case;
+mod cast;
+mod clock;
+mod contents;
+mod disk;
+mod ending;
+mod expect;
+mod ledger;
+mod permits;
+mod record;
+mod recorder;
+mod runner;
+mod scheduler;
+mod scratch;
+mod temporary;
+mod verdict;
+
+pub use case::Case;
+pub use cast::Cast;
+pub use ending::Ending;
+pub use expect::unmet_expectations;
+pub use record::Run;
+pub use runner::Runner;
+pub use scratch::Scratch;
+pub use temporary::Temporary;
+
+pub use crate::evidence::{Line, Part};

@@ -1,0 +1,78 @@
+//! What running a schedule leaves behind.
+
+use crate::evidence::{Circumstance, Line, Observed, Situation};
+use crate::schedule::{Start, Step, Symptom};
+use staleproof_model::{Call, History, Kind, Placement, RowModel, Tick, Violation};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub struct Run {
+    pub start: Start,
+    /// The schedule's steps and then the ending's, with every pause at the point it really reached.
+    pub steps: Vec<Step>,
+    /// How many of the steps are the schedule's own.
+    pub own_steps: usize,
+    pub observations: Vec<Observed>,
+    pub lines: Vec<Line>,
+    pub history: History,
+    pub rows: RowModel,
+    pub circumstances: BTreeMap<Tick, Circumstance>,
+    pub placements: BTreeMap<Tick, Placement>,
+    pub violations: Vec<Violation>,
+    /// For a command's wrong answers: what it prints on a clean copy of the state that was due.
+    pub due_outputs: BTreeMap<Tick, String>,
+    pub situations: BTreeSet<Situation>,
+    /// Why the case has no verdict, if it has none.
+    pub abandoned: Option<String>,
+    pub read_times: bool,
+    pub crossed_second: bool,
+}
+
+impl Run {
+    pub fn line(&self, tick: Tick) -> &Line {
+        &self.lines[tick - 1]
+    }
+
+    pub fn call(&self, returned: Tick) -> Option<&Call> {
+        let calls = &self.history.calls;
+        calls.binary_search_by_key(&returned, |call| call.returned).ok().map(|index| &calls[index])
+    }
+
+    pub fn symptom(&self, violation: &Violation) -> Symptom {
+        let around = self.circumstances.get(&violation.at).copied().unwrap_or_default();
+        let detail = match violation.kind {
+            Kind::Stale | Kind::Backwards if around.restored => "after a restore".into(),
+            Kind::Stale | Kind::Backwards if around.wal_held_data => "commit in the WAL".into(),
+            Kind::Stale | Kind::Backwards => "commit in the main file".into(),
+            Kind::Torn if around.main_file_rewritten => "main file rewritten".into(),
+            Kind::Error | Kind::SideEffect | Kind::Contract => gist(&violation.message),
+            _ => String::new(),
+        };
+        Symptom { kind: violation.kind, request: violation.request.clone(), detail }
+    }
+
+    /// The first violation of each kind. Later ones mostly follow from those.
+    pub fn first_violations(&self) -> impl Iterator<Item = &Violation> {
+        let mut seen = BTreeSet::new();
+        self.violations.iter().filter(move |violation| seen.insert(violation.kind))
+    }
+
+    pub fn violation(&self, symptom: &Symptom) -> Option<&Violation> {
+        let same_kind = self.violations.iter().filter(|violation| violation.kind == symptom.kind);
+        same_kind.into_iter().find(|violation| self.symptom(violation) == *symptom)
+    }
+
+    pub fn read_followed_commit(&self) -> bool {
+        self.placements.keys().any(|returned| self.history.acknowledged_by(*returned) > 0)
+    }
+}
+
+/// A message's first line without the words that vary from case to case: those that hold a digit
+/// or a path, and whatever stands in quotes or brackets.
+fn gist(message: &str) -> String {
+    static VARYING: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        let pattern = r#"\([^)]*\)|`.*`|"[^"]*"|\B'[^']*'|\S*[0-9/]\S*|\s-\s.*"#;
+        regex::Regex::new(pattern).expect("a valid pattern")
+    });
+    let steady = VARYING.replace_all(message.lines().next().unwrap_or_default(), " ");
+    crate::text::excerpt(&steady.split_whitespace().collect::<Vec<_>>().join(" "), 80)
+}

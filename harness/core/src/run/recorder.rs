@@ -1,0 +1,41 @@
+//! The append-only list of what happened. It gives nothing a meaning.
+
+use crate::evidence::{Observation, Observed, Standing};
+use staleproof_model::Tick;
+
+#[derive(Default)]
+pub struct Recorder {
+    observations: Vec<Observed>,
+    standing: Standing,
+    lines_ended: usize,
+}
+
+impl Recorder {
+    /// The trace line that is being written.
+    pub fn now(&self) -> Tick {
+        self.lines_ended + 1
+    }
+
+    pub fn record(&mut self, what: Observation) {
+        let observed = Observed { at: self.now(), what };
+        self.standing.advance(&observed);
+        self.observations.push(observed);
+    }
+
+    pub fn end_line(&mut self) {
+        self.lines_ended += 1;
+    }
+
+    /// The sum of the observations so far.
+    pub fn standing(&self) -> &Standing {
+        &self.standing
+    }
+
+    pub fn observations(&self) -> &[Observed] {
+        &self.observations
+    }
+
+    pub fn into_observations(self) -> Vec<Observed> {
+        self.observations
+    }
+}

@@ -1,0 +1,63 @@
+//! Runs cases one after another, reusing actors and scratch space. Each worker has one.
+
+use super::{Case, Cast, Ending, Run};
+use crate::contract::Fault;
+use crate::error::Result;
+use crate::schedule::Schedule;
+use crate::setup::Setup;
+use std::path::Path;
+
+pub struct Runner<'a> {
+    pub setup: &'a Setup,
+    pub cast: Cast<'a>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(setup: &'a Setup) -> Result<Self> {
+        Ok(Runner { setup, cast: Cast::new(setup)? })
+    }
+
+    /// For a case that may well pass, and in which whole seconds matter only if it says so.
+    pub fn explore(&mut self, schedule: &Schedule) -> Result<Run> {
+        match schedule.faults().contains(&Fault::CoarseStat) {
+            true => self.run(schedule, Ending::Thorough),
+            false => self.run_once(schedule, Ending::Thorough),
+        }
+    }
+
+    /// A case whose file times happened to straddle a second runs again at the start of one, so
+    /// that chance does not decide what a reader that keeps whole seconds sees.
+    pub fn run(&mut self, schedule: &Schedule, ending: Ending) -> Result<Run> {
+        let run = self.run_once(schedule, ending)?;
+        let matters = run.violations.is_empty() || schedule.faults().contains(&Fault::CoarseStat);
+        if run.crossed_second && self.setup.reads_times && matters {
+            super::clock::await_new_second();
+            return self.run_once(schedule, ending);
+        }
+        Ok(run)
+    }
+
+    /// Copies the files as they are after the schedule's last step.
+    pub fn keep_files(&mut self, schedule: &Schedule, destination: &Path) -> Result<()> {
+        let case = self.begin(schedule)?;
+        case.disk.copy_to(destination)?;
+        case.finish(Ending::Abrupt).map(drop)
+    }
+
+    /// Runs the schedule's steps, and leaves the case open for more.
+    pub fn begin(&mut self, schedule: &Schedule) -> Result<Case<'_, 'a>> {
+        let mut case = Case::new(self.setup, &mut self.cast, schedule)?;
+        schedule.steps.iter().try_for_each(|step| case.perform(step.clone()))?;
+        Ok(case)
+    }
+
+    fn run_once(&mut self, schedule: &Schedule, ending: Ending) -> Result<Run> {
+        let run = self.begin(schedule)?.finish(ending)?;
+        Ok(Run { own_steps: schedule.steps.len(), ..run })
+    }
+
+    /// Ends every actor, so that nothing of earlier cases can affect the next.
+    pub fn refresh(&mut self) {
+        self.cast.dismiss_all();
+    }
+}

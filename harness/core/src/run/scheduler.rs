@@ -1,0 +1,79 @@
+//! Lets one actor run at a time, and knows which are paused. It knows nothing of SQL or files.
+
+use super::Cast;
+use crate::actor::{Job, Segment, Site, Stop, Terms};
+use crate::error::Result;
+use crate::schedule::{Until, Who};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+pub struct Scheduler<'c, 'a> {
+    pub cast: &'c mut Cast<'a>,
+    /// Whether the harness's writers run in helper processes.
+    pub apart: bool,
+    /// Paused by a step, as opposed to running or waiting for a lock.
+    paused: BTreeSet<Who>,
+    /// Every actor is idle and closed, and so fit for the next case.
+    tidy: bool,
+}
+
+/// What an actor is to do next.
+pub enum Turn {
+    Start(Job),
+    Resume,
+}
+
+impl<'c, 'a> Scheduler<'c, 'a> {
+    pub fn new(cast: &'c mut Cast<'a>, apart: bool) -> Self {
+        Scheduler { cast, apart, paused: BTreeSet::new(), tidy: false }
+    }
+
+    /// Writers first, since theirs are the locks that others wait for.
+    pub fn next_paused(&self) -> Option<Who> {
+        self.paused.last().copied()
+    }
+
+    /// Runs `who` until it next stops. `times` are the file times that it is to see.
+    pub fn give_turn(
+        &mut self,
+        who: Who,
+        turn: Turn,
+        until: Option<Until>,
+        site: &Site,
+        times: [Duration; 5],
+    ) -> Result<Segment> {
+        self.paused.remove(&who);
+        let terms = Terms {
+            until,
+            may_yield: !self.paused.is_empty(),
+            times,
+            patience: self.cast.patience,
+        };
+        let actor = self.cast.actor(who, self.apart)?;
+        let segment = match turn {
+            Turn::Start(job) => actor.start(job, site, terms)?,
+            Turn::Resume => actor.resume(terms)?,
+        };
+        if matches!(segment.0, Stop::Paused(_)) {
+            self.paused.insert(who);
+        }
+        Ok(segment)
+    }
+
+    pub fn kill(&mut self, who: Who) {
+        self.paused.remove(&who);
+        self.cast.dismiss(who, self.apart);
+    }
+
+    pub fn keep_actors(&mut self) {
+        self.tidy = true;
+    }
+}
+
+impl Drop for Scheduler<'_, '_> {
+    fn drop(&mut self) {
+        if !self.tidy {
+            self.cast.dismiss_all();
+        }
+    }
+}

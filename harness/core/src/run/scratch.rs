@@ -1,0 +1,139 @@
+//! One case's folder, observed with `stat` alone: opening its files would drop our own locks.
+
+use super::contents::Contents;
+use crate::actor::Site;
+use crate::error::{Doing, Result};
+use crate::evidence::{FileState, Files};
+use crate::schedule::OddPath;
+use rustix::fs::{AtFlags, Dir, statat};
+use staleproof_intercept::{Folder, Role};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Permissions};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub struct Scratch {
+    pub root: PathBuf,
+    pub site: Site,
+    paths: [PathBuf; 4],
+    /// Held open, since the folder is looked at after every step.
+    listing: Dir,
+    contents: Contents,
+}
+
+impl Scratch {
+    /// `root` must hold no link and must not exist.
+    pub fn create(
+        root: PathBuf,
+        name: &str,
+        odd: Option<OddPath>,
+        database: &[u8],
+    ) -> Result<Self> {
+        let folder = root.join(match odd {
+            None | Some(OddPath::Symlink) => "data",
+            Some(OddPath::Space) => "my data",
+            Some(OddPath::Hash) => "data#1",
+            Some(OddPath::Question) => "data?x=1",
+            Some(OddPath::Percent) => "100%25data",
+            Some(OddPath::Unicode) => "données-データ",
+        });
+        let real = Arc::new(Folder { database: folder.join(name), page_size: page_size(database) });
+        let linked = root.join("link");
+        let path =
+            if odd == Some(OddPath::Symlink) { linked.join(name) } else { folder.join(name) };
+        let paths = Role::FILES.map(|role| real.file(role));
+        fs::create_dir(&root).and_then(|()| fs::create_dir(&folder)).doing("create", &folder)?;
+        let listing =
+            fs::File::open(&folder).and_then(|open| Ok(Dir::new(open)?)).doing("open", &folder)?;
+        let scratch = Scratch {
+            root,
+            site: Site { path, folder: real },
+            paths,
+            listing,
+            contents: Contents::default(),
+        };
+        fs::write(scratch.path(Role::Db), database).doing("write", scratch.path(Role::Db))?;
+        if odd == Some(OddPath::Symlink) {
+            let link = |()| std::os::unix::fs::symlink(scratch.path(Role::Db), &scratch.site.path);
+            fs::create_dir(&linked).and_then(link).doing("create", &scratch.site.path)?;
+        }
+        Ok(scratch)
+    }
+
+    pub fn path(&self, role: Role) -> &Path {
+        &self.paths[role as usize]
+    }
+
+    pub fn observe(&self) -> Files {
+        Files(self.paths.each_ref().map(|path| {
+            let stat = statat(self.listing.fd().ok()?, path.file_name()?, AtFlags::empty()).ok()?;
+            let modified = (stat.st_mtime as _, stat.st_mtime_nsec as _);
+            Some(FileState { size: stat.st_size as _, inode: stat.st_ino as _, modified })
+        }))
+    }
+
+    pub fn remember_contents(&mut self, files: &Files) {
+        self.contents.remember(&self.paths, files);
+    }
+
+    /// Since the contents were last remembered. `None` if that is not known.
+    pub fn has_changed(&self, role: Role) -> Option<bool> {
+        self.contents.has_changed(role)
+    }
+
+    /// The names in the folder that are neither the database nor its sidecars, in order.
+    pub fn strangers(&mut self) -> Vec<OsString> {
+        self.listing.rewind();
+        let is_known = |name: &OsStr| {
+            name == "."
+                || name == ".."
+                || self.paths.iter().any(|path| path.file_name() == Some(name))
+        };
+        let mut names: Vec<OsString> = Vec::new();
+        while let Some(Ok(entry)) = self.listing.read() {
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            names.extend((!is_known(name)).then(|| name.into()));
+        }
+        names.sort();
+        names
+    }
+
+    /// Only one actor runs at a time, so the modes can follow whoever is running.
+    pub fn set_writable(&self, writable: bool) {
+        let write = if writable { 0o200 } else { 0 };
+        let files = self.paths.iter().map(|path| (&**path, 0o444));
+        for (path, mode) in files.chain([(self.site.folder.path(), 0o555)]) {
+            // Sidecars come and go.
+            let _ = fs::set_permissions(path, Permissions::from_mode(mode | write));
+        }
+    }
+
+    /// Copies the folder's files. No connection of this process may need its locks any more.
+    pub fn copy_to(&self, destination: &Path) -> Result<()> {
+        fs::create_dir_all(destination).doing("create", destination)?;
+        for path in self.paths.iter().filter(|path| path.exists()) {
+            let copy = destination.join(path.file_name().unwrap_or_default());
+            fs::copy(path, &copy).doing("write", &copy)?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if fs::remove_dir_all(&self.root).is_err() {
+            self.set_writable(true);
+            let _ = fs::remove_dir_all(&self.root);
+        }
+    }
+}
+
+/// The header holds it at offset 16, with 1 for 65,536.
+fn page_size(database: &[u8]) -> u64 {
+    match database.get(16..18) {
+        Some([high @ (1..), 0]) => u64::from(*high) << 8,
+        _ => 1 << 16,
+    }
+}

@@ -1,0 +1,79 @@
+//! From a finished case's observations to a judged run.
+
+use super::{Case, Run};
+use crate::error::Result;
+use crate::evidence::{self, Observation, Sight};
+use crate::expectations::CleanCopies;
+use crate::schedule::{Action, WriterStep};
+use staleproof_model::{self as model, History};
+
+pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
+    let Case { setup, scheduler, disk, ledger, recorder, steps, .. } = case;
+    let (start, was_cut_short) = (recorder.standing().start, recorder.standing().is_over);
+    if was_cut_short {
+        scheduler.cast.dismiss_all();
+    }
+    let observations = recorder.into_observations();
+    let sight = if setup.pauses { Sight::Operations } else { Sight::RepliesOnly };
+    let history = History {
+        states: ledger.states,
+        calls: evidence::calls(&observations, sight),
+        effects: evidence::side_effects(&observations, setup.file(), &setup.contract.own_files),
+        blocked_writes: evidence::blocked_writes(&observations),
+        survivors: observations.last().and_then(|last| match &last.what {
+            Observation::Audited(texts) => Some((last.at, texts.clone())),
+            _ => None,
+        }),
+    };
+    let mut rows = ledger.rows;
+    let (judgement, due_outputs) = if setup.capabilities.judged_by_copies {
+        let vacuumed =
+            steps.iter().any(|step| matches!(step.action, Action::Writer(_, WriterStep::Vacuum)));
+        let template = setup.template(&start)?;
+        CleanCopies::new(
+            setup,
+            &scheduler.cast.root,
+            &rows,
+            &template.bytes,
+            &ledger.images,
+            vacuumed,
+        )
+        .judge(&history)?
+    } else {
+        (model::judge(&history, &setup.contract.rules, &mut rows), Default::default())
+    };
+    let abandoned = match setup.halt.is_set() {
+        true => Some("the run was stopped".into()),
+        false => observations.iter().find_map(|observed| match observed.what {
+            Observation::Stuck(who) => {
+                Some(format!("{who} did not return while a peer was in its way"))
+            }
+            _ => None,
+        }),
+    };
+    let run = Run {
+        start,
+        steps,
+        own_steps,
+        lines: evidence::lines(&observations),
+        history,
+        rows,
+        circumstances: match judgement.violations.is_empty() {
+            true => Default::default(),
+            false => evidence::circumstances(&observations, setup.capabilities.remembers),
+        },
+        placements: judgement.placements,
+        violations: judgement.violations,
+        due_outputs,
+        situations: evidence::situations(&observations),
+        abandoned,
+        read_times: observations
+            .iter()
+            .any(|it| matches!(&it.what, Observation::Ran(_, activity, _) if activity.read_times)),
+        crossed_second: disk.crossed_second(),
+        observations,
+    };
+    // The actors go before their folder does.
+    drop(scheduler);
+    Ok(run)
+}

@@ -1,0 +1,246 @@
+//! Reads the scenario format.
+
+use super::own;
+use super::point::{FILES, OPS};
+use super::scenario::FORMAT;
+use super::tokens::{Parsed, Tokens};
+use super::{
+    Action, Checkpoint, Edit, FileStep, OddPath, Point, Scenario, Start, Step, Symptom, Times,
+    Until, Who, WriterStep,
+};
+use crate::text::Names;
+use staleproof_intercept::Event;
+use staleproof_model::{KINDS, Read, Request};
+use staleproof_scenarios::vocabulary::OWN_FACTS;
+
+const MAX_STEPS: usize = 10_000;
+pub const MAX_ROWS: usize = 100_000;
+const MAX_WIDTH: usize = 100_000;
+const MAX_TEXT_BYTES: usize = 64 << 20;
+const MAX_ACTORS: u8 = 9;
+
+const HEADERS: [&str; 7] =
+    ["staleproof", "backend", "expect", "finding", "accept", "origin", "start"];
+const READER_STEPS: [&str; 11] = [
+    "open", "count", "get", "scan", "nearest", "run", "write", "close", "reuse", "inspect",
+    "resume",
+];
+const WRITER_STEPS: [&str; 9] =
+    ["open", "commit", "spill", "rollback", "checkpoint", "vacuum", "close", "kill", "resume"];
+const FACTS: [&str; 6] = ["count", "rows", "top", "text", "distance", "error"];
+
+pub fn scenario(text: &str) -> Parsed<Scenario> {
+    let mut scenario = Scenario::default();
+    let text = text.trim_start_matches('\u{feff}');
+    let mut grown = 0;
+    for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
+        let tokens = &mut Tokens::new(line, index + 1);
+        if tokens.at_end() {
+            continue;
+        }
+        match HEADERS.into_iter().find(|header| tokens.keyword(header)) {
+            Some(name) => header(name, tokens, &mut scenario)?,
+            None => {
+                let mut step = step(tokens)?;
+                for edit in step.action.edits_mut().into_iter().flatten() {
+                    grown += if let Edit::Grow(count) = edit { *count } else { 0 };
+                }
+                scenario.schedule.steps.push(step);
+            }
+        }
+        if !tokens.at_end() {
+            return Err(tokens.mistake(r#"the line should end here; text goes in "straight quotes", and a comment starts with #."#));
+        }
+        let (start, steps) = (scenario.schedule.start, scenario.schedule.steps.len());
+        let rows = start.rows + grown;
+        if steps > MAX_STEPS || rows > MAX_ROWS || rows * start.width > MAX_TEXT_BYTES {
+            return Err(Tokens::new(line, index + 1).mistake(format!(
+                "a scenario may hold {MAX_STEPS} steps, {MAX_ROWS} rows and 64 MiB of text; split this one"
+            )));
+        }
+    }
+    if scenario.schedule.steps.is_empty() {
+        return Err(Tokens::new("", 1).mistake("there is no step; begin with `r1 open`"));
+    }
+    Ok(scenario)
+}
+
+fn header(name: &str, tokens: &mut Tokens, scenario: &mut Scenario) -> Parsed<()> {
+    match name {
+        "staleproof" => {
+            let newer =
+                tokens.mistake("this format is newer than this release; upgrade staleproof");
+            if tokens.number(1..=9999)? > FORMAT {
+                return Err(newer);
+            }
+        }
+        "backend" => scenario.backend = Some(tokens.text("a backend's name")?),
+        "expect" => scenario.expect = Some(tokens.choice("a kind of finding", &KINDS)?),
+        "finding" => {
+            let kind = tokens.choice("a kind of finding", &KINDS)?;
+            let request = Some(tokens.text("a read's name")?).filter(|name| name != "-");
+            scenario.finding = Some(Symptom { kind, request, detail: tokens.text("the detail")? });
+        }
+        "accept" => scenario.accept = Some(tokens.text("the reason")?),
+        "origin" => scenario.origin.push((tokens.text("a name")?, tokens.text("a value")?)),
+        _ if !scenario.schedule.steps.is_empty() => {
+            return Err(tokens.mistake("move `start` above the first step"));
+        }
+        _ => start(tokens, &mut scenario.schedule.start)?,
+    }
+    Ok(())
+}
+
+fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
+    let options = [
+        "rows",
+        "width",
+        "rollback-journal",
+        "path",
+        "read-only-dir",
+        "writers-apart",
+        "old-writer",
+        "new-writer",
+        "aged",
+    ];
+    while !tokens.at_end() {
+        match tokens.one_of("an option of `start`", &options)? {
+            "rows" => start.rows = tokens.number(0..=MAX_ROWS)?,
+            "width" => start.width = tokens.number(1..=MAX_WIDTH)?,
+            "rollback-journal" => start.rollback_journal = true,
+            "path" => start.path = Some(tokens.choice("a kind of path", OddPath::NAMES)?),
+            "read-only-dir" => start.read_only = true,
+            "old-writer" => start.old_writer = Some(true),
+            "new-writer" => start.old_writer = Some(false),
+            "aged" => start.aged = true,
+            _ => start.apart = true,
+        }
+    }
+    Ok(())
+}
+
+fn step(tokens: &mut Tokens) -> Parsed<Step> {
+    let action = if tokens.keyword("files") {
+        Action::Files(tokens.choice("a file step", FileStep::NAMES)?)
+    } else if tokens.keyword("stat") {
+        Action::Stat(tokens.choice("a stat step", Times::NAMES)?)
+    } else {
+        let mut actors =
+            (1..=MAX_ACTORS).flat_map(|number| [Who::Reader(number), Who::Writer(number)]);
+        match actors.find(|who| tokens.keyword(&who.to_string())) {
+            Some(Who::Reader(number)) => reader_step(number, tokens)?,
+            Some(Who::Writer(number)) => writer_step(number, tokens)?,
+            None => {
+                let choices = [&["r1", "w1", "files", "stat"][..], &HEADERS].concat();
+                return Err(tokens.unknown("an actor (r1 to r9, w1 to w9) or a header", &choices));
+            }
+        }
+    };
+    let mut step = Step::from(action);
+    if step.action.can_pause() && tokens.keyword("until") {
+        step.until = Some(until(tokens)?);
+    }
+    if tokens.symbol("=>") {
+        step.expect = separated(tokens, |tokens| {
+            Ok((
+                tokens.one_of("a fact", &[&FACTS[..], &OWN_FACTS].concat())?.into(),
+                tokens.text("its value")?,
+            ))
+        })?;
+    }
+    Ok(step)
+}
+
+fn separated<T>(tokens: &mut Tokens, item: impl Fn(&mut Tokens) -> Parsed<T>) -> Parsed<Vec<T>> {
+    let mut items = vec![item(tokens)?];
+    while tokens.symbol(",") {
+        items.push(item(tokens)?);
+    }
+    Ok(items)
+}
+
+fn until(tokens: &mut Tokens) -> Parsed<Until> {
+    let event = match tokens.keyword("any") {
+        true => None,
+        false => {
+            let op = tokens.choice("a file operation", &OPS)?;
+            Some(Event { op, role: tokens.choice("a file", &FILES)? })
+        }
+    };
+    if !tokens.symbol("#") {
+        return Err(tokens.mistake("say which occurrence, as in `stat wal #1`"));
+    }
+    let occurrence = tokens.number(1..=u32::MAX as usize)? as u32;
+    Ok(event.map_or(Until::Any(occurrence), |event| Until::Point(Point { event, occurrence })))
+}
+
+fn reader_step(number: u8, tokens: &mut Tokens) -> Parsed<Action> {
+    let one_or =
+        |tokens: &mut Tokens| if tokens.at_number() { tokens.number(1..=MAX_ROWS) } else { Ok(1) };
+    if let Some(verb) = own::verbs().find(|verb| tokens.keyword(verb.1)) {
+        return Ok(Action::read(number, own::parse(verb, tokens)?));
+    }
+    let choices: Vec<_> = READER_STEPS.into_iter().chain(own::verbs().map(|verb| verb.1)).collect();
+    let read = match tokens.one_of("a reader's step", &choices)? {
+        "open" => return Ok(Action::Reader(number, Request::Open)),
+        "close" => return Ok(Action::Reader(number, Request::Close)),
+        "write" => return Ok(Action::Reader(number, Request::Write)),
+        "reuse" => return Ok(Action::Reader(number, Request::UseAfterClose)),
+        "inspect" => return Ok(Action::Inspect(number)),
+        "resume" => return Ok(Action::Resume(Who::Reader(number))),
+        "count" => Read::Count,
+        "scan" => Read::Scan,
+        "get" => Read::Get(ids(tokens)?),
+        "nearest" => Read::Nearest { vector: tokens.vector()?, k: one_or(tokens)? },
+        _ => Read::Run(one_or(tokens)? - 1),
+    };
+    Ok(Action::read(number, read))
+}
+
+/// Distinct, as the protocol promises.
+fn ids(tokens: &mut Tokens) -> Parsed<Vec<String>> {
+    if tokens.keyword("all") {
+        return Ok(Vec::new());
+    }
+    let mut ids = vec![tokens.text("an id, or `all`,")?];
+    while !(tokens.at_end() || tokens.at("=>") || tokens.peek().eq_ignore_ascii_case("until")) {
+        tokens.symbol(",");
+        ids.push(tokens.text("an id")?);
+    }
+    let mut seen = std::collections::HashSet::new();
+    ids.retain(|id| seen.insert(id.clone()));
+    Ok(ids)
+}
+
+fn writer_step(number: u8, tokens: &mut Tokens) -> Parsed<Action> {
+    let step = match tokens.one_of("a writer's step", &WRITER_STEPS)? {
+        "kill" => return Ok(Action::Kill(number)),
+        "resume" => return Ok(Action::Resume(Who::Writer(number))),
+        "open" => WriterStep::Open { exclusive: tokens.keyword("exclusive") },
+        "commit" => {
+            WriterStep::Commit { bare: tokens.keyword("bare"), edits: separated(tokens, edit)? }
+        }
+        "spill" => WriterStep::Spill(separated(tokens, edit)?),
+        "rollback" => WriterStep::Rollback,
+        "checkpoint" => {
+            WriterStep::Checkpoint(tokens.choice("a checkpoint mode", Checkpoint::NAMES)?)
+        }
+        "vacuum" => WriterStep::Vacuum,
+        _ => WriterStep::Close,
+    };
+    Ok(Action::Writer(number, step))
+}
+
+fn edit(tokens: &mut Tokens) -> Parsed<Edit> {
+    Ok(match tokens.one_of("an edit", &["put", "delete", "rewrite", "grow", "shrink"])? {
+        "put" => Edit::Put {
+            id: tokens.text("an id")?,
+            text: tokens.at("\"").then(|| tokens.text("the text")).transpose()?,
+            vector: tokens.at("[").then(|| tokens.vector()).transpose()?,
+        },
+        "delete" => Edit::Delete(tokens.text("an id")?),
+        "rewrite" => Edit::Rewrite,
+        "grow" => Edit::Grow(tokens.number(1..=MAX_ROWS)?),
+        _ => Edit::Shrink(tokens.number(1..=MAX_ROWS)?),
+    })
+}

@@ -1,0 +1,178 @@
+//! Writes the scenario format.
+
+use super::scenario::FORMAT;
+use super::tokens::is_word;
+use super::{Action, Edit, Scenario, Schedule, Start, Step, Who, WriterStep};
+use staleproof_model::{Argument, Read, Request};
+use std::fmt::{self, Display, Formatter};
+
+fn quoted(text: &str) -> String {
+    // JSON leaves a few controls as they are, and a terminal would obey them.
+    let escape = |letter: char| match letter.is_control() {
+        true => format!("\\u{:04x}", u32::from(letter)),
+        false => letter.into(),
+    };
+    serde_json::Value::from(text).to_string().chars().map(escape).collect()
+}
+
+/// Bare where that reads back the same.
+fn word(text: &str) -> String {
+    let reserved = ["until", "all"].iter().any(|keyword| text.eq_ignore_ascii_case(keyword));
+    if is_word(text) && !reserved { text.into() } else { quoted(text) }
+}
+
+fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+fn vector(numbers: &[f32]) -> String {
+    format!("[{}]", joined(numbers, ", "))
+}
+
+impl Display for Who {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Who::Reader(number) => write!(f, "r{number}"),
+            Who::Writer(number) => write!(f, "w{number}"),
+        }
+    }
+}
+
+impl Display for Edit {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Edit::Put { id, text, vector: at } => {
+                let parts =
+                    [Some(word(id)), text.as_deref().map(quoted), at.as_deref().map(vector)];
+                write!(f, "put {}", joined(parts.into_iter().flatten(), " "))
+            }
+            Edit::Delete(id) => write!(f, "delete {}", word(id)),
+            Edit::Rewrite => f.write_str("rewrite"),
+            Edit::Grow(count) => write!(f, "grow {count}"),
+            Edit::Shrink(count) => write!(f, "shrink {count}"),
+        }
+    }
+}
+
+impl Display for WriterStep {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            WriterStep::Open { exclusive: false } => f.write_str("open"),
+            WriterStep::Open { exclusive: true } => f.write_str("open exclusive"),
+            WriterStep::Commit { edits, bare: false } => {
+                write!(f, "commit {}", joined(edits, ", "))
+            }
+            WriterStep::Commit { edits, bare: true } => {
+                write!(f, "commit bare {}", joined(edits, ", "))
+            }
+            WriterStep::Spill(edits) => write!(f, "spill {}", joined(edits, ", ")),
+            WriterStep::Rollback => f.write_str("rollback"),
+            WriterStep::Checkpoint(mode) => write!(f, "checkpoint {mode}"),
+            WriterStep::Vacuum => f.write_str("vacuum"),
+            WriterStep::Close => f.write_str("close"),
+        }
+    }
+}
+
+fn read(read: &Read) -> String {
+    match read {
+        Read::Get(ids) if ids.is_empty() => "get all".into(),
+        Read::Get(ids) => format!("get {}", joined(ids.iter().map(|id| word(id)), " ")),
+        Read::Nearest { vector: at, k } => format!("nearest {} {k}", vector(at)),
+        Read::Own(verb, arguments) => {
+            let shown = arguments.iter().map(|argument| match argument {
+                Argument::Word(text) => word(text),
+                Argument::Number(number) => number.to_string(),
+                Argument::Vector(at) => vector(at),
+            });
+            joined([verb.1.into()].into_iter().chain(shown), " ")
+        }
+        plain => plain.kind().to_string(),
+    }
+}
+
+impl Action {
+    /// The step's two halves: who acts, and what they do.
+    pub fn words(&self) -> (String, String) {
+        let what = match self {
+            Action::Files(step) => return ("files".into(), step.to_string()),
+            Action::Stat(times) => return ("stat".into(), times.to_string()),
+            Action::Reader(_, Request::Read(asked)) => read(asked),
+            Action::Reader(_, request) => request.name(),
+            Action::Inspect(_) => "inspect".into(),
+            Action::Writer(_, step) => step.to_string(),
+            Action::Resume(_) => "resume".into(),
+            Action::Kill(_) => "kill".into(),
+        };
+        (joined(self.who(), ""), what)
+    }
+}
+
+impl Display for Step {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (who, what) = self.action.words();
+        write!(f, "{who} {what}")?;
+        if let Some(until) = self.until {
+            write!(f, " until {until}")?;
+        }
+        if !self.expect.is_empty() {
+            let pairs = self.expect.iter().map(|(name, value)| format!("{name} {}", word(value)));
+            write!(f, " => {}", joined(pairs, ", "))?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Start {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "start rows {} width {}", self.rows, self.width)?;
+        let options = [
+            self.rollback_journal.then(|| "rollback-journal".into()),
+            self.path.map(|path| format!("path {path}")),
+            self.read_only.then(|| "read-only-dir".into()),
+            self.apart.then(|| "writers-apart".into()),
+            self.old_writer.map(|old| if old { "old-writer" } else { "new-writer" }.into()),
+            self.aged.then(|| "aged".into()),
+        ];
+        options.into_iter().flatten().try_for_each(|option| write!(f, " {option}"))
+    }
+}
+
+impl Display for Schedule {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.start != Start::default() {
+            writeln!(f, "{}", self.start)?;
+        }
+        self.steps.iter().try_for_each(|step| writeln!(f, "{step}"))
+    }
+}
+
+/// proptest shows a failing input in this form, which can be saved as a scenario.
+impl fmt::Debug for Schedule {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "\n{self}")
+    }
+}
+
+impl Display for Scenario {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "staleproof {FORMAT}")?;
+        if let Some(backend) = &self.backend {
+            writeln!(f, "backend {}", word(backend))?;
+        }
+        if let Some(kind) = self.expect {
+            writeln!(f, "expect {kind}")?;
+        }
+        if let Some(found) = &self.finding {
+            let request = found.request.as_deref().map_or("-".into(), word);
+            writeln!(f, "finding {} {request} {}", found.kind, quoted(&found.detail))?;
+        }
+        if let Some(reason) = &self.accept {
+            writeln!(f, "accept {}", quoted(reason))?;
+        }
+        for (name, value) in &self.origin {
+            writeln!(f, "origin {} {}", word(name), word(value))?;
+        }
+        write!(f, "\n{}", self.schedule)
+    }
+}

@@ -1,0 +1,210 @@
+//! One thing that an actor or the file system does. Every step may be attempted in every state.
+
+use super::Until;
+use crate::contract::Fault;
+use crate::text::named;
+use staleproof_model::{Read, Request};
+
+/// An actor, numbered from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Who {
+    Reader(u8),
+    Writer(u8),
+}
+
+impl Who {
+    pub fn number(self) -> u8 {
+        let (Who::Reader(number) | Who::Writer(number)) = self;
+        number
+    }
+
+    pub fn is_reader(self) -> bool {
+        matches!(self, Who::Reader(_))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub action: Action,
+    pub until: Option<Until>,
+    /// Names and values that the step's result must show.
+    pub expect: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// A `get` of no ids stands for every id that the case has used.
+    Reader(u8, Request),
+    Inspect(u8),
+    Writer(u8, WriterStep),
+    Resume(Who),
+    Kill(u8),
+    Files(FileStep),
+    Stat(Times),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum WriterStep {
+    Open {
+        exclusive: bool,
+    },
+    /// A bare commit leaves out `on_commit`.
+    Commit {
+        edits: Vec<Edit>,
+        bare: bool,
+    },
+    /// Begins a transaction, forces its pages to disk and leaves it open.
+    Spill(Vec<Edit>),
+    Rollback,
+    Checkpoint(Checkpoint),
+    Vacuum,
+    Close,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Edit {
+    /// Values left out are generated: unique, and as long as the ones they replace.
+    Put {
+        id: String,
+        text: Option<String>,
+        vector: Option<Vec<f32>>,
+    },
+    Delete(String),
+    /// A same-length update of every row.
+    Rewrite,
+    Grow(usize),
+    Shrink(usize),
+}
+
+impl Edit {
+    pub fn put(id: impl Into<String>) -> Self {
+        Edit::Put { id: id.into(), text: None, vector: None }
+    }
+}
+
+named! {
+    pub enum Checkpoint {
+        Passive = "passive",
+        Full = "full",
+        Restart = "restart",
+        Truncate = "truncate",
+    }
+}
+
+named! {
+    pub enum FileStep {
+        CreateWal = "create-wal",
+        RemoveWal = "remove-wal",
+        JunkWal = "junk-wal",
+        CreateShm = "create-shm",
+        RemoveShm = "remove-shm",
+        GarbleShm = "garble-shm",
+        Backup = "backup",
+        Restore = "restore",
+    }
+}
+
+named! {
+    /// How file times behave.
+    #[derive(Default)]
+    pub enum Times {
+        #[default]
+        Running = "thaw",
+        Frozen = "freeze",
+        Coarse = "coarsen",
+    }
+}
+
+impl From<Action> for Step {
+    fn from(action: Action) -> Self {
+        Step { action, until: None, expect: Vec::new() }
+    }
+}
+
+impl Action {
+    pub fn read(reader: u8, read: Read) -> Self {
+        Action::Reader(reader, Request::Read(read))
+    }
+
+    pub fn open_writer(writer: u8) -> Self {
+        Action::Writer(writer, WriterStep::Open { exclusive: false })
+    }
+
+    pub fn commit(writer: u8, edits: Vec<Edit>) -> Self {
+        Action::Writer(writer, WriterStep::Commit { edits, bare: false })
+    }
+
+    pub fn who(&self) -> Option<Who> {
+        match *self {
+            Action::Reader(reader, _) | Action::Inspect(reader) => Some(Who::Reader(reader)),
+            Action::Writer(writer, _) | Action::Kill(writer) => Some(Who::Writer(writer)),
+            Action::Resume(who) => Some(who),
+            Action::Files(_) | Action::Stat(_) => None,
+        }
+    }
+
+    /// The number of the actor.
+    pub fn number_mut(&mut self) -> Option<&mut u8> {
+        match self {
+            Action::Reader(number, _)
+            | Action::Inspect(number)
+            | Action::Writer(number, _)
+            | Action::Kill(number)
+            | Action::Resume(Who::Reader(number) | Who::Writer(number)) => Some(number),
+            Action::Files(_) | Action::Stat(_) => None,
+        }
+    }
+
+    pub fn edits_mut(&mut self) -> Option<&mut Vec<Edit>> {
+        match self {
+            Action::Writer(_, WriterStep::Commit { edits, .. } | WriterStep::Spill(edits)) => {
+                Some(edits)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn can_pause(&self) -> bool {
+        matches!(self, Action::Reader(..) | Action::Writer(..) | Action::Resume(_))
+    }
+
+    /// The fault that a contract must list for this step to run.
+    pub fn fault(&self) -> Option<Fault> {
+        match self {
+            Action::Kill(_) => Some(Fault::Kill),
+            Action::Files(FileStep::Backup | FileStep::Restore) => Some(Fault::Replace),
+            Action::Files(_) => Some(Fault::Sidecars),
+            Action::Stat(Times::Frozen) => Some(Fault::FrozenStat),
+            Action::Stat(_) => Some(Fault::CoarseStat),
+            Action::Writer(_, WriterStep::Open { exclusive: true }) => Some(Fault::ExclusiveLock),
+            Action::Writer(_, WriterStep::Commit { bare: true, .. }) => Some(Fault::SkipGeneration),
+            _ => None,
+        }
+    }
+
+    /// The kinds of step that this one counts as in a report: several for a commit, one per shape.
+    pub fn kinds(&self) -> Vec<String> {
+        let one = match self {
+            Action::Reader(_, request) => format!("reader {}", request.name()),
+            Action::Inspect(_) => "reader inspect".into(),
+            Action::Resume(Who::Reader(_)) => "reader resume".into(),
+            Action::Resume(Who::Writer(_)) => "writer resume".into(),
+            Action::Kill(_) => "writer kill".into(),
+            Action::Files(step) => format!("files {step}"),
+            Action::Stat(times) => format!("stat {times}"),
+            Action::Writer(_, WriterStep::Spill(_)) => "writer spill".into(),
+            Action::Writer(_, WriterStep::Commit { edits, .. }) => {
+                let shape = |edit: &Edit| match edit {
+                    Edit::Put { .. } => "writer commit put",
+                    Edit::Delete(_) => "writer commit delete",
+                    Edit::Rewrite => "writer commit rewrite",
+                    Edit::Grow(_) => "writer commit grow",
+                    Edit::Shrink(_) => "writer commit shrink",
+                };
+                return edits.iter().map(|edit| shape(edit).into()).collect();
+            }
+            Action::Writer(_, step) => format!("writer {step}"),
+        };
+        vec![one]
+    }
+}

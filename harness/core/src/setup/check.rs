@@ -1,0 +1,300 @@
+//! The set-up check: a plain path, a closed database and no fault. What fails here is the
+//! set-up's fault; what fails later is a finding.
+
+use super::{Cache, Setup, statements, template};
+use crate::account::{describe, difference};
+use crate::actor::helper_is_available;
+use crate::backend::Subject;
+use crate::contract::Fault;
+use crate::error::{Error, Result};
+use crate::halt::Halt;
+use crate::run::{Ending, Line, Run, Runner};
+use crate::schedule::{Action, Schedule, Start, broad_read, values};
+use crate::text::excerpt;
+use staleproof_intercept::{Op, Refusal, Role, obey_file_modes, tracing_refusal};
+use staleproof_model::{Answer, Call, Change, Kind, Outcome, ReadKind, Request, Row, Table};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
+const SHORTEST_PATIENCE: Duration = Duration::from_secs(1);
+/// How many times longer than a whole quiet case one call may take before it counts as hung.
+const SLOWNESS_ALLOWED: u32 = 10;
+/// How the output of a copying tool begins.
+const DATABASE_HEADER: &str = "SQLite format 3";
+pub(super) const QUIET: Start = Start::sized(8, 20);
+
+/// Why a subject failed its set-up check.
+pub enum Objection {
+    /// A read's answer does not depend on the writes.
+    Insensitive(String),
+    Other(Error),
+}
+
+impl From<Error> for Objection {
+    fn from(error: Error) -> Self {
+        Objection::Other(error)
+    }
+}
+
+type Checked<T> = std::result::Result<T, Objection>;
+
+impl Setup {
+    /// `budget` is the time for the whole run, within which a hang must be noticed.
+    pub fn prepare(subject: Subject, budget: Option<Duration>, halt: Halt) -> Result<Setup> {
+        Setup::examine(subject, budget, halt.clone()).map_err(|objection| match objection {
+            Objection::Other(error) if halt.is_set() => Error::Inconclusive(format!(
+                "{} during the set-up check: {error}",
+                if halt.is_raised() { "the run was interrupted" } else { "the time ran out" }
+            )),
+            Objection::Other(error) => error,
+            Objection::Insensitive(reason) => Error::Inconclusive(reason),
+        })
+    }
+
+    pub fn examine(subject: Subject, budget: Option<Duration>, halt: Halt) -> Checked<Setup> {
+        let mut setup = Setup::before_reading(subject, halt)?;
+        let started = Instant::now();
+        let quiet = setup.check_quiet_reads()?;
+        if setup.subject.timeout.is_none() {
+            let share = budget.map_or(DEFAULT_PATIENCE, |budget| budget / 8);
+            let usual = share.clamp(SHORTEST_PATIENCE, DEFAULT_PATIENCE);
+            setup.patience = usual.max(started.elapsed() * SLOWNESS_ALLOWED);
+        }
+        setup.brief_patience =
+            (started.elapsed() * 3).max(SHORTEST_PATIENCE / 5).min(setup.patience);
+        setup.reads_times = quiet.read_times;
+        setup.leave_out_what_cannot_reach(&quiet)?;
+        Ok(setup)
+    }
+
+    fn before_reading(subject: Subject, halt: Halt) -> Result<Setup> {
+        if let Some(mistake) = subject.database.mistake() {
+            return Err(Error::Usage(mistake));
+        }
+        if subject.contract.reads.is_empty() {
+            return Err(Error::Usage("the backend declares no read".into()));
+        }
+        let capabilities = subject.driver.capabilities();
+        let refusal = match (capabilities.shares_process, subject.trace) {
+            (true, _) => None,
+            (false, true) => match tracing_refusal() {
+                Some(Refusal::Partial(cause)) => {
+                    return Err(Error::Inconclusive(format!(
+                        "this machine allows ptrace, but not all that tracing needs ({cause}). \
+                         Allow that call, or use --no-trace to run only the steps between calls"
+                    )));
+                }
+                Some(Refusal::Whole(cause)) => Some(cause),
+                None => None,
+            },
+            (false, false) => Some("it is switched off".into()),
+        };
+        let mut setup = Setup {
+            contract: subject.contract.clone(),
+            notes: Vec::new(),
+            base: template::base(&subject.database, &halt)?,
+            halt,
+            reads_times: false,
+            traced: !capabilities.shares_process && refusal.is_none(),
+            pauses: refusal.is_none(),
+            has_helper: helper_is_available(),
+            patience: subject.timeout.unwrap_or(DEFAULT_PATIENCE),
+            brief_patience: Duration::ZERO,
+            background: Table::default(),
+            texts_query: None,
+            templates: Cache::new(),
+            outputs: Cache::new(),
+            capabilities,
+            subject,
+        };
+        setup.leave_out_what_this_machine_lacks(refusal);
+        setup.texts_query = statements::find_texts(&setup)?;
+        if setup.texts_query.is_none() {
+            setup
+                .notes
+                .push("lost writes are not looked for: no column holds :text as it is".into());
+        }
+        if setup.subject.database.from.is_some() && !capabilities.judged_by_copies {
+            setup.background = setup.learn_background()?;
+        }
+        Ok(setup)
+    }
+
+    fn leave_out(&mut self, fault: Fault, reason: &str) {
+        if self.contract.faults.remove(&fault) {
+            self.notes.push(format!("the fault {fault} was left out: {reason}"));
+        }
+    }
+
+    fn leave_out_what_this_machine_lacks(&mut self, tracing_refusal: Option<String>) {
+        if let Some(reason) = tracing_refusal {
+            self.notes
+                .push(format!("pauses inside calls were left out: no tracing here ({reason})"));
+            self.leave_out(Fault::FrozenStat, "it needs tracing");
+            self.leave_out(Fault::CoarseStat, "it needs tracing");
+        }
+        if !self.has_helper {
+            self.leave_out(Fault::Kill, "no helper process can be started");
+            self.leave_out(Fault::ReadOnlyDir, "no helper process can be started");
+        }
+        // The change is permanent, so it is tried on a thread of its own.
+        if let Ok(Err(error)) = std::thread::spawn(obey_file_modes).join() {
+            self.leave_out(Fault::ReadOnlyDir, &error.to_string());
+        }
+    }
+
+    fn leave_out_what_cannot_reach(&mut self, quiet: &Run) -> Result<()> {
+        let of_reader = |line: &&Line| {
+            quiet.steps[line.call].action.who() == Some(crate::schedule::Who::Reader(1))
+        };
+        let mut points = quiet.lines.iter().filter(of_reader).flat_map(|line| &line.points);
+        let silent = points.clone().next().is_none();
+        if silent && self.traced {
+            return Err(Error::Inconclusive(
+                "the reader answered without any file operation on the database. It must read the \
+                 file itself or through its own children, and must not make itself non-dumpable"
+                    .into(),
+            ));
+        }
+        if silent && self.pauses {
+            self.pauses = false;
+            self.notes.push(
+                "pauses inside calls were left out: the reader does not use the default VFS of \
+                 staleproof::rusqlite on the calling thread"
+                    .into(),
+            );
+        }
+        if self.traced && points.any(|at| (at.event.op, at.event.role) == (Op::Map, Role::Db)) {
+            self.notes.push(
+                "the reader maps the database into memory, so it cannot be paused between pages; \
+                 test it with mmap_size = 0 too"
+                    .into(),
+            );
+        }
+        if self.capabilities.shares_process
+            && !quiet.read_times
+            && self.contract.has(Fault::FrozenStat)
+        {
+            self.notes.push(
+                "the fault frozen-stat cannot reach file times read with std::fs, and the reader \
+                 did not call staleproof::probe::stat"
+                    .into(),
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn quiet_run(&self, start: Start, mut steps: Vec<Action>) -> Result<Run> {
+        steps.push(Action::Reader(1, Request::Open));
+        steps.extend(self.contract.reads.iter().map(|kind| Action::read(1, broad_read(*kind))));
+        steps.push(Action::Reader(1, Request::Close));
+        let schedule = Schedule { start, steps: steps.into_iter().map(Into::into).collect() };
+        let run = Runner::new(self)?.run(&schedule, Ending::Abrupt)?;
+        match &run.abandoned {
+            Some(reason) => {
+                Err(Error::Inconclusive(format!("the set-up check did not finish: {reason}")))
+            }
+            None => Ok(run),
+        }
+    }
+
+    /// Takes the reader's word for the rows that an existing database already holds.
+    fn learn_background(&self) -> Result<Table> {
+        let run = self.quiet_run(Start::sized(0, QUIET.width), Vec::new())?;
+        let (mut rows, mut count) = (Vec::new(), 0);
+        for call in &run.history.calls {
+            match (&call.request, &call.outcome) {
+                (Request::Read(read), Outcome::Answered(answer))
+                    if read.kind() == ReadKind::Scan =>
+                {
+                    rows.extend(answer.rows().map(|row| (row.id.clone(), row.text.clone())));
+                }
+                (_, Outcome::Answered(Answer::Count(counted))) => count = *counted as usize,
+                _ => {}
+            }
+        }
+        if !self.contract.reads.contains(&ReadKind::Scan) {
+            let unnamed = (0..count.min(self.base.len())).map(|index| format!("existing {index}"));
+            rows.extend(unnamed.map(|id| (id, String::new())));
+        }
+        if !rows.is_empty() && self.contract.reads.contains(&ReadKind::Nearest) {
+            return Err(Error::Usage(
+                "`nearest` cannot be checked, since the vectors already in the database are unknown; \
+                 delete those rows in `setup`"
+                    .into(),
+            ));
+        }
+        let vector = values::resized(&[], self.subject.database.dimension);
+        let put = |(id, text): (String, String)| {
+            Change::Put(Arc::new(Row { id: id.into(), text, vector: vector.clone() }))
+        };
+        Ok(Table::default().with(&rows.into_iter().map(put).collect::<Vec<_>>()))
+    }
+
+    fn check_quiet_reads(&self) -> Checked<Run> {
+        // The harness's own writer comes first, so that a fault in the SQL is not laid on `[writer]`.
+        let run = statements::try_on_reader(self)?;
+        if self.subject.writer.is_some() {
+            let written = self.quiet_run(QUIET, statements::cycle(1, statements::every_edit()))?;
+            if written.history.acknowledged_by(written.lines.len()) == 0 {
+                let notes = written.lines.iter().flat_map(|line| line.notes.first());
+                return Err(Objection::Other(Error::Inconclusive(format!(
+                    "the [writer] cannot commit on a quiet database, so nothing would be tested: {}",
+                    excerpt(&notes.map(ToString::to_string).next().unwrap_or_default(), 300)
+                ))));
+            }
+            self.sound(written)?;
+        } else if self.capabilities.judged_by_copies {
+            let unchanged = self.sound(self.quiet_run(QUIET, Vec::new())?)?;
+            let pairs = run.history.calls.iter().zip(&unchanged.history.calls);
+            if let Some((call, _)) = pairs
+                .into_iter()
+                .find(|(a, b)| a.outcome == b.outcome && a.outcome != Outcome::Done)
+            {
+                return Err(Objection::Insensitive(format!(
+                    "the output of `{}` does not vary with the writes, so it can show no fault. \
+                     Check that `put` and `delete` change what the command prints. Both times it gave:\n  {}",
+                    call.request.name(),
+                    difference::outline(&call.outcome)
+                )));
+            }
+        }
+        Ok(run)
+    }
+
+    /// Side effects are left for the explorers, which report them as findings.
+    pub(super) fn sound(&self, run: Run) -> Result<Run> {
+        let is_database = |call: &Call| matches!(&call.outcome, Outcome::Answered(Answer::Output(text)) if text.starts_with(DATABASE_HEADER));
+        if run.history.calls.iter().any(is_database) {
+            return Err(Error::Inconclusive(
+                "the command's output is a database. Two copies of one state differ in their \
+                 bytes, so it cannot be judged as text; have the command query the copy"
+                    .into(),
+            ));
+        }
+        let wrong = run.violations.iter().find(|violation| violation.kind != Kind::SideEffect);
+        let failed =
+            run.history.calls.iter().find(|call| matches!(call.outcome, Outcome::Failed(_)));
+        let problem = match (wrong, failed) {
+            (Some(violation), _) if violation.kind == Kind::Hang => format!(
+                "{}\nThe limit for a call is {:?}. Does it flush stdout after each reply? If it is only slow, set `timeout` under [reader].",
+                describe::headline(&run, violation),
+                self.patience
+            ),
+            (Some(violation), _) => {
+                let mut lines = vec![describe::headline(&run, violation)];
+                lines.extend(describe::details(&run, violation));
+                lines.extend(difference::of(&run, violation).iter().map(ToString::to_string));
+                lines.join("\n")
+            }
+            (None, Some(call)) => {
+                format!("{}: {}", call.request.name(), difference::outline(&call.outcome))
+            }
+            (None, None) => return Ok(run),
+        };
+        Err(Error::Inconclusive(format!(
+            "the backend fails on a quiet database, with no concurrent writer and no fault, so its set-up is wrong.\n{problem}"
+        )))
+    }
+}

@@ -1,0 +1,150 @@
+//! A backend that has passed its set-up check, and what all workers share about it.
+
+mod check;
+mod statements;
+mod template;
+
+pub use check::Objection;
+pub use template::copy_consistently;
+
+use crate::backend::Subject;
+use crate::contract::{Contract, Fault};
+use crate::driver::{Capabilities, WriterCapabilities, writer_for};
+use crate::error::Result;
+use crate::halt::Halt;
+use crate::schedule::{Action, Scenario, Start};
+use staleproof_model::{Outcome, Request, Table};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+use template::Template;
+
+const MAX_TEMPLATE_BYTES: usize = 64 << 20;
+const MAX_OUTPUT_BYTES: usize = 32 << 20;
+
+pub struct Setup {
+    pub subject: Subject,
+    pub capabilities: Capabilities,
+    /// The subject's contract, less the faults that cannot reach it here.
+    pub(crate) contract: Contract,
+    /// What had to be left out, and why.
+    pub notes: Vec<String>,
+    pub halt: Halt,
+    /// Whether child processes are traced.
+    pub(crate) traced: bool,
+    /// Whether the reader's file operations are visible, so that calls can be paused.
+    pub(crate) pauses: bool,
+    pub(crate) has_helper: bool,
+    /// How long a call may take.
+    pub(crate) patience: Duration,
+    /// Enough to tell a hang that is already known from an answer.
+    pub(crate) brief_patience: Duration,
+    /// Whether the reader looks at file times.
+    pub(crate) reads_times: bool,
+    /// The rows that an existing database already holds.
+    pub(crate) background: Table,
+    /// A query for every stored text, where the schema allows one.
+    pub(crate) texts_query: Option<String>,
+    pub(crate) base: Vec<u8>,
+    pub(crate) templates: Cache<(usize, usize, bool), Template>,
+    /// What each read gave on a clean copy, by the copy's digest and the read.
+    pub(crate) outputs: Cache<(String, String), Outcome>,
+}
+
+/// Forgets everything when it is full. What it holds can always be made again.
+pub(crate) struct Cache<K, V>(Mutex<(HashMap<K, Arc<V>>, usize)>);
+
+impl<K: std::hash::Hash + Eq, V> Cache<K, V> {
+    pub fn new() -> Self {
+        Cache(Mutex::default())
+    }
+
+    fn get_or_make(
+        &self,
+        key: K,
+        limit: usize,
+        make: impl FnOnce() -> Result<(V, usize)>,
+    ) -> Result<Arc<V>> {
+        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(value) = lock().0.get(&key) {
+            return Ok(value.clone());
+        }
+        let (value, bytes) = make()?;
+        let (values, total) = &mut *lock();
+        if *total + bytes > limit {
+            (*values, *total) = Default::default();
+        }
+        *total += bytes;
+        Ok(values.entry(key).or_insert(Arc::new(value)).clone())
+    }
+}
+
+impl Setup {
+    pub(crate) fn template(&self, start: &Start) -> Result<Arc<Template>> {
+        let key = (start.rows, start.width, start.rollback_journal);
+        self.templates.get_or_make(key, MAX_TEMPLATE_BYTES + 8 * self.base.len(), || {
+            let template = template::build(&self.subject, &self.base, start, &self.halt)?;
+            let bytes = template.bytes.len();
+            Ok((template, bytes))
+        })
+    }
+
+    pub(crate) fn output(
+        &self,
+        key: (String, String),
+        make: impl FnOnce() -> Result<(Outcome, usize)>,
+    ) -> Result<Arc<Outcome>> {
+        self.outputs.get_or_make(key, MAX_OUTPUT_BYTES, make)
+    }
+
+    /// The database's file name.
+    pub fn file(&self) -> &str {
+        &self.subject.database.file
+    }
+
+    /// Whether a scenario's expectations apply to this backend.
+    pub fn is_bound_by(&self, scenario: &Scenario) -> bool {
+        let file = |name: &str| std::path::Path::new(name).file_name().map(ToOwned::to_owned);
+        scenario.backend.as_ref().is_none_or(|name| file(name) == file(&self.subject.name))
+    }
+
+    /// Why a scenario cannot run on this backend, if it cannot. One that names the backend may go
+    /// beyond its contract, to pin a known limit.
+    pub fn obstacle(&self, scenario: &Scenario) -> Option<String> {
+        let schedule = &scenario.schedule;
+        let beyond_contract = scenario.backend.is_some() && self.is_bound_by(scenario);
+        let allowed = |fault: &Fault| {
+            self.contract.has(*fault) || (beyond_contract && !self.subject.contract.has(*fault))
+        };
+        if let Some(fault) = schedule.faults().into_iter().find(|fault| !allowed(fault)) {
+            return Some(format!("needs the fault {fault}"));
+        }
+        schedule.steps.iter().find_map(|step| match &step.action {
+            _ if step.until.is_some() && !self.pauses => Some("needs pause points".into()),
+            Action::Reader(_, Request::Read(read))
+                if !self.contract.reads.contains(&read.kind()) =>
+            {
+                Some(format!("needs the read {}", read.kind()))
+            }
+            _ => None,
+        })
+    }
+
+    /// What a finding records, so that a replay can tell what has changed since.
+    pub fn identity(&self) -> Vec<(String, String)> {
+        let versions = [
+            ("staleproof", env!("CARGO_PKG_VERSION").into()),
+            ("sqlite", rusqlite::version().into()),
+        ];
+        let digests = self
+            .subject
+            .digests
+            .iter()
+            .map(|(name, digest)| (format!("sha256:{name}"), digest.clone()));
+        versions.into_iter().map(|(name, value)| (name.into(), value)).chain(digests).collect()
+    }
+
+    pub(crate) fn writer(&self, number: u8, apart: bool) -> WriterCapabilities {
+        writer_for(&self.subject, number, apart).capabilities()
+    }
+}

@@ -1,0 +1,86 @@
+//! Tries `put` and `delete` before the search, so that a mistake in them is not laid on the reader.
+
+use super::check::QUIET;
+use super::{Setup, template};
+use crate::error::{Doing, Error, Result};
+use crate::run::{Run, Temporary};
+use crate::schedule::{Action, Edit, WriterStep, values};
+use crate::sql::connect;
+use staleproof_model::Table;
+use std::collections::BTreeSet;
+
+const LONGEST_TEXT: usize = 6000;
+
+/// Each thing that the model takes a statement to do, with the edit that shows it.
+fn duties() -> [(&'static str, &'static str, Edit); 5] {
+    [
+        ("put", "insert a new row", Edit::Grow(3)),
+        ("put", "replace the row with the same id, and no other", Edit::put("a")),
+        ("put", "replace the row with the same id, and no other", Edit::Rewrite),
+        ("delete", "delete the row with that id, and no other", Edit::Delete("b".into())),
+        ("delete", "do nothing when there is no such row", Edit::Delete("y".into())),
+    ]
+}
+
+pub fn every_edit() -> Vec<Edit> {
+    duties().map(|(_, _, edit)| edit).into()
+}
+
+pub fn cycle(writer: u8, edits: Vec<Edit>) -> Vec<Action> {
+    let close = Action::Writer(writer, WriterStep::Close);
+    vec![Action::open_writer(writer), Action::commit(writer, edits), close]
+}
+
+/// The reader opens only after the writer has gone, so it can be neither stale nor torn. If it
+/// agrees with the model at the start and not after one statement, that statement is at fault.
+pub fn try_on_reader(setup: &Setup) -> Result<Run> {
+    let after = |edits| setup.quiet_run(QUIET, cycle(2, edits));
+    let run = after(every_edit())?;
+    let misread = run.placements.values().any(|placed| placed.fault.is_some());
+    let problem = match setup.sound(run) {
+        Err(problem) if misread => problem,
+        outcome => return outcome,
+    };
+    setup.sound(setup.quiet_run(QUIET, Vec::new())?)?;
+    for (key, duty, edit) in duties() {
+        if let Err(evidence) = setup.sound(after(vec![edit.clone()])?) {
+            let evidence = evidence.to_string();
+            let differences = evidence.lines().skip(2).map(|line| format!("\n{line}"));
+            return Err(Error::Usage(format!(
+                "the SQL in `{key}` must {duty}. After `{edit}`, a reader that opens the closed \
+                 database does not find that:{}",
+                differences.collect::<String>()
+            )));
+        }
+    }
+    Err(problem)
+}
+
+/// Runs every statement, and returns a query for the column in which the texts end up.
+pub fn find_texts(setup: &Setup) -> Result<Option<String>> {
+    let start = setup.template(&QUIET)?;
+    let folder = Temporary::new(4 * start.bytes.len() as u64)?;
+    let path = folder.path().join(setup.file());
+    std::fs::write(&path, &start.bytes).doing("write", &path)?;
+    let before = start.table.clone();
+    let mut after = before.clone();
+    let long = Some(values::text("z", 1, LONGEST_TEXT));
+    let edits = [every_edit(), vec![Edit::Put { id: "z".into(), text: long, vector: None }]];
+    let changes = start.values.clone().resolve(&edits.concat(), &mut after);
+    template::commit(&setup.subject, &path, changes, &setup.halt)?;
+
+    let texts = |table: &Table| table.rows().map(|row| row.text.clone()).collect::<BTreeSet<_>>();
+    let (wanted, written) = (texts(&after), &texts(&before) | &texts(&after));
+    let connection = connect(&path, &setup.halt).doing("open", &path)?;
+    let list = |sql: &str| -> rusqlite::Result<Vec<String>> {
+        Ok(connection.prepare(sql)?.query_map([], |row| row.get(0))?.flatten().collect())
+    };
+    let queries = list(
+        "SELECT format('SELECT \"%w\" FROM \"%w\"', c.name, t.name)
+         FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND t.rootpage",
+    );
+    let holds_exactly = |sql: &String| {
+        list(sql).is_ok_and(|found| &found.into_iter().collect() & &written == wanted)
+    };
+    Ok(queries.doing("inspect", &path)?.into_iter().find(holds_exactly))
+}

@@ -1,0 +1,112 @@
+//! Small helpers for text that came from outside.
+
+use crate::error::{Doing, Error, Result};
+use sha2::{Digest, Sha256};
+use std::io::Read;
+use std::path::Path;
+
+/// The limit for scenario and backend files.
+pub const MAX_FILE_BYTES: u64 = 1 << 20;
+
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let file = std::fs::File::open(path).doing("read", path)?;
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).doing("read", path)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::Usage(format!("{} is larger than the limit of 1 MiB", path.display())));
+    }
+    String::from_utf8(bytes).map_err(|_| {
+        Error::Usage(format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
+    })
+}
+
+/// At most `limit` characters on one line, with nothing that a terminal would obey.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    let mut shown = String::new();
+    for letter in text.chars().take(limit) {
+        match letter {
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                shown.extend(letter.escape_default())
+            }
+            _ if letter.is_control() => shown.extend(letter.escape_default()),
+            _ => shown.push(letter),
+        }
+    }
+    if text.chars().nth(limit).is_some() {
+        shown.push_str("...");
+    }
+    shown
+}
+
+/// What to say of a wrong reply that is large enough for its size to be the trouble.
+pub fn oversize(bytes: usize) -> Option<String> {
+    let size = bytes >> 20;
+    (size > 0).then(|| format!("The reply holds {size} MiB; the limit for one reply is 64 MiB."))
+}
+
+/// The same text, with nothing that a CI system would take for a command of its log.
+pub fn inert(text: &str) -> String {
+    static COMMAND: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        regex::Regex::new(r"(?mR)(^\s*:)(:)|(##\w*)(\[)").expect("a valid pattern")
+    });
+    COMMAND.replace_all(text, "$1$3 $2$4").into()
+}
+
+pub fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Names the closest of `choices`, or all of them if none is close.
+pub fn suggest(word: &str, choices: &[&str]) -> String {
+    let word: String = word.to_lowercase().chars().take(64).collect();
+    let distance = |choice: &&&str| strsim::damerau_levenshtein(&word, choice);
+    match choices.iter().min_by_key(distance).filter(|best| distance(best) <= 2.min(best.len() - 1))
+    {
+        Some(best) => format!("did you mean `{best}`?"),
+        None => format!("choose from {}", choices.join(", ")),
+    }
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+pub trait Names: Copy + 'static {
+    const NAMES: &[(Self, &str)];
+
+    fn all() -> impl Iterator<Item = Self> + Clone {
+        Self::NAMES.iter().map(|(variant, _)| *variant)
+    }
+}
+
+/// Declares an enum whose variants have fixed names in files and reports.
+macro_rules! named {
+    ($(#[$meta:meta])* $visibility:vis enum $name:ident {
+        $($(#[$note:meta])* $variant:ident = $text:literal,)*
+    }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        $visibility enum $name {
+            $($(#[$note])* #[serde(rename = $text)] $variant,)*
+        }
+
+        impl $crate::text::Names for $name {
+            const NAMES: &[($name, &str)] = &[$(($name::$variant, $text),)*];
+        }
+
+        impl $name {
+            /// As files and reports spell it.
+            pub fn name(self) -> &'static str {
+                <Self as $crate::text::Names>::NAMES[self as usize].1
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(self.name())
+            }
+        }
+    };
+}
+pub(crate) use named;

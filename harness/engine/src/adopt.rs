@@ -1,0 +1,54 @@
+//! Turns findings into regressions, or into known findings.
+
+use crate::output::replace_file;
+use crate::{Error, Result};
+use staleproof_core::error::Doing;
+use staleproof_core::schedule::Scenario;
+use staleproof_core::text::read_text;
+use std::path::{Path, PathBuf};
+
+/// Copies scenario files into `folder`, and returns where each went. With a reason to `accept`
+/// them, their findings no longer fail a check.
+pub fn adopt(files: &[PathBuf], folder: &Path, accept: Option<&str>) -> Result<Vec<PathBuf>> {
+    if accept.is_some_and(|reason| reason.trim().is_empty()) {
+        return Err(Error::Usage("accepting a finding needs a reason".into()));
+    }
+    let mut adopted = Vec::new();
+    let scenarios = files.iter().map(|file| Scenario::load(file)).collect::<Result<Vec<_>>>()?;
+    std::fs::create_dir_all(folder).doing("create", folder)?;
+    for (file, scenario) in files.iter().zip(scenarios) {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+        let numbered = |number| match number {
+            1 => folder.join(format!("{stem}.scenario")),
+            _ => folder.join(format!("{stem}-{number}.scenario")),
+        };
+        // Findings reuse their names from run to run, so a name alone does not make two the same.
+        let is_usable = |path: &PathBuf| {
+            !path.exists()
+                || Scenario::load(path).is_ok_and(|old| old.schedule == scenario.schedule)
+        };
+        let destination = (1..).map(numbered).find(is_usable).expect("some number is free");
+        let text = read_text(if destination.exists() { &destination } else { file })?;
+        replace_file(&destination, with_acceptance(&text, accept).as_bytes())?;
+        adopted.push(destination);
+    }
+    Ok(adopted)
+}
+
+/// Edits the text, so that the user's comments stay.
+fn with_acceptance(text: &str, reason: Option<&str>) -> String {
+    let starts_with = |line: &str, word| {
+        line.split_whitespace().next().is_some_and(|first| first.eq_ignore_ascii_case(word))
+    };
+    let mut lines: Vec<_> =
+        text.lines().filter(|line| !starts_with(line, "accept")).map(String::from).collect();
+    let place = lines
+        .iter()
+        .position(|line| starts_with(line, "finding"))
+        .map_or(lines.len(), |index| index + 1);
+    lines.splice(
+        place..place,
+        reason.map(|reason| format!("accept {}", serde_json::Value::from(reason))),
+    );
+    lines.join("\n") + "\n"
+}

@@ -1,0 +1,111 @@
+//! What an existing database demands of a new row.
+
+use rusqlite::{Connection, OptionalExtension, Result, Row};
+
+pub struct Schema {
+    pub tables: Vec<Table>,
+}
+
+pub struct Table {
+    pub name: String,
+    pub sql: String,
+    pub columns: Vec<Column>,
+    pub foreign_keys: Vec<ForeignKey>,
+}
+
+pub struct Column {
+    pub name: String,
+    /// In upper case.
+    pub declared_type: String,
+    pub not_null: bool,
+    pub default: Option<String>,
+    /// Its place in the primary key from 1, or 0.
+    pub key_place: u32,
+    /// Whether it is part of any unique index or key.
+    pub unique: bool,
+    /// A value that it holds now, as an SQL literal.
+    pub sample: Option<String>,
+}
+
+pub struct ForeignKey {
+    pub parent: String,
+    /// Our column, and the parent's unless that is its primary key.
+    pub columns: Vec<(String, Option<String>)>,
+}
+
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+fn rows<T>(
+    connection: &Connection,
+    sql: &str,
+    name: &str,
+    read: impl FnMut(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
+    connection.prepare(sql)?.query_map([name], read)?.collect()
+}
+
+impl Schema {
+    pub fn read(connection: &Connection) -> Result<Schema> {
+        let sql = "SELECT s.name, s.sql FROM sqlite_schema s JOIN pragma_table_list t USING (name)
+                   WHERE t.type = ? AND s.type = 'table' AND s.name NOT GLOB 'sqlite_*' ORDER BY s.rowid";
+        let tables = rows(connection, sql, "table", |row| {
+            Table::read(connection, row.get(0)?, row.get(1)?)
+        })?;
+        Ok(Schema { tables })
+    }
+
+    pub fn table(&self, name: &str) -> Option<&Table> {
+        self.tables.iter().find(|table| table.name.eq_ignore_ascii_case(name))
+    }
+}
+
+impl Table {
+    fn read(connection: &Connection, name: String, sql: String) -> Result<Table> {
+        // An index on an expression names no column, so its text is searched instead.
+        let unique = "SELECT coalesce(c.name, (SELECT substr(sql, instr(sql, '(')) FROM sqlite_schema WHERE name = i.name)), c.name IS NULL
+                      FROM pragma_index_list(?) i, pragma_index_info(i.name) c WHERE i.\"unique\"";
+        let unique: Vec<(String, bool)> = rows(connection, unique, &name, |row| row.try_into())?;
+        let listed =
+            "SELECT name, upper(type), \"notnull\", dflt_value, pk FROM pragma_table_info(?)";
+        let columns = rows(connection, listed, &name, |row| {
+            let (column, key_place): (String, u32) = (row.get(0)?, row.get(4)?);
+            let sample = format!(
+                "SELECT quote({0}) FROM {1} WHERE length({0}) < 500 LIMIT 1",
+                quoted(&column),
+                quoted(&name)
+            );
+            Ok(Column {
+                declared_type: row.get(1)?,
+                not_null: row.get(2)?,
+                default: row.get(3)?,
+                key_place,
+                unique: key_place > 0
+                    || unique.iter().any(|(text, is_sql)| {
+                        *text == column || (*is_sql && text.contains(&column))
+                    }),
+                sample: connection.query_row(&sample, [], |row| row.get(0)).optional()?,
+                name: column,
+            })
+        })?;
+        let listed = "SELECT id, \"table\", \"from\", \"to\" FROM pragma_foreign_key_list(?) ORDER BY id, seq";
+        let parts: Vec<(i64, String, String, Option<String>)> =
+            rows(connection, listed, &name, |row| row.try_into())?;
+        let foreign_keys = parts.chunk_by(|a, b| a.0 == b.0).map(|parts| ForeignKey {
+            parent: parts[0].1.clone(),
+            columns: parts.iter().map(|(_, _, from, to)| (from.clone(), to.clone())).collect(),
+        });
+        Ok(Table { foreign_keys: foreign_keys.collect(), name, sql, columns })
+    }
+
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn primary_key(&self) -> Vec<&Column> {
+        let mut key: Vec<_> = self.columns.iter().filter(|column| column.key_place > 0).collect();
+        key.sort_by_key(|column| column.key_place);
+        key
+    }
+}

@@ -1,0 +1,142 @@
+//! What a run gives back, and shows on the way.
+
+use crate::output::{Folder, github, terminal};
+use crate::{Finding, Result, Verdict};
+use staleproof_core::explore;
+use staleproof_core::report::{Results, conclusion, coverage};
+use staleproof_core::text::{inert, plural};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+/// The outcome of a run. It prints every finding, and what was covered and left out.
+pub struct Report {
+    results: Results,
+    findings: Vec<Finding>,
+    /// Each finding's scenario file, if results were written.
+    saved: Vec<PathBuf>,
+    /// What a replay or a pin shows in place of a run's report.
+    own_text: Option<String>,
+    verdict: Verdict,
+}
+
+impl Report {
+    pub(crate) fn of_run(results: Results, saved: Vec<PathBuf>) -> Self {
+        let findings = results.findings().into_iter().cloned().map(Finding).collect();
+        Report { verdict: results.verdict(), results, findings, saved, own_text: None }
+    }
+
+    pub(crate) fn told(results: Results, verdict: Verdict, text: String) -> Self {
+        Report { own_text: Some(text), verdict, ..Report::of_run(results, Vec::new()) }
+    }
+
+    /// Joins the result folders of all the shards of one run, and writes the whole into `out`.
+    pub fn merge(folders: &[PathBuf], out: &Path) -> Result<Report> {
+        let read =
+            |folder: &PathBuf| Ok((folder.display().to_string(), Folder::results_in(folder)?));
+        let results = Results::merge(folders.iter().map(read).collect::<Result<_>>()?)?;
+        let saved = Folder::claim(out, &[])?.write(&results)?;
+        Ok(Report::of_run(results, saved))
+    }
+
+    /// Pass, fail or inconclusive.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// The new findings, simplest first.
+    pub fn findings(&self) -> Vec<&Finding> {
+        self.findings.iter().collect()
+    }
+
+    /// The faults and pauses that could not reach this backend, and why.
+    pub fn left_out(&self) -> &[String] {
+        &self.results.notes
+    }
+
+    /// Prints the report, and panics with it unless the verdict is a pass.
+    #[track_caller]
+    pub fn assert_passed(&self) {
+        assert!(self.verdict() == Verdict::Pass, "\n{self}");
+        println!("{self}");
+    }
+
+    /// What the command prints, with ANSI colours.
+    pub fn terminal_text(&self) -> String {
+        inert(
+            &self.own_text.clone().unwrap_or_else(|| terminal::render(&self.results, &self.saved)),
+        )
+    }
+
+    /// Lines that GitHub Actions turns into annotations, and Markdown for its job summary.
+    pub fn for_github(&self) -> (String, String) {
+        github::render(&self.results, &self.saved)
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(text) = &self.own_text {
+            return write!(f, "{}", inert(&anstream::adapter::strip_str(text).to_string()));
+        }
+        writeln!(f, "seed {}\n", self.results.seed)?;
+        for finding in &self.findings {
+            writeln!(
+                f,
+                "{finding}\nTo replay it, save this as a .scenario file:\n\n{}",
+                finding.scenario()
+            )?;
+        }
+        write!(f, "{}{}", coverage(&self.results), inert(&conclusion(&self.results)))
+    }
+}
+
+/// A look at a run that is under way. It prints as one line.
+pub struct Progress {
+    fraction: f64,
+    found: Vec<String>,
+    line: String,
+}
+
+impl Progress {
+    pub(crate) fn of(
+        progress: &explore::Progress,
+        started: Instant,
+        time: Option<Duration>,
+    ) -> Self {
+        let (cases, findings) = (progress.results.cases, progress.results.findings());
+        let found = findings.iter().map(|finding| {
+            let request = finding.cause.symptom.request.as_deref().unwrap_or_default();
+            format!("{} {request}", finding.kind()).trim_end().into()
+        });
+        let minimising =
+            if findings.iter().all(|finding| finding.minimised) { "" } else { ", minimising" };
+        let by_time = time.map_or(0.0, |time| started.elapsed().div_duration_f64(time));
+        let by_count = progress.planned.map_or(0.0, |planned| cases as f64 / planned.max(1) as f64);
+        Progress {
+            fraction: by_time.max(by_count).min(1.0),
+            found: found.collect(),
+            line: format!(
+                "{}, {}{minimising}",
+                plural(cases as usize, "case"),
+                plural(findings.len(), "finding")
+            ),
+        }
+    }
+
+    /// How much is done, from 0 to 1.
+    pub fn fraction(&self) -> f64 {
+        self.fraction
+    }
+
+    /// Each finding so far, in two words.
+    pub fn found(&self) -> &[String] {
+        &self.found
+    }
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.line)
+    }
+}
