@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 BINARY = "target/release/staleproof"
-SEEDS = range(1, 1 + int(os.environ.get("SEEDS", "20")))
+SEEDS = range(1, 1 + int(os.environ.get("SEEDS", "5")))
 scratch = tempfile.TemporaryDirectory()
 OUT = Path(scratch.name, "out")
 
@@ -48,7 +48,11 @@ RACES = [
     Defect("a checkpoint tears `get`", "torn", ("get", "scan"), "rewritten", "PausedReader"),
     Defect('"malformed" on a healthy database', "error", (), "malformed", "PausedReader"),
     Defect("a healthy database is refused", "error", (), "^refused", "PausedReader"),
+    Defect("a long `get` has two snapshots", "torn", ("get",), "^$", "PausedReader"),
+    Defect("a WAL without its index is ignored", "error", (), "changed repeatedly", "sidecars"),
 ]
+FIXTURES = Path("harness/cli/tests/fixtures").resolve()
+DATABASE = Path("harness/engine/templates/database.toml").read_text()
 
 
 def run(arguments: str) -> dict[str, Any]:
@@ -106,37 +110,78 @@ def time_to_find(backend: str) -> str:
     return f"{first} | {spread([result['seconds'] for result in runs])} | {steps}"
 
 
+WAYS = {"run": "run", "essentials": "check --no-builtin --cases 0", "sweep": "sweep"}
+
+
 def planted() -> None:
     print("| Fault | The reader | Caught by | First | Minimal | Steps |\n" + "|---" * 6 + "|")
     for line in subprocess.check_output([BINARY, "planted"], text=True).splitlines():
         name, about = line.split(maxsplit=1)
         backend = f"--backend planted:{name}"
         others = [
-            way for way in ("run", "sweep") if run(f"{way} {backend} --fail-fast")["candidates"]
+            way for way, how in WAYS.items() if run(f"{how} {backend} --fail-fast")["candidates"]
         ]
         print(f"| `{name}` | {about} | {', '.join([*others, 'fuzz'])} | {time_to_find(backend)} |")
 
 
 def defects() -> None:
     print("| Release | Defect | First | Minimal |\n" + "|---" * 4 + "|")
-    for version, wanted in (("3.8.0", [HELD, CACHE]), ("3.11.0", RACES)):
-        backend = mempalace(version, "")
-        runs = [seconds_until(f"check {backend} --no-builtin --seed {seed}", wanted) for seed in SEEDS]
+    for version, wanted in (("3.8.0", [HELD, CACHE]), ("3.11.0", [FROZEN, *RACES])):
+        backend = mempalace(version, '"kill", "sidecars", "frozen-stat"')
+        runs = [seconds_until(f"check {backend} --no-builtin --seed {s}", wanted) for s in SEEDS]
         for defect in wanted:
             first, minimal = (spread([times[defect] for times in end]) for end in zip(*runs))
             print(f"| {version} | {defect.name} | {first} | {minimal} |")
-    kinds = {defect.kind for defect in RACES}
-    all_kinds = [
-        max(min(at for defect, at in minimal.items() if defect.kind == kind) for kind in kinds)
-        for _, minimal in runs
-    ]
-    print(f"3.11.0 with no fault, stale, torn and error minimised: {spread(all_kinds)}")
+        print(f"| {version} | all in one run | | {spread([max(m.values()) for _, m in runs])} |")
+
+
+def backend_with(reader: str) -> str:
+    path = Path(scratch.name, "subject.toml")
+    path.write_text(f"[reader]\n{reader}\n{DATABASE}")
+    return f"--backend {path}"
+
+
+def paging(key: str, *arguments: str) -> str:
+    words = json.dumps([sys.executable, str(FIXTURES / "paging.py"), *arguments])
+    return backend_with(f"{key} = {words}" + '\nreads = ["scan"]' * (key == "command"))
+
+
+def checks(backend: str, options: str, fails: bool) -> list[dict[str, Any]]:
+    runs = [run(f"check {backend} --no-builtin --seed {seed} {options}") for seed in SEEDS]
+    for result in runs:
+        assert any(found["minimised"] for found in result["candidates"]) == fails, backend
+        assert fails or result["essentials"]["run"] == result["essentials"]["total"], backend
+    return runs
+
+
+def search() -> None:
+    def show(name: str, runs: list[dict[str, Any]], key: str = "seconds_to_first_finding") -> None:
+        first, end = (spread([result[which] for result in runs]) for which in (key, "seconds"))
+        print(f"| {name} | {runs[0]['essentials']['total']} | {first} | {end} |", flush=True)
+
+    template = Path("harness/engine/templates/python/reader.py").resolve()
+    command = f"command = {json.dumps([sys.executable, str(template)])}\nreads = "
+    for name, reads in (("one read", '["scan"]'), ("three reads", '["count", "get", "scan"]')):
+        runs = checks(backend_with(command + reads), "--cases 0", False)
+        show(f"the Python template, {name}", runs, "seconds_to_last_essential")
+    for way in ("rsync", "in-turn", "size-check"):
+        backend = backend_with(f'run = ["sh", "{FIXTURES}/copy.sh", "{way}", "{{db}}"]')
+        show(f"a copy: {way}", checks(backend, "--fail-fast", True))
+    for page in ("500", "5000"):
+        show(f"a dump by {page}", checks(paging("run", "0", page, "{db}"), "--fail-fast", True))
+
+
+def slow() -> None:
+    faulty = checks(paging("command", "1.5", "100"), "--fail-fast", True)
+    print(f"slow and paging, minimised: {spread([result['seconds'] for result in faulty])}")
+    twin = checks(paging("command", "1.5", "100", "snapshot"), "", False)
+    print(f"its correct twin, passed: {spread([result['seconds'] for result in twin])}")
 
 
 def frozen() -> None:
     backend, first, minimal, peer = mempalace("3.11.0", '"frozen-stat"'), [], [], []
     for seed in SEEDS:
-        found, minimised = seconds_until(f"check {backend} --no-builtin --seed {seed}", [FROZEN])
+        found, minimised = seconds_until(f"check {backend} --no-builtin --jobs 1 --seed {seed}", [FROZEN])
         first.append(found[FROZEN])
         minimal.append(minimised[FROZEN])
         started = time.perf_counter()
@@ -171,7 +216,7 @@ def floor() -> None:
     )
 
 
-PARTS = {part.__name__: part for part in (floor, scaling, planted, defects, frozen)}
+PARTS = {part.__name__: part for part in (floor, scaling, planted, search, slow, defects, frozen)}
 for chosen in sys.argv[1:] or PARTS:
     PARTS[chosen]()
     print(flush=True)

@@ -20,8 +20,8 @@ use std::time::{Duration, Instant};
 
 type Watcher = Box<dyn Fn(&Progress) + Send + Sync>;
 
-/// Tests one backend. With no budget set it uses a fixed seed and fixed counts, so a test that
-/// passes once passes always.
+/// Tests one backend. With no budget set it uses a fixed seed, and fixed counts unless the reader
+/// is slow.
 pub struct Harness {
     pub(crate) name: String,
     /// A backend whose `build` command failed is reported by the run, with its results.
@@ -171,11 +171,18 @@ impl Harness {
         Harness { watcher: Some(Box::new(watcher)), ..self }
     }
 
-    /// Runs the scenarios, the sweep and the fuzzer, and minimises what they find.
+    /// Runs the scenarios, the essentials, the sweep and the fuzzer, and minimises what they find.
+    /// Unless all the essentials run, it does not pass.
     pub fn check(&self) -> Result<Report> {
         let built_in = built_in_scenarios().into_iter().filter(|_| self.built_in);
         let scenarios = self.plan.scenarios.iter().cloned().chain(built_in).collect();
-        self.conduct(Plan { scenarios, sweep: true, fuzz: true, ..self.plan.clone() })
+        self.conduct(Plan {
+            scenarios,
+            essentials: true,
+            sweep: true,
+            fuzz: true,
+            ..self.plan.clone()
+        })
     }
 
     /// Runs generated schedules.

@@ -113,14 +113,24 @@ impl Progress {
             if findings.iter().all(|finding| finding.minimised) { "" } else { ", minimising" };
         let by_time = time.map_or(0.0, |time| started.elapsed().div_duration_f64(time));
         let by_count = progress.planned.map_or(0.0, |planned| cases as f64 / planned.max(1) as f64);
+        let essentials = progress.results.essentials.filter(|it| it.run < it.total);
+        let done = essentials.map_or_else(
+            || plural(cases as usize, "case"),
+            |it| {
+                let about = if it.planned { "" } else { "about " };
+                format!(
+                    "{} of {about}{} essentials, about {:.0} s to go",
+                    it.run,
+                    it.total,
+                    progress.seconds_left.ceil()
+                )
+            },
+        );
+        let by_count = essentials.map_or(by_count, |it| it.run as f64 / it.total as f64);
         Progress {
             fraction: by_time.max(by_count).min(1.0),
             found: found.collect(),
-            line: format!(
-                "{}, {}{minimising}",
-                plural(cases as usize, "case"),
-                plural(findings.len(), "finding")
-            ),
+            line: format!("{done}, {}{minimising}", plural(findings.len(), "finding")),
         }
     }
 

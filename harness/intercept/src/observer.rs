@@ -66,6 +66,11 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Effect {
     LockRefused,
+    /// The operation took a lock under which this file's contents hold still for the reader: a
+    /// read mark in the WAL's index, or the shared lock on the main file.
+    Guarded(Role),
+    /// The next operation gives that lock up.
+    Releasing(Role),
     /// The file could not be created or opened for writing.
     Denied(Role),
     Wrote(Role),

@@ -16,6 +16,9 @@ thread_local! {
     static OBSERVER: RefCell<Option<Arc<dyn Observer>>> = const { RefCell::new(None) };
 }
 
+/// The index's locks begin with those for writing, checkpointing and recovery.
+const FIRST_READ_MARK: c_int = 3;
+
 static REAL: AtomicPtr<sqlite3_vfs> = AtomicPtr::new(std::ptr::null_mut());
 
 /// Runs `work` with the thread's SQLite file operations shown to `observer`, or to nobody.
@@ -185,13 +188,20 @@ fn effect(event: Event, status: c_int) -> Option<Effect> {
     }
 }
 
+fn report_guard(guard: Option<Event>, op: Op, effect: fn(Role) -> Effect) {
+    if let Some(event) = guard.filter(|event| event.op == op) {
+        report(effect(event.role));
+    }
+}
+
 fn is_denial(status: c_int) -> bool {
     matches!(status & 0xff, ffi::SQLITE_READONLY | ffi::SQLITE_CANTOPEN)
 }
 
-/// Defines the method table. Each entry says which event, if any, a call on a watched file is.
+/// Defines the method table. Each entry says which event, if any, a call on a watched file is,
+/// and when it takes or releases a guard.
 macro_rules! methods {
-    ($($method:ident($($argument:ident: $type:ty),*) => $event:expr;)*) => {
+    ($($method:ident($($argument:ident: $type:ty),*) => $event:expr $(, guard: $guard:expr)?;)*) => {
         static METHODS: sqlite3_io_methods = sqlite3_io_methods {
             iVersion: 3,
             xShmBarrier: Some(barrier),
@@ -201,6 +211,8 @@ macro_rules! methods {
                     // by an open real file. SQLite's arguments are passed on unchanged.
                     unsafe {
                         let event: Option<Event> = (*file.cast::<File>()).role.and_then($event);
+                        let guard = event.filter(|_| false $(|| $guard)?);
+                        report_guard(guard, Op::Unlock, Effect::Releasing);
                         event.inspect(|event| announce(event.op, Some(event.role)));
                         // Watched files are scratch, so they need not reach the disk.
                         if event.is_some_and(|event| event.op == Op::Sync) {
@@ -210,6 +222,7 @@ macro_rules! methods {
                         let real = (*(*inner).pMethods).$method;
                         let status = real.map_or(ffi::SQLITE_IOERR, |real| real(inner, $($argument),*));
                         event.and_then(|event| effect(event, status)).into_iter().for_each(report);
+                        report_guard(guard.filter(|_| status == ffi::SQLITE_OK), Op::Lock, Effect::Guarded);
                         status
                     }
                 }
@@ -226,8 +239,8 @@ methods! {
     xTruncate(size: i64) => |role| own(Op::Truncate, role);
     xSync(flags: c_int) => |role| own(Op::Sync, role);
     xFileSize(size: *mut i64) => |role| own(Op::Size, role);
-    xLock(level: c_int) => |role| own(Op::Lock, role);
-    xUnlock(level: c_int) => |role| own(Op::Unlock, role);
+    xLock(level: c_int) => |role| own(Op::Lock, role), guard: level == ffi::SQLITE_LOCK_SHARED;
+    xUnlock(level: c_int) => |role| own(Op::Unlock, role), guard: level == ffi::SQLITE_LOCK_NONE;
     xCheckReservedLock(result: *mut c_int) => |role| own(Op::Lock, role);
     xFileControl(control: c_int, argument: *mut c_void) =>
         |role| own(Op::Stat, role).filter(|_| control == ffi::SQLITE_FCNTL_HAS_MOVED);
@@ -236,7 +249,8 @@ methods! {
     xShmMap(region: c_int, size: c_int, extend: c_int, mapped: *mut *mut c_void) =>
         |role| shm(Op::Map, role);
     xShmLock(offset: c_int, count: c_int, flags: c_int) =>
-        |role| shm(if flags & ffi::SQLITE_SHM_UNLOCK == 0 { Op::Lock } else { Op::Unlock }, role);
+        |role| shm(if flags & ffi::SQLITE_SHM_UNLOCK == 0 { Op::Lock } else { Op::Unlock }, role),
+        guard: offset >= FIRST_READ_MARK && flags & ffi::SQLITE_SHM_SHARED != 0;
     xShmUnmap(remove: c_int) => |role| shm(if remove == 0 { Op::Close } else { Op::Remove }, role);
     xFetch(offset: i64, size: c_int, page: *mut *mut c_void) => |role| own(Op::Map, role);
     xUnfetch(offset: i64, page: *mut c_void) => |_| None;

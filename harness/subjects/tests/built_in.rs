@@ -53,7 +53,7 @@ fn the_locked_strategy_lifts_the_known_limit() {
 #[test]
 fn the_default_check_passes_the_store_and_reaches_every_situation_and_step() {
     for backend in ["store", "store:locked"] {
-        let results = results(&setup(backend), Plan::check());
+        let results = results(&setup(backend), Plan { cases: Some(400), ..Plan::check() });
         assert_eq!(
             results.verdict(),
             Verdict::Pass,

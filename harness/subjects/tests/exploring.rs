@@ -21,6 +21,14 @@ fn the_number_of_jobs_does_not_change_the_findings() {
 }
 
 #[test]
+fn feedback_adds_cases_that_do_not_depend_on_the_number_of_jobs() {
+    let faulty = setup("planted:signature-before-wal");
+    let [one, three] = [1, 3].map(|jobs| results(&faulty, Plan { jobs, ..fuzz(3, 256) }));
+    assert!(one.candidates.iter().any(|found| found.scenario().contains("origin feedback")));
+    assert_eq!((one.steps, one.findings()), (three.steps, three.findings()));
+}
+
+#[test]
 fn three_shards_merged_equal_one_run() {
     let faulty = setup("planted:get-skips-validation");
     let part = |shard| results(&faulty, Plan { shard, cases: Some(400), ..Plan::check() });
@@ -28,6 +36,8 @@ fn three_shards_merged_equal_one_run() {
     let merged = Results::merge([3, 1, 2].map(|k| (k.to_string(), part((k, 3)))).into()).unwrap();
     assert!(!whole.findings().is_empty());
     assert_eq!(merged.findings(), whole.findings());
+    let essentials = |it: &Results| it.essentials.map(|it| (it.run, it.total, it.windows));
+    assert_eq!(essentials(&merged), essentials(&whole));
     let coverage = |it: Results| {
         (it.cases, it.steps, it.sweep, it.situations, it.pause_points, it.step_kinds, it.scenarios)
     };

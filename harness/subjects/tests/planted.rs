@@ -55,6 +55,19 @@ fn each_fault_gives_its_own_kind_of_finding() {
     }
 }
 
+/// The sweep catches no fault that is not among these.
+#[test]
+fn the_essentials_alone_catch_every_fault() {
+    let is_missed = |name: &&str| {
+        let plan = Plan { essentials: true, fail_fast: true, ..Plan::default() };
+        results(&setup(&format!("planted:{name}")), plan).findings().is_empty()
+    };
+    assert_eq!(
+        PLANTED.iter().map(|planted| planted.name).filter(is_missed).collect::<Vec<_>>(),
+        [""; 0]
+    );
+}
+
 #[test]
 fn the_controls_pass() {
     for control in CONTROLS {

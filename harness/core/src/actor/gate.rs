@@ -223,8 +223,10 @@ impl<R: Send> Observer for Gate<R> {
     fn after(&self, effect: Effect) {
         let mut state = self.lock();
         state.refusals = state.refusals.saturating_add((effect == Effect::LockRefused).into());
-        let effects = &mut state.activity.effects;
-        if effects.len() < MAX_RECORDED && effects.last() != Some(&effect) {
+        let Activity { points, effects, guards, .. } = &mut state.activity;
+        if matches!(effect, Effect::Guarded(_) | Effect::Releasing(_)) {
+            guards.extend((guards.len() < MAX_RECORDED).then_some((points.len(), effect)));
+        } else if effects.len() < MAX_RECORDED && effects.last() != Some(&effect) {
             effects.push(effect);
         }
     }

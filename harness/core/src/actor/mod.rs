@@ -75,6 +75,8 @@ pub enum Stop<R = Reply> {
 pub struct Activity {
     pub points: Vec<Point>,
     pub effects: Vec<Effect>,
+    /// Each `Guarded` and `Releasing`, after the number of points that came before it.
+    pub guards: Vec<(usize, Effect)>,
     pub read_times: bool,
 }
 

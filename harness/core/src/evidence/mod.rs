@@ -12,6 +12,8 @@ mod observation;
 mod side_effects;
 mod situations;
 mod standing;
+mod traces;
+mod windows;
 
 pub use blocked::blocked_writes;
 pub use circumstances::{Circumstance, circumstances};
@@ -21,3 +23,5 @@ pub use observation::{FileState, Files, Look, Observation, Observed, Work};
 pub use side_effects::side_effects;
 pub use situations::{Situation, situations};
 pub use standing::{Ongoing, Standing, WriterStanding, walk};
+pub use traces::{Shape, Trace, traces};
+pub use windows::{Gap, Stage, Window, stages, windows, writer_windows};

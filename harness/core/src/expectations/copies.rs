@@ -40,7 +40,11 @@ impl<'a> CleanCopies<'a> {
     }
 
     /// Also returns, for each wrong output, the one that was due.
-    pub fn judge(mut self, history: &History) -> Result<(Judgement, BTreeMap<Tick, String>)> {
+    pub fn judge(
+        mut self,
+        history: &History,
+        recheck: bool,
+    ) -> Result<(Judgement, BTreeMap<Tick, String>)> {
         let judgement = model::judge(history, &self.setup.contract.rules, &mut self);
         let mut due_outputs = BTreeMap::new();
         for call in &history.calls {
@@ -49,7 +53,11 @@ impl<'a> CleanCopies<'a> {
             if let (Some(placement), Request::Read(read), None) =
                 (placement, &call.request, &self.error)
             {
-                match self.steady_output(placement.oldest, read, placement.matched.is_none()) {
+                match self.steady_output(
+                    placement.oldest,
+                    read,
+                    recheck && placement.matched.is_none(),
+                ) {
                     Ok(due) => drop(due_outputs.insert(call.returned, due)),
                     Err(error) => self.error = Some(error),
                 }

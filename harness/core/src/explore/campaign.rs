@@ -1,15 +1,19 @@
 //! Runs a plan on several workers. What it finds does not depend on how many there are.
 
+use super::essential_work::EssentialWork;
+use super::feedback::{LANES, Lane};
 use super::sweep::Sweep;
-use super::triage::accept;
+use super::triage::{Lead, accept};
 use super::worker::Worker;
 use super::{Plan, tally};
 use crate::error::{Error, Result};
-use crate::report::{CaseId, Cause, Finding, Results, ScenarioResult};
+use crate::report::{CaseId, Cause, Essentials, Finding, Need, Results, ScenarioResult};
+use crate::run::Run;
 use crate::run::Runner;
+use crate::schedule::Schedule;
 use crate::setup::Setup;
 use staleproof_intercept::{current_core, pin_to_core};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -18,6 +22,8 @@ const TICK: Duration = Duration::from_millis(100);
 /// The share of `--time` after which everything stops, leaving the rest for writing results.
 pub const HARD_STOP: f64 = 0.97;
 
+const ESTIMATE_MARGIN: f64 = 1.5;
+
 /// A look at a run in progress.
 pub struct Progress<'a> {
     pub results: &'a Results,
@@ -25,14 +31,20 @@ pub struct Progress<'a> {
     pub news: bool,
     /// How many cases there will be, if that is known.
     pub planned: Option<u64>,
+    /// About how long the rest of the essentials will take.
+    pub seconds_left: f64,
 }
 
 pub(super) struct Shared<'a> {
     pub plan: &'a Plan,
     pub started: Instant,
     pub sweep: OnceLock<Result<Sweep>>,
-    /// The next position in the scenarios, the sweep, its deeper pass and the fuzzer.
-    pub queues: [AtomicU64; 4],
+    pub essentials: EssentialWork,
+    pub lanes: Vec<Mutex<Lane>>,
+    /// How many cases the sweep and the fuzzer may run, once the reader's pace is known.
+    pub counts: OnceLock<(u64, u64)>,
+    /// The next position in each of the workers' queues.
+    pub queues: [AtomicU64; 7],
     /// No new case is to be started.
     pub enough: AtomicBool,
     /// A reused reader has misled us, so each case gets new ones.
@@ -40,6 +52,7 @@ pub(super) struct Shared<'a> {
     results: Mutex<Results>,
     /// The earliest case known to show each lead.
     claims: Mutex<BTreeMap<Cause, CaseId>>,
+    postponed: Mutex<VecDeque<Lead>>,
     news: AtomicBool,
 }
 
@@ -59,6 +72,45 @@ impl Shared<'_> {
             self.enough.fetch_or(self.plan.fail_fast, Ordering::Relaxed);
         }
         wanted
+    }
+
+    /// Whether an earlier case shows the same symptom with no needs at all, and this one has only
+    /// pauses and kills to add. It would be folded into that one, so it needs no further run.
+    pub fn is_old_news(
+        &self,
+        case: CaseId,
+        run: &Run,
+        violation: &staleproof_model::Violation,
+    ) -> bool {
+        let simplest = Cause { symptom: run.symptom(violation), needs: BTreeSet::new() };
+        let ran = Schedule { start: run.start, steps: run.steps.clone() };
+        let this = Cause { needs: Need::all_in(&ran), ..simplest.clone() };
+        let holder =
+            self.claims.lock().unwrap_or_else(PoisonError::into_inner).get(&simplest).copied();
+        let is_known =
+            holder.is_some_and(|holder| holder < case) || self.results().is_accepted(&simplest);
+        is_known && simplest.explains(&this) && !run.lines.iter().any(|line| line.cleaned_up())
+    }
+
+    /// Until the essentials are done, with a margin for those that run twice.
+    fn seconds_left(&self, setup: &Setup) -> f64 {
+        self.essentials.seconds_left(setup, self.plan.shard) * ESTIMATE_MARGIN
+            / self.plan.jobs as f64
+    }
+
+    /// Whether another read fails in the same way. Failures that differ are then worked on first.
+    pub fn has_twin(&self, lead: &Cause) -> bool {
+        let claims = self.claims.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_twin = |other: &Cause| {
+            let (ours, theirs) = (&lead.symptom, &other.symptom);
+            (ours.kind, &ours.detail, &lead.needs) == (theirs.kind, &theirs.detail, &other.needs)
+                && ours.request != theirs.request
+        };
+        !self.plan.fail_fast && claims.keys().any(is_twin)
+    }
+
+    pub fn postponed(&self) -> MutexGuard<'_, VecDeque<Lead>> {
+        self.postponed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn disown(&self, lead: &Cause, doubt: String) {
@@ -102,11 +154,15 @@ pub fn conduct(
         plan,
         started,
         sweep: OnceLock::new(),
+        essentials: EssentialWork::new(setup),
+        lanes: (0..LANES.max(plan.shard.1)).map(|_| Mutex::default()).collect(),
+        counts: OnceLock::new(),
         queues: Default::default(),
         enough: AtomicBool::new(false),
         always_fresh: AtomicBool::new(false),
         results: Mutex::new(opening(setup, plan)?),
         claims: Mutex::default(),
+        postponed: Mutex::default(),
         news: AtomicBool::new(false),
     };
     let (first_core, cores) =
@@ -141,8 +197,14 @@ pub fn conduct(
             }
         }
     });
+    let needed =
+        (started.elapsed().as_secs_f64() + shared.seconds_left(setup)) / super::worker::LAST_CASE;
     let mut results = shared.results.into_inner().unwrap_or_else(PoisonError::into_inner);
     results.interrupted = setup.halt.lower() && !out_of_time && failure.is_none();
+    results
+        .essentials
+        .iter_mut()
+        .for_each(|essentials| essentials.seconds_needed = needed.ceil() as u64);
     match failure {
         Some(Error::Inconclusive(reason)) => results.doubts.push(reason),
         Some(error) => return Err(error),
@@ -152,12 +214,10 @@ pub fn conduct(
         let first = results.candidates.iter().map(|finding| finding.case).min();
         results.candidates.retain(|finding| Some(finding.case) == first);
     }
-    let ours = plan
-        .scenarios
-        .iter()
-        .zip(0..)
-        .skip(plan.shard.0 as usize - 1)
-        .step_by(plan.shard.1 as usize);
+    let own = plan.scenarios.iter().take_while(|named| !named.built_in).count() as u64;
+    let is_ours =
+        |index: u64| index.checked_sub(own).unwrap_or(index) % plan.shard.1 == plan.shard.0 - 1;
+    let ours = plan.scenarios.iter().zip(0..).filter(|(_, index)| is_ours(*index));
     let reached: BTreeSet<_> = results.scenarios.iter().map(|scenario| scenario.index).collect();
     for (named, index) in ours.filter(|(_, index)| !reached.contains(index)) {
         let (name, left_out) = (named.name.clone(), Some("the run ended first".into()));
@@ -182,6 +242,11 @@ fn opening(setup: &Setup, plan: &Plan) -> Result<Results> {
         shard: plan.shard,
         explored: plan.sweep || plan.fuzz,
         notes: setup.notes.clone(),
+        essentials: plan.essentials.then(|| Essentials {
+            total: super::essentials::guess(setup).0,
+            ..Essentials::default()
+        }),
+        ruled_out: crate::report::ruled_out(setup),
         ..Results::default()
     };
     tally::expect_everything(&mut results, setup);
@@ -198,11 +263,19 @@ fn opening(setup: &Setup, plan: &Plan) -> Result<Results> {
 
 fn progress<'a>(shared: &Shared, setup: &Setup, results: &'a Results) -> Progress<'a> {
     let plan = shared.plan;
-    let (sweep, fuzz) = plan.counts(setup);
-    let sweep =
-        if plan.sweep { results.sweep.map(|known| known.total.min(sweep)) } else { Some(0) };
+    let (sweep, fuzz) = shared.counts.get().copied().unwrap_or((u64::MAX, u64::MAX));
+    let sweep = if plan.sweep && sweep > 0 {
+        results.sweep.map(|known| known.total.min(sweep))
+    } else {
+        Some(0)
+    };
     let explored = sweep.and_then(|sweep| sweep.checked_add(if plan.fuzz { fuzz } else { 0 }));
     let planned = explored.and_then(|cases| cases.checked_add(plan.scenarios.len() as u64));
     let planned = planned.filter(|cases| *cases < u64::MAX).map(|cases| cases / plan.shard.1);
-    Progress { results, news: shared.news.swap(false, Ordering::Relaxed), planned }
+    Progress {
+        results,
+        news: shared.news.swap(false, Ordering::Relaxed),
+        planned,
+        seconds_left: if plan.essentials { shared.seconds_left(setup) } else { 0.0 },
+    }
 }

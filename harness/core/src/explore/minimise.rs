@@ -15,11 +15,12 @@ use std::collections::HashSet;
 /// A count, not a time, so that one failure always gives the same result.
 const MAX_RUNS: usize = 1500;
 const MAX_STEPS_FOR_PAIRS: usize = 18;
+/// A race takes this many steps at the least, with one to warm the reader.
 const SHORT_ENOUGH: usize = 7;
-const LONG: usize = 11;
 const MAX_AIM: u32 = 12;
-const SIZES: [(usize, usize); 7] =
-    [(1, 5), (2, 5), (3, 5), (3, 6000), (6, 700), (12, 700), (1001, 5)];
+/// One page, overflow pages, and several pages.
+const SIZES: [(usize, usize); 6] = [(1, 5), (2, 5), (3, 5), (3, 6000), (6, 700), (12, 700)];
+const FEW_ROWS: usize = 12;
 
 struct Minimiser<'a, 'r> {
     runner: &'a mut Runner<'r>,
@@ -28,6 +29,8 @@ struct Minimiser<'a, 'r> {
     /// The steps of `best` that did nothing.
     skipped: Vec<usize>,
     tried: HashSet<String>,
+    /// The failure takes as many rows as it has, so no smaller start is worth a run.
+    is_at_threshold: bool,
 }
 
 /// Also returns whether it got to the fixed point.
@@ -42,12 +45,14 @@ pub fn minimise(
         best: schedule.clone(),
         skipped: Vec::new(),
         tried: HashSet::new(),
+        is_at_threshold: false,
     };
-    minimiser.first_of([schedule])?;
+    minimiser.tried.insert(schedule.to_string());
+    minimiser.is_at_threshold = minimiser.needs_its_rows()?;
     // Cheap and sweeping passes come first, and any success starts over.
     let passes: [fn(&Minimiser) -> Vec<Schedule>; 12] = [
         |it| vec![dropping(&it.best, |index, _| it.skipped.contains(&index))],
-        |it| smaller_starts(&it.best),
+        |it| it.smaller_starts(),
         |it| fewer_steps(&it.best),
         |it| fewer_actors(&it.best),
         |it| fewer_needs(&it.best),
@@ -59,7 +64,7 @@ pub fn minimise(
         |it| aimed_anew(without_preparation(&it.best)),
         |it| {
             aimed_anew(
-                smaller_starts(&it.best).into_iter().filter(|_| it.best.start.rows > 12).collect(),
+                it.smaller_starts().into_iter().filter(|_| it.best.start.rows > FEW_ROWS).collect(),
             )
         },
     ];
@@ -71,10 +76,39 @@ pub fn minimise(
             }
         }
     }
-    Ok((minimiser.best, minimiser.tried.len() < MAX_RUNS))
+    minimiser.bisect_rows()?;
+    Ok((minimiser.best, minimiser.tried.len() < MAX_RUNS && !minimiser.runner.setup.halt.is_set()))
 }
 
 impl Minimiser<'_, '_> {
+    fn with_rows(&mut self, rows: usize) -> Result<bool> {
+        self.first_of([resized(&self.best, (rows, self.best.start.width))])
+    }
+
+    /// A pause among page reads may just have missed its page, so that tells nothing.
+    fn needs_its_rows(&mut self) -> Result<bool> {
+        let among_pages = |step: &Step| matches!(step.until, Some(Until::Point(point)) if point.event.op == Op::Read);
+        let rows = self.best.start.rows;
+        Ok(rows > FEW_ROWS
+            && !self.best.steps.iter().any(among_pages)
+            && !self.with_rows(rows - 2)?)
+    }
+
+    fn smaller_starts(&self) -> Vec<Schedule> {
+        if self.is_at_threshold { Vec::new() } else { smaller_starts(&self.best) }
+    }
+
+    fn bisect_rows(&mut self) -> Result<()> {
+        let mut too_few = if self.is_at_threshold { self.best.start.rows - 2 } else { FEW_ROWS };
+        while self.best.start.rows > too_few + 1 {
+            let middle = too_few.midpoint(self.best.start.rows);
+            if !self.with_rows(middle)? {
+                too_few = middle;
+            }
+        }
+        Ok(())
+    }
+
     /// Adopts the first candidate that still fails.
     fn first_of(&mut self, candidates: impl IntoIterator<Item = Schedule>) -> Result<bool> {
         for candidate in candidates {
@@ -109,7 +143,7 @@ fn fewer_steps(schedule: &Schedule) -> Vec<Schedule> {
         (0..length).step_by(size).map(move |first| first..(first + size).min(length - 1))
     });
     let chunks = chunks
-        .map(|chunk| dropping(schedule, |index, action| chunk.contains(&index) && !opens(action)));
+        .map(|chunk| dropping(schedule, |index, action| chunk.contains(&index) && !action.opens()));
     chunks.chain((0..length).map(|single| dropping(schedule, |index, _| index == single))).collect()
 }
 
@@ -199,10 +233,19 @@ fn joined_commits(schedule: &Schedule) -> Vec<Schedule> {
     (1..schedule.steps.len()).filter_map(join).collect()
 }
 
-/// A long schedule may become shorter only together with a change that is no gain by itself: more
+/// A schedule with several writes may become shorter only together with a change that is no gain by itself: more
 /// rows, larger commits, or a close in place of a checkpoint.
 fn shorter_variants(schedule: &Schedule) -> Vec<Schedule> {
-    if schedule.steps.len() < LONG {
+    let writes = |step: &&Step| {
+        matches!(
+            step.action,
+            Action::Writer(
+                _,
+                WriterStep::Commit { .. } | WriterStep::Checkpoint(_) | WriterStep::Vacuum
+            )
+        )
+    };
+    if schedule.steps.len() <= SHORT_ENOUGH || schedule.steps.iter().filter(writes).count() < 2 {
         return Vec::new();
     }
     let more_rows = resized(schedule, (12, 700));
@@ -233,12 +276,12 @@ fn without_preparation(schedule: &Schedule) -> Vec<Schedule> {
         return Vec::new();
     };
     let paused = schedule.steps[pause].action.who();
-    let opens_it = |action: &Action| action.who() == paused && opens(action);
+    let opens_it = |action: &Action| action.who() == paused && action.opens();
     let mut bare = dropping(schedule, |index, action| index < pause && !opens_it(action));
     let mut candidates = vec![bare.clone()];
     enlarge_commits(&mut bare);
     candidates.push(resized(&bare, (12, 700)));
-    let singles = (0..pause).filter(|index| !opens(&schedule.steps[*index].action));
+    let singles = (0..pause).filter(|index| !schedule.steps[*index].action.opens());
     candidates.extend(singles.map(|single| dropping(schedule, |index, _| index == single)));
     candidates.retain(|candidate| {
         schedule.steps.len() > SHORT_ENOUGH && candidate.steps.len() < schedule.steps.len()
@@ -265,10 +308,6 @@ fn aimed_anew(schedules: Vec<Schedule>) -> Vec<Schedule> {
         }
     }
     candidates
-}
-
-fn opens(action: &Action) -> bool {
-    matches!(action, Action::Reader(_, Request::Open) | Action::Writer(_, WriterStep::Open { .. }))
 }
 
 fn simpler_steps(schedule: &Schedule) -> Vec<Schedule> {

@@ -2,6 +2,10 @@
 
 mod ablate;
 mod campaign;
+mod cost;
+mod essential_work;
+mod essentials;
+mod feedback;
 mod generate;
 mod minimise;
 mod plan;

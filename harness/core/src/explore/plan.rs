@@ -1,6 +1,6 @@
 //! What a run is asked to do.
 
-use crate::driver::Capabilities;
+use super::cost::Effort;
 use crate::error::{Doing, Result};
 use crate::schedule::Scenario;
 use crate::setup::Setup;
@@ -11,6 +11,11 @@ use std::time::Duration;
 /// The seed of a run that names none and must not flake.
 pub const DEFAULT_SEED: u64 = 1;
 pub const PIN_EXTENSION: &str = "trace";
+/// With no budget, a reader whose cases are this quick gets a fixed number of them from each
+/// explorer, and a slower one as many as fit the time.
+const QUICK_CASE_SECONDS: f64 = 0.1;
+const USUAL_CASES: u64 = 600;
+const SECONDS_PER_EXPLORER: f64 = 16.0;
 const MAX_FOLDER_DEPTH: usize = 16;
 
 #[derive(Clone)]
@@ -19,11 +24,13 @@ pub struct Named {
     pub scenario: Scenario,
     /// The trace that the user has pinned for it.
     pub pinned: Option<String>,
+    pub built_in: bool,
 }
 
 #[derive(Clone)]
 pub struct Plan {
     pub scenarios: Vec<Named>,
+    pub essentials: bool,
     pub sweep: bool,
     pub fuzz: bool,
     pub seed: u64,
@@ -44,6 +51,7 @@ impl Default for Plan {
     fn default() -> Self {
         Plan {
             scenarios: Vec::new(),
+            essentials: false,
             sweep: false,
             fuzz: false,
             seed: DEFAULT_SEED,
@@ -60,24 +68,39 @@ impl Default for Plan {
 }
 
 impl Plan {
-    /// The built-in scenarios, then the sweep, then fuzzing.
+    /// The essentials, the built-in scenarios, the sweep, then fuzzing.
     pub fn check() -> Self {
-        Plan { scenarios: built_in_scenarios(), sweep: true, fuzz: true, ..Plan::default() }
+        Plan {
+            scenarios: built_in_scenarios(),
+            essentials: true,
+            sweep: true,
+            fuzz: true,
+            ..Plan::default()
+        }
     }
 
     /// How many cases the sweep and the fuzzer may run. A sweep by itself runs to its end.
     pub(super) fn counts(&self, setup: &Setup) -> (u64, u64) {
-        let usual = match setup.capabilities {
-            Capabilities { shares_process: true, .. } => (900, 600),
-            Capabilities { remembers: true, .. } => (2000, 600),
-            _ => (300, 150),
-        };
-        match (self.cases, self.time) {
+        let cost = Effort::TYPICAL.seconds(setup);
+        // Whole powers of two, so that the count seldom differs between two runs.
+        let affordable =
+            ((SECONDS_PER_EXPLORER / cost) as u64).checked_ilog2().map_or(0, |power| 1 << power);
+        let usual = if cost <= QUICK_CASE_SECONDS { USUAL_CASES } else { affordable };
+        let (sweep, fuzz) = match (self.cases, self.time) {
             (Some(cases), _) => (cases, cases),
             (None, Some(_)) => (u64::MAX, u64::MAX),
-            (None, None) if self.sweep && self.fuzz => usual,
-            (None, None) => (u64::MAX, 8 * usual.1),
-        }
+            (None, None) if self.essentials => (usual, usual),
+            (None, None) => (u64::MAX, 8 * usual.max(1)),
+        };
+        // The sweep runs each of its scenes once before its first case. After the essentials, that is
+        // worth it only for a reader that is quick.
+        let allowed = self.time.map_or(SECONDS_PER_EXPLORER, |time| time.as_secs_f64() / 4.0);
+        let planning = cost / 2.0 * super::scenes::scenes(setup, &[]).len() as f64;
+        let skips_sweep = self.essentials
+            && self.preemptions == 1
+            && cost > QUICK_CASE_SECONDS
+            && planning > allowed;
+        (if skips_sweep { 0 } else { sweep }, fuzz)
     }
 
     /// Equal for all shards of one run.
@@ -104,7 +127,7 @@ impl Plan {
 pub fn built_in_scenarios() -> Vec<Named> {
     let parse = |(name, text): (&str, &str)| {
         let scenario = Scenario::parse(text, name).expect("the built-in scenarios are tested");
-        Named { name: name.into(), scenario, pinned: None }
+        Named { name: name.into(), scenario, pinned: None, built_in: true }
     };
     staleproof_scenarios::all().into_iter().map(parse).collect()
 }
@@ -131,6 +154,7 @@ pub fn scenarios_in(path: &Path) -> Result<Vec<Named>> {
                 name: path.to_string_lossy().into(),
                 scenario: Scenario::load(path)?,
                 pinned,
+                built_in: false,
             });
         }
         Ok(())

@@ -3,13 +3,19 @@
 use crate::contract::Fault;
 use crate::error::Result;
 use crate::run::{Ending, Part, Run, Runner};
-use crate::schedule::{Schedule, Step, Symptom};
+use crate::schedule::{Action, Schedule, Step, Symptom, WriterStep};
+use staleproof_intercept::Op;
 use staleproof_model::{Kind, Violation};
+use std::collections::BTreeSet;
 
 pub struct Target {
     pub symptom: Symptom,
     /// Abrupt where the schedule can hold the failing step itself, which reads better.
     ending: Ending,
+    /// The failing call looked at file times and read no page, so whole seconds may matter.
+    trusts_times: bool,
+    /// The schedules that are known not to show it.
+    passing: std::cell::RefCell<std::collections::HashSet<String>>,
 }
 
 /// The steps that led to `violation`, with every pause at the point it reached.
@@ -28,11 +34,36 @@ fn leading_to(run: &Run, violation: &Violation, ending: Ending) -> Schedule {
     Schedule { start, steps: steps.collect() }
 }
 
+/// Leaves out the steps of an actor that has not been opened, and a `resume` with no pause before it.
+fn without_dead_steps(schedule: &Schedule) -> Schedule {
+    let (mut opened, mut paused) = (BTreeSet::new(), BTreeSet::new());
+    let mut steps = schedule.steps.clone();
+    steps.retain(|step| {
+        let Some(who) = step.action.who() else { return true };
+        opened.extend(step.action.opens().then_some(who));
+        let is_alive = if let Action::Resume(_) = step.action {
+            paused.contains(&who)
+        } else {
+            opened.contains(&who)
+        };
+        paused.extend(step.until.filter(|_| is_alive).map(|_| who));
+        is_alive
+    });
+    Schedule { start: schedule.start, steps }
+}
+
 impl Target {
     /// Also returns a schedule that should show it.
     pub fn of(runner: &mut Runner, run: &Run, violation: &Violation) -> Result<(Target, Schedule)> {
-        let mut target = Target { symptom: run.symptom(violation), ending: Ending::Abrupt };
         let line = run.line(violation.at);
+        let did = |op| line.points.iter().any(|point| point.event.op == op);
+        let (trusts_times, passing) = (did(Op::Stat) && !did(Op::Read), Default::default());
+        let mut target = Target {
+            symptom: run.symptom(violation),
+            ending: Ending::Abrupt,
+            trusts_times,
+            passing,
+        };
         // Only the ending can withdraw an error's excuse.
         let may_need_ending = violation.kind == Kind::Error && line.step >= run.own_steps;
         if line.part == Part::Audit
@@ -40,6 +71,7 @@ impl Target {
                 && target.shown_by(runner, &leading_to(run, violation, Ending::Abrupt))?.is_none())
         {
             target.ending = Ending::Thorough;
+            target.passing.take();
         }
         let mut schedule = leading_to(run, violation, target.ending);
         // A kill moves the writers to other processes, and they must stay there if it is cut.
@@ -49,6 +81,25 @@ impl Target {
         Ok((target, schedule))
     }
 
+    /// Saves the runs whose outcome is plain: the failing call must return, and a stale one needs a commit.
+    fn is_possible(&self, schedule: &Schedule) -> bool {
+        let actions = || schedule.steps.iter().map(|step| &step.action);
+        let returns = |(index, step): (usize, &Step)| match &step.action {
+            Action::Reader(_, request) if Some(request.name()) == self.symptom.request => {
+                step.until.is_none() || index + 1 < schedule.steps.len()
+            }
+            _ => false,
+        };
+        let is_made = self.ending == Ending::Thorough
+            || self.symptom.request.is_none()
+            || schedule.steps.iter().enumerate().any(returns)
+            || actions().any(|action| matches!(action, Action::Inspect(_)));
+        let commits = actions().any(|action| {
+            matches!(action, Action::Writer(_, WriterStep::Commit { .. }) | Action::Files(_))
+        });
+        is_made && (commits || !matches!(self.symptom.kind, Kind::Stale | Kind::Backwards))
+    }
+
     /// If `schedule` shows the symptom: the part of it that does, and the indices of its steps
     /// that were skipped.
     pub fn shown_by(
@@ -56,11 +107,20 @@ impl Target {
         runner: &mut Runner,
         schedule: &Schedule,
     ) -> Result<Option<(Schedule, Vec<usize>)>> {
-        let run = runner.run(schedule, self.ending)?;
+        let schedule = &without_dead_steps(schedule);
+        if !self.is_possible(schedule) || !self.passing.borrow_mut().insert(schedule.to_string()) {
+            return Ok(None);
+        }
+        let run = if self.trusts_times {
+            runner.run(schedule, self.ending)?
+        } else {
+            runner.run_once(schedule, self.ending)?
+        };
         let in_reach = |found: &&Violation| {
             self.ending == Ending::Thorough || run.line(found.at).step < run.own_steps
         };
         Ok(run.violation(&self.symptom).filter(in_reach).map(|violation| {
+            self.passing.borrow_mut().remove(&schedule.to_string());
             let skipped =
                 run.lines[..violation.at - 1].iter().filter(|line| line.part == Part::Skipped);
             (leading_to(&run, violation, self.ending), skipped.map(|line| line.step).collect())

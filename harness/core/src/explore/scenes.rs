@@ -10,7 +10,7 @@ use crate::text::Names;
 use staleproof_model::{Read, ReadKind, Request};
 
 /// A few rows to a page and a few pages, which is what tearing takes.
-const SEVERAL_PAGES: Start = Start::sized(12, 700);
+pub const SEVERAL_PAGES: Start = Start::sized(12, 700);
 
 /// One call in one state, and what peers may do inside it.
 pub struct Scene {
@@ -22,10 +22,19 @@ pub struct Scene {
     pub pauses: bool,
 }
 
-pub fn scenes(setup: &Setup) -> Vec<Scene> {
+/// `learnt` holds the sizes at which reads change their ways.
+pub fn scenes(setup: &Setup, learnt: &[(ReadKind, usize)]) -> Vec<Scene> {
+    let at_size = |(kind, rows): &(ReadKind, usize)| Scene {
+        start: Start::sized(*rows, Start::default().width),
+        before: vec![Action::open_writer(1), open_reader(1)],
+        call: Action::read(1, broad_read(*kind)),
+        intrusions: vec![vec![rewrite()]],
+        pauses: true,
+    };
     [changes_between_reads, reader_scenes, writer_scenes]
         .iter()
         .flat_map(|some| some(setup))
+        .chain(learnt.iter().map(at_size))
         .collect()
 }
 
@@ -42,12 +51,12 @@ pub fn rewrite() -> Action {
     Action::commit(1, vec![Edit::Rewrite])
 }
 
-fn open_reader(number: u8) -> Action {
+pub fn open_reader(number: u8) -> Action {
     Action::Reader(number, Request::Open)
 }
 
 /// The application's writer only commits, so a second one does it instead.
-fn housekeeping(setup: &Setup, step: WriterStep) -> Vec<Action> {
+pub fn housekeeping(setup: &Setup, step: WriterStep) -> Vec<Action> {
     match setup.subject.writer {
         Some(_) => vec![Action::open_writer(2), Action::Writer(2, step)],
         None => vec![writer(step)],
@@ -224,6 +233,14 @@ fn reader_scenes(setup: &Setup) -> Vec<Scene> {
         ));
     }
     scenes
+}
+
+/// Reads that warm a part of the reader's cache: a first row, or the header and an index.
+pub fn glances(setup: &Setup) -> Vec<Action> {
+    let reads = [Read::Get(vec!["a".into()]), Read::Count].into_iter();
+    let offered = reads
+        .filter(|read| setup.capabilities.remembers && setup.contract.reads.contains(&read.kind()));
+    offered.map(|read| Action::read(1, read)).collect()
 }
 
 pub fn widest_read(setup: &Setup) -> ReadKind {

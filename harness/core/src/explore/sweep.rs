@@ -99,22 +99,29 @@ fn paused(action: Action, point: Point) -> Step {
 
 impl Sweep {
     /// Runs each scene's call once, undisturbed, to learn its points.
-    pub fn plan(runner: &mut Runner, reduce: bool) -> Result<Sweep> {
+    pub fn plan(runner: &mut Runner, plan: &super::Plan) -> Result<Sweep> {
         let setup = runner.setup;
-        let scenes = scenes(setup);
+        // In `check`, the essentials have tried the learnt sizes.
+        let learns = setup.pauses && !plan.essentials;
+        let learnt = if learns {
+            super::essentials::learn_sizes(runner, &mut Vec::new())?
+        } else {
+            Vec::new()
+        };
+        let scenes = scenes(setup, &learnt);
         let (mut ranked, mut commuting) = (Vec::new(), 0);
         for (index, scene) in scenes.iter().enumerate() {
             let steps = scene.before.iter().chain([&scene.call]).cloned().map(Step::from).collect();
             let points = match setup.pauses && scene.pauses && !setup.halt.is_set() {
                 true => points_of(
-                    &runner.run(&Schedule { start: scene.start, steps }, Ending::Abrupt)?,
+                    &runner.run_once(&Schedule { start: scene.start, steps }, Ending::Abrupt)?,
                     scene.before.len(),
                 ),
                 false => Vec::new(),
             };
             for (intrusion, actions) in scene.intrusions.iter().enumerate() {
                 let distinct = (0..points.len())
-                    .filter(|at| !(reduce && commutes(scene, actions, &points, *at)));
+                    .filter(|at| !(plan.reduce && commutes(scene, actions, &points, *at)));
                 let mut kept = spread(distinct.map(|at| points[at]).collect());
                 stagger(setup, &scene.call, &mut kept);
                 commuting += (points.len() - kept.len()) as u64;

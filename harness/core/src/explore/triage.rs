@@ -63,7 +63,9 @@ fn hurried<T>(runner: &mut Runner, target: &Target, work: impl FnOnce(&mut Runne
     if target.symptom.kind == Kind::Hang {
         runner.cast.patience = runner.setup.brief_patience;
     }
+    runner.cast.is_shrinking = true;
     let value = work(runner);
+    runner.cast.is_shrinking = false;
     runner.cast.patience = runner.setup.patience;
     value
 }
@@ -99,6 +101,9 @@ pub fn investigate(
     run: &Run,
     violation: &Violation,
 ) -> Result<()> {
+    if shared.is_old_news(case, run, violation) {
+        return Ok(());
+    }
     let (cause, target, reduced) = lead(runner, run, violation)?;
     if runner.setup.halt.is_set() {
         shared.leave_unconfirmed(&cause.symptom);
@@ -107,51 +112,88 @@ pub fn investigate(
     if !shared.claim(&cause, case) {
         return Ok(());
     }
+    let original = Schedule {
+        start: run.start,
+        steps: run.steps[..run.own_steps.min(run.steps.len())].into(),
+    };
+    let rows = trace::rows(run, runner.setup.file());
+    let lead = Lead { case, cause, target, reduced, original, rows };
+    match matches!(case, CaseId::Essential(..)) && shared.has_twin(&lead.cause) {
+        true => shared.postponed().push_back(lead),
+        false => follow(shared, runner, lead)?,
+    }
+    Ok(())
+}
+
+/// A failure whose cause is known, and which is yet to be confirmed and minimised.
+pub struct Lead {
+    case: CaseId,
+    cause: Cause,
+    target: Target,
+    reduced: Schedule,
+    original: Schedule,
+    /// The trace in which it first showed.
+    rows: Vec<trace::TraceRow>,
+}
+
+pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
+    let Lead { case, cause, target, reduced, original, rows } = lead;
+    let publish = |runner: &Runner, fresh: &Run, schedule: &Schedule, minimised| {
+        let shown = fresh
+            .violation(&target.symptom)
+            .filter(|_| fresh.abandoned.is_none() || !runner.setup.halt.is_set());
+        shown
+            .inspect(|violation| {
+                let scenario =
+                    Scenario { origin: origin(shared, runner, case), ..schedule.clone().into() };
+                let mut finding =
+                    Finding::new(fresh, violation, scenario, runner.setup.file(), case);
+                finding.cause.needs.retain(|need| minimised || cause.needs.contains(need));
+                (finding.lead, finding.minimised) = (cause.clone(), minimised);
+                shared.publish(finding);
+            })
+            .is_some()
+    };
     let confirm = |runner: &mut Runner, schedule: &Schedule, minimised| {
         runner.refresh();
         let fresh = runner.run(schedule, Ending::Thorough)?;
-        let shown = fresh.violation(&target.symptom).filter(|_| !runner.setup.halt.is_set());
-        let confirmed = shown.map(|violation| {
-            let scenario =
-                Scenario { origin: origin(shared, runner, case), ..schedule.clone().into() };
-            let mut finding = Finding::new(&fresh, violation, scenario, runner.setup.file(), case);
-            finding.cause.needs.retain(|need| minimised || cause.needs.contains(need));
-            (finding.lead, finding.minimised) = (cause.clone(), minimised);
-            shared.publish(finding);
-        });
-        Ok((confirmed.is_some(), fresh))
+        Ok((publish(runner, &fresh, schedule, minimised), fresh))
     };
-    if !confirm(runner, &reduced, false)?.0 {
-        let original = Schedule {
-            start: run.start,
-            steps: run.steps[..run.own_steps.min(run.steps.len())].into(),
-        };
+    let (confirmed, fresh) = confirm(runner, &reduced, false)?;
+    if !confirmed {
         let (confirmed, fresh) = confirm(runner, &original, false)?;
         if !confirmed && runner.setup.halt.is_set() {
             shared.leave_unconfirmed(&cause.symptom);
         } else if !confirmed {
-            let rows = |run| trace::rows(run, runner.setup.file());
-            let divergence = trace::divergence(&rows(run), &rows(&fresh));
+            let divergence = trace::divergence(&rows, &trace::rows(&fresh, runner.setup.file()));
             shared.disown(&cause, format!(
                 "a {} failure did not happen again on a fresh reader, so the backend is not deterministic or keeps \
                  state from one database to the next. The first step that differs, {divergence}",
-                violation.kind
+                cause.symptom.kind
             ));
         }
         return Ok(());
     }
     let (minimal, finished) =
-        hurried(runner, &target, |runner| minimise(runner, &target, reduced))?;
+        hurried(runner, &target, |runner| minimise(runner, &target, reduced.clone()))?;
+    if minimal == reduced {
+        publish(runner, &fresh, &minimal, finished);
+        return Ok(());
+    }
     confirm(runner, &minimal, finished).map(drop)
 }
 
 fn origin(shared: &Shared, runner: &Runner, case: CaseId) -> Vec<(String, String)> {
     let mut origin = runner.setup.identity();
     let found_by = match case {
-        CaseId::Scenario(index) => ("scenario", shared.plan.scenarios[index as usize].name.clone()),
+        CaseId::Essential(index, _) => ("essential", index.to_string()),
+        CaseId::Fuzz(index, true) => ("feedback", index.to_string()),
+        CaseId::Scenario(index) | CaseId::BuiltIn(index) => {
+            ("scenario", shared.plan.scenarios[index as usize].name.clone())
+        }
         CaseId::Sweep(_, index, _) => ("sweep", index.to_string()),
         CaseId::Given => return origin,
-        CaseId::Fuzz(index) => ("case", index.to_string()),
+        CaseId::Fuzz(index, false) => ("case", index.to_string()),
     };
     let facts =
         [("generator", GENERATOR.to_string()), ("seed", shared.plan.seed.to_string()), found_by];

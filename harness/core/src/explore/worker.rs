@@ -1,33 +1,38 @@
 //! One worker's way through the scenarios, the sweep and the fuzzer.
 
 use super::campaign::Shared;
+use super::feedback::Lane;
 use super::sweep::{Sweep, deeper};
-use super::triage::{investigate, replay};
+use super::triage::{Lead, follow, investigate, replay};
 use super::{Named, Profile, tally};
 use crate::account::{describe, trace};
 use crate::error::Result;
 use crate::report::{CaseId, Finding, ScenarioResult, SweepCoverage};
 use crate::run::{Ending, Part, Run, Runner};
 use crate::schedule::{Action, Schedule};
-use staleproof_model::Kind;
+use staleproof_model::{Kind, Violation};
+use std::sync::MutexGuard;
 use std::sync::atomic::Ordering;
 
 /// The shares of `--time` at which an explorer starts no more cases. What is left is for
 /// minimising the last findings.
 const SWEEP_BEFORE_FUZZ: f64 = 0.5;
-const LAST_CASE: f64 = 0.88;
+pub const LAST_CASE: f64 = 0.88;
 
 #[derive(Clone, Copy)]
-enum Queue {
+pub(super) enum Queue {
     Scenarios,
+    Opening,
+    Essentials,
+    BuiltIn,
     Sweep,
     Deeper,
     Fuzz,
 }
 
 pub(super) struct Worker<'a> {
-    shared: &'a Shared<'a>,
-    runner: Runner<'a>,
+    pub shared: &'a Shared<'a>,
+    pub runner: Runner<'a>,
 }
 
 impl<'a> Worker<'a> {
@@ -37,25 +42,73 @@ impl<'a> Worker<'a> {
 
     pub fn work(mut self) -> Result<()> {
         let plan = self.shared.plan;
-        let (sweep_cases, fuzz_cases) = plan.counts(self.runner.setup);
-        while let Some(index) = self.next(Queue::Scenarios, plan.scenarios.len() as u64) {
+        let own = plan.scenarios.iter().take_while(|named| !named.built_in).count() as u64;
+        while let Some(index) = self.next(Queue::Scenarios, own) {
             self.scenario(index, &plan.scenarios[index as usize])?;
         }
-        if plan.sweep && self.may_go_on(Queue::Sweep) {
+        if plan.essentials && self.may_go_on(Queue::Essentials) {
+            self.essentials()?;
+        }
+        while let Some(lead) = self.next_postponed() {
+            follow(self.shared, &mut self.runner, lead)?;
+        }
+        while let Some(index) = self.next(Queue::BuiltIn, plan.scenarios.len() as u64 - own) {
+            self.scenario(own + index, &plan.scenarios[(own + index) as usize])?;
+        }
+        let (sweep_cases, fuzz_cases) =
+            *self.shared.counts.get_or_init(|| plan.counts(self.runner.setup));
+        if plan.sweep && (sweep_cases > 0 || !plan.essentials) && self.may_go_on(Queue::Sweep) {
             self.sweep(sweep_cases)?;
         }
-        let profile = Profile::of(self.runner.setup);
-        while let Some(index) = self.next(Queue::Fuzz, if plan.fuzz { fuzz_cases } else { 0 }) {
-            self.explore(CaseId::Fuzz(index), &profile.case(plan.seed, index))?;
+        self.fuzz(if plan.fuzz { fuzz_cases } else { 0 })
+    }
+
+    fn fuzz(&mut self, cases: u64) -> Result<()> {
+        let (shared, setup) = (self.shared, self.runner.setup);
+        let (profile, (shard, shards)) = (Profile::of(setup), shared.plan.shard);
+        let lanes = shared.lanes.len() as u64;
+        while self.may_go_on(Queue::Fuzz) {
+            let index = shared.queues[Queue::Fuzz as usize].fetch_add(1, Ordering::Relaxed);
+            if index >= cases {
+                break;
+            } else if index % lanes % shards != shard - 1 {
+                continue;
+            }
+            let Some(mut lane) = self.await_lane(index % lanes, index / lanes) else { break };
+            let (case, schedule) = match lane.derived() {
+                Some(schedule) => (CaseId::Fuzz(index, true), schedule),
+                None => (CaseId::Fuzz(index, false), profile.case(shared.plan.seed, index)),
+            };
+            let run = self.runner.explore(&schedule)?;
+            lane.learn(setup, &run);
+            drop(lane);
+            self.triage(case, &run)?;
         }
         Ok(())
     }
 
-    fn is_stopped(&self) -> bool {
+    /// Another worker may have taken the lane's previous case and not yet begun it.
+    fn await_lane(&self, lane: u64, round: u64) -> Option<MutexGuard<'a, Lane>> {
+        while !self.is_stopped() {
+            let lane = self.shared.lanes[lane as usize].lock().ok()?;
+            if lane.round == round {
+                return Some(lane);
+            }
+            drop(lane);
+            std::thread::yield_now();
+        }
+        None
+    }
+
+    fn next_postponed(&self) -> Option<Lead> {
+        self.shared.postponed().pop_front().filter(|_| !self.is_stopped())
+    }
+
+    pub fn is_stopped(&self) -> bool {
         self.runner.setup.halt.is_set()
     }
 
-    fn may_go_on(&self, queue: Queue) -> bool {
+    pub fn may_go_on(&self, queue: Queue) -> bool {
         let Shared { plan, started, enough, .. } = self.shared;
         let shares_time = plan.fuzz && matches!(queue, Queue::Sweep | Queue::Deeper);
         let share = if shares_time { SWEEP_BEFORE_FUZZ } else { LAST_CASE };
@@ -64,7 +117,7 @@ impl<'a> Worker<'a> {
     }
 
     /// Shard K of N takes every Nth case, beginning with the Kth.
-    fn next(&self, queue: Queue, total: u64) -> Option<u64> {
+    pub fn next(&self, queue: Queue, total: u64) -> Option<u64> {
         let (shard, shards) = self.shared.plan.shard;
         let position = self
             .may_go_on(queue)
@@ -73,7 +126,7 @@ impl<'a> Worker<'a> {
     }
 
     /// Returns whether the case ran to its end, and so was counted.
-    fn count(&mut self, run: &Run) -> bool {
+    pub fn count(&mut self, run: &Run) -> bool {
         let finished = !self.is_stopped();
         if finished {
             tally::count(&mut self.shared.results(), run);
@@ -89,17 +142,28 @@ impl<'a> Worker<'a> {
 
     fn explore(&mut self, case: CaseId, schedule: &Schedule) -> Result<Option<Run>> {
         let run = self.runner.explore(schedule)?;
-        if !self.count(&run) {
-            return Ok(None);
+        Ok(self.triage(case, &run)?.then_some(run))
+    }
+
+    /// Returns whether the case ran to its end.
+    fn triage(&mut self, case: CaseId, run: &Run) -> Result<bool> {
+        let finished = self.count(run);
+        self.shared.results().further_cases += u64::from(finished);
+        for violation in run.first_violations().filter(|_| finished) {
+            self.investigate(case, run, violation)?;
         }
-        for violation in run.first_violations() {
-            investigate(self.shared, &mut self.runner, case, &run, violation)?;
-        }
-        Ok(Some(run))
+        Ok(finished)
+    }
+
+    pub fn investigate(&mut self, case: CaseId, run: &Run, violation: &Violation) -> Result<()> {
+        investigate(self.shared, &mut self.runner, case, run, violation)
     }
 
     fn scenario(&mut self, index: u64, named: &Named) -> Result<()> {
-        let (setup, case) = (self.runner.setup, CaseId::Scenario(index));
+        let (setup, case) = (
+            self.runner.setup,
+            if named.built_in { CaseId::BuiltIn(index) } else { CaseId::Scenario(index) },
+        );
         let left_out = setup.obstacle(&named.scenario);
         let mut result = ScenarioResult {
             index,
@@ -116,6 +180,7 @@ impl<'a> Worker<'a> {
             if !self.count(&run) {
                 return Ok(());
             }
+            self.shared.results().further_cases += 1;
             result.left_out = run.abandoned.clone().filter(|_| run.violations.is_empty());
             result.remarks = remarks(&run);
             result.failure =
@@ -140,7 +205,7 @@ impl<'a> Worker<'a> {
 
     fn sweep(&mut self, limit: u64) -> Result<()> {
         let shared = self.shared;
-        let sweep = shared.sweep.get_or_init(|| Sweep::plan(&mut self.runner, shared.plan.reduce));
+        let sweep = shared.sweep.get_or_init(|| Sweep::plan(&mut self.runner, shared.plan));
         let sweep = sweep.as_ref().map_err(Clone::clone)?;
         if self.is_stopped() {
             return Ok(());
@@ -164,7 +229,7 @@ impl<'a> Worker<'a> {
         }
         let budget = limit.saturating_sub(total).div_ceil(shared.plan.shard.1);
         while let Some(index) = self.next(Queue::Deeper, if preemptions > 1 { total } else { 0 }) {
-            let parent = self.runner.run(&sweep.case(index), Ending::Abrupt)?;
+            let parent = self.runner.run_once(&sweep.case(index), Ending::Abrupt)?;
             let mut pending: Vec<_> = deeper(self.runner.setup, &parent)
                 .into_iter()
                 .map(|schedule| (2, schedule))

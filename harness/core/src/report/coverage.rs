@@ -1,6 +1,8 @@
 //! What a run covered, left out and concluded, in words.
 
-use super::Results;
+use super::{Results, Verdict};
+use crate::contract::Fault;
+use crate::setup::Setup;
 use crate::text::{excerpt, plural};
 use std::collections::BTreeMap;
 
@@ -77,6 +79,12 @@ pub fn remarks(results: &Results) -> Vec<String> {
             ));
         }
     }
+    if let Some(missed @ 1..) = results.essentials.map(|essentials| essentials.missed) {
+        lines.push(format!(
+            "note: {} not reached, since the call took another way than before",
+            plural(missed as usize, "window")
+        ));
+    }
     if results.abandoned > 0 {
         lines.push(format!(
             "note: {} had no verdict, since a call waited for a peer",
@@ -96,6 +104,35 @@ pub fn remarks(results: &Results) -> Vec<String> {
     lines
 }
 
+/// "a, b and c"
+fn listed(items: &[String]) -> String {
+    match items {
+        [others @ .., last] if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+pub fn ruled_out(setup: &Setup) -> String {
+    let reads: Vec<_> = setup.contract.reads.iter().map(ToString::to_string).collect();
+    let faults = setup.contract.faults.iter().filter_map(|fault| match fault {
+        Fault::Kill => Some("kills"),
+        Fault::Sidecars => Some("sidecar edits"),
+        Fault::FrozenStat => Some("frozen file times"),
+        Fault::CoarseStat => {
+            (!setup.contract.has(Fault::FrozenStat)).then_some("coarse file times")
+        }
+        Fault::Replace => Some("restores"),
+        Fault::RollbackJournal => Some("rollback journals"),
+        Fault::ExclusiveLock => Some("exclusive locks"),
+        Fault::OddPaths => Some("odd paths"),
+        Fault::ReadOnlyDir => Some("a read-only folder"),
+        Fault::SkipGeneration | Fault::OldWriter => None,
+    });
+    let changes: Vec<_> =
+        ["commits", "checkpoints"].into_iter().chain(faults).map(String::from).collect();
+    format!("{} held against {}", listed(&reads), listed(&changes))
+}
+
 /// The doubts, and then the verdict on the last line.
 pub fn conclusion(results: &Results) -> String {
     let doubts: String =
@@ -104,6 +141,25 @@ pub fn conclusion(results: &Results) -> String {
         (plural(results.cases as usize, "case"), plural(results.steps as usize, "step"));
     let findings = plural(results.findings().len(), "finding");
     let fallback = results.fallback.iter().map(|reason| format!("; {reason}")).collect::<String>();
+    if let (Some(essentials), Verdict::Pass, 1) =
+        (results.essentials, results.verdict(), results.shard.1)
+    {
+        let known = results.accepted.iter().filter(|known| known.cause.is_some()).count();
+        let despite = if known > 0 {
+            format!(", apart from {}", plural(known, "known finding"))
+        } else {
+            String::new()
+        };
+        return format!(
+            "pass: {}, in {}{despite}; {} of {} essentials and {}; seed {}{fallback}",
+            results.ruled_out,
+            plural(essentials.windows as usize, "window"),
+            essentials.run,
+            essentials.total,
+            plural(results.further_cases as usize, "further case"),
+            results.seed
+        );
+    }
     format!(
         "{doubts}{}: {findings} in {cases}, {steps}; seed {}{fallback}",
         results.verdict(),

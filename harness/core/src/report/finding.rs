@@ -62,9 +62,13 @@ impl Cause {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum CaseId {
     Scenario(u64),
+    /// The chain, and the run of it or of a part.
+    Essential(u64, u64),
+    BuiltIn(u64),
     /// The pass, the planned case, and the case derived from it.
     Sweep(u8, u64, u64),
-    Fuzz(u64),
+    /// With whether feedback put another case in the place of the seed's.
+    Fuzz(u64, bool),
     /// A schedule that was run as it was given.
     Given,
 }

@@ -55,6 +55,20 @@ pub struct SweepCoverage {
     pub deeper_cases: u64,
 }
 
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Essentials {
+    pub run: u64,
+    /// Of this shard. It is a guess until they are `planned`.
+    pub total: u64,
+    pub planned: bool,
+    /// How many of those that ran paused a call where they meant to.
+    pub windows: u64,
+    /// How many meant to, and found the call taking another way even from a fresh start.
+    pub missed: u64,
+    /// A `--time` that would be enough for all.
+    pub seconds_needed: u64,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Results {
     pub backend: String,
@@ -66,6 +80,8 @@ pub struct Results {
     pub plan: String,
     pub shard: (u64, u64),
     pub cases: u64,
+    /// Those of the cases that were not essentials.
+    pub further_cases: u64,
     pub steps: u64,
     pub abandoned: u64,
     pub read_followed_commit: bool,
@@ -73,11 +89,15 @@ pub struct Results {
     pub explored: bool,
     pub interrupted: bool,
     pub seconds_to_first_finding: Option<f64>,
+    pub seconds_to_last_essential: f64,
     /// How often each thing that could have happened did.
     pub step_kinds: BTreeMap<String, u64>,
     pub situations: BTreeMap<String, u64>,
     pub pause_points: BTreeMap<String, u64>,
     pub required: Vec<String>,
+    pub essentials: Option<Essentials>,
+    /// Which reads are tested against which changes, in words.
+    pub ruled_out: String,
     pub sweep: Option<SweepCoverage>,
     pub scenarios: Vec<ScenarioResult>,
     pub accepted: Vec<Accepted>,
@@ -127,6 +147,17 @@ impl Results {
         let mut doubts = self.doubts.clone();
         if self.interrupted {
             doubts.push("the run was interrupted".into());
+        }
+        if let Some(Essentials { run, total, planned, seconds_needed, .. }) = self.essentials
+            && (run < total || !planned)
+            && doubts.is_empty()
+            && self.findings().is_empty()
+        {
+            doubts.push(format!(
+        "only {run} of {}{total} essentials ran, which is too few for a pass; all would take about \
+         {seconds_needed} s. Run with --time {seconds_needed}s, or with no --time",
+        if planned { "" } else { "about " }
+    ));
         }
         if self.shard.1 > 1 || !doubts.is_empty() {
             return doubts;
@@ -187,6 +218,7 @@ impl Results {
 
     fn add(mut self, other: Results) -> Results {
         self.cases += other.cases;
+        self.further_cases += other.further_cases;
         self.steps += other.steps;
         self.seconds += other.seconds;
         self.abandoned += other.abandoned;
@@ -198,6 +230,14 @@ impl Results {
             (&mut self.pause_points, other.pause_points),
         ] {
             theirs.into_iter().for_each(|(name, count)| *ours.entry(name).or_default() += count);
+        }
+        if let (Some(ours), Some(theirs)) = (&mut self.essentials, other.essentials) {
+            ours.run += theirs.run;
+            ours.total += theirs.total;
+            ours.windows += theirs.windows;
+            ours.missed += theirs.missed;
+            ours.planned &= theirs.planned;
+            ours.seconds_needed = ours.seconds_needed.max(theirs.seconds_needed);
         }
         match (&mut self.sweep, other.sweep) {
             (Some(ours), Some(theirs)) => {

@@ -84,6 +84,12 @@ impl<'c, 'a> Case<'c, 'a> {
         verdict::judge(self, own_steps)
     }
 
+    /// Ends the case with no verdict, for the sake of its traces alone.
+    pub fn into_observations(mut self) -> Result<Vec<Observed>> {
+        ending::end(&mut self, Ending::Abrupt)?;
+        Ok(self.recorder.into_observations())
+    }
+
     pub fn perform(&mut self, step: Step) -> Result<()> {
         if self.is_over() {
             return Ok(());
@@ -120,8 +126,13 @@ impl<'c, 'a> Case<'c, 'a> {
                 return Ok(());
             }
         };
-        self.recorder.record(Observation::Called(who, Arc::new(work)));
-        self.drive(who, Turn::Start(job), until)
+        let (work, started) = (Arc::new(work), std::time::Instant::now());
+        self.recorder.record(Observation::Called(who, work.clone()));
+        self.drive(who, Turn::Start(job), until)?;
+        if let (Work::Request(request), None, false) = (&*work, until, self.is_over()) {
+            self.setup.pace.record(request, started.elapsed());
+        }
+        Ok(())
     }
 
     pub(super) fn record_line(&mut self, last: Observation) {

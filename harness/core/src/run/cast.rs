@@ -23,6 +23,8 @@ pub struct Cast<'a> {
     setup: &'a Setup,
     /// How long a call may take.
     pub patience: Duration,
+    /// A known failure is being cut down. It is confirmed afterwards, so no check need be made twice.
+    pub is_shrinking: bool,
     actors: BTreeMap<Seat, Box<dyn Actor>>,
     prober: Option<Helper>,
     /// Last, so that it is removed after the actors are gone.
@@ -32,7 +34,14 @@ pub struct Cast<'a> {
 impl<'a> Cast<'a> {
     pub fn new(setup: &'a Setup) -> Result<Self> {
         let root = Temporary::new(SCRATCH_BYTES + COPIES_OF_THE_BASE * setup.base.len() as u64)?;
-        Ok(Cast { setup, patience: setup.patience, actors: BTreeMap::new(), prober: None, root })
+        Ok(Cast {
+            setup,
+            patience: setup.patience,
+            is_shrinking: false,
+            actors: BTreeMap::new(),
+            prober: None,
+            root,
+        })
     }
 
     fn seat(&self, who: Who, apart: bool) -> Seat {

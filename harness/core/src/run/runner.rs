@@ -51,7 +51,7 @@ impl<'a> Runner<'a> {
         Ok(case)
     }
 
-    fn run_once(&mut self, schedule: &Schedule, ending: Ending) -> Result<Run> {
+    pub fn run_once(&mut self, schedule: &Schedule, ending: Ending) -> Result<Run> {
         let run = self.begin(schedule)?.finish(ending)?;
         Ok(Run { own_steps: schedule.steps.len(), ..run })
     }

@@ -38,7 +38,7 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
             &ledger.images,
             vacuumed,
         )
-        .judge(&history)?
+        .judge(&history, !scheduler.cast.is_shrinking)?
     } else {
         (model::judge(&history, &setup.contract.rules, &mut rows), Default::default())
     };

@@ -164,6 +164,13 @@ impl Action {
         }
     }
 
+    pub fn opens(&self) -> bool {
+        matches!(
+            self,
+            Action::Reader(_, Request::Open) | Action::Writer(_, WriterStep::Open { .. })
+        )
+    }
+
     pub fn can_pause(&self) -> bool {
         matches!(self, Action::Reader(..) | Action::Writer(..) | Action::Resume(_))
     }

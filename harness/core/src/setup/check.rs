@@ -7,6 +7,7 @@ use crate::actor::helper_is_available;
 use crate::backend::Subject;
 use crate::contract::Fault;
 use crate::error::{Error, Result};
+use crate::evidence::{traces, windows};
 use crate::halt::Halt;
 use crate::run::{Ending, Line, Run, Runner};
 use crate::schedule::{Action, Schedule, Start, broad_read, values};
@@ -64,6 +65,9 @@ impl Setup {
         setup.brief_patience =
             (started.elapsed() * 3).max(SHORTEST_PATIENCE / 5).min(setup.patience);
         setup.reads_times = quiet.read_times;
+        let calls = traces(&quiet.observations).into_iter().filter(|trace| trace.who.is_reader());
+        setup.skips_snapshots = calls.clone().all(|trace| trace.snapshots.is_empty());
+        setup.quiet_windows = calls.map(|trace| windows(&trace).len()).sum();
         setup.leave_out_what_cannot_reach(&quiet)?;
         Ok(setup)
     }
@@ -96,6 +100,9 @@ impl Setup {
             base: template::base(&subject.database, &halt)?,
             halt,
             reads_times: false,
+            pace: Default::default(),
+            quiet_windows: 0,
+            skips_snapshots: false,
             traced: !capabilities.shares_process && refusal.is_none(),
             pauses: refusal.is_none(),
             has_helper: helper_is_available(),

@@ -1,6 +1,7 @@
 //! A backend that has passed its set-up check, and what all workers share about it.
 
 mod check;
+mod pace;
 mod statements;
 mod template;
 
@@ -30,6 +31,11 @@ pub struct Setup {
     /// What had to be left out, and why.
     pub notes: Vec<String>,
     pub halt: Halt,
+    pub(crate) pace: pace::Pace,
+    /// How many windows the reads had in the set-up check.
+    pub(crate) quiet_windows: usize,
+    /// None of them took a snapshot there.
+    pub(crate) skips_snapshots: bool,
     /// Whether child processes are traced.
     pub(crate) traced: bool,
     /// Whether the reader's file operations are visible, so that calls can be paused.

@@ -34,6 +34,7 @@ pub fn render(results: &Results, scenarios: &[PathBuf]) -> String {
         "step_kinds": results.step_kinds,
         "situations": results.situations,
         "pause_points": results.pause_points,
+        "essentials": results.essentials.map(|it| json!({ "run": it.run, "total": it.total })),
         "sweep": results.sweep.map(|sweep| json!({ "covered": sweep.covered, "total": sweep.total })),
         "left_out": left_out.collect::<Vec<_>>(),
         "notes": results.notes,

@@ -19,7 +19,8 @@ const STATX_TIMES: [u64; 2] = [0x60, 0x70];
 enum Pending {
     OnSuccess(Effect),
     Open(Role),
-    SetLock,
+    /// With the file, if the lock guards it.
+    SetLock(Option<Role>),
     /// A blocking lock, tried without blocking.
     TriedLock,
     /// The address of the `flock` that describes the conflict.
@@ -133,6 +134,14 @@ impl Syscall {
             call @ (Call::Control | Call::Flock) => {
                 let role = locate(Target::Descriptor(0), true).map(|file| file.role);
                 let op = self.lock(thread, matches!(call, Call::Flock), role.is_some(), repeat)?;
+                let guard = role.filter(|role| {
+                    matches!(call, Call::Control) && is_guard(thread, *role, arguments[2])
+                });
+                match (op, guard, &mut self.pending) {
+                    (Op::Unlock, Some(role), _) => observer.after(Effect::Releasing(role)),
+                    (_, _, Some(Pending::SetLock(guarded))) => *guarded = guard,
+                    _ => {}
+                }
                 Some(Entry::Operation(op, role?))
             }
             Call::Sleep(argument) => {
@@ -198,7 +207,7 @@ impl Syscall {
             return Some(Op::Unlock);
         }
         if immediate == command {
-            self.pending = watched.then_some(Pending::SetLock);
+            self.pending = watched.then_some(Pending::SetLock(None));
         } else if !matches!(repeat, Some(Repeat::Lock { blocks: true })) {
             let mut arguments = self.arguments;
             arguments[1] = immediate as u64;
@@ -243,7 +252,8 @@ impl Syscall {
         let failed_with = |errors: &[i32]| errors.iter().any(|errno| -i64::from(*errno) == result);
         let conflict = failed_with(&[libc::EAGAIN, libc::EACCES]);
         match pending {
-            Pending::SetLock if conflict => self.note_refusal(observer),
+            Pending::SetLock(_) if conflict => self.note_refusal(observer),
+            Pending::SetLock(Some(role)) if result == 0 => observer.after(Effect::Guarded(role)),
             Pending::GetLock(address) if lock_type(thread, address) == Some(libc::F_WRLCK) => {
                 self.note_refusal(observer);
             }
@@ -306,6 +316,21 @@ fn follows(_number: i64, flags: u64) -> bool {
 fn is_wal_backoff(length: Duration) -> bool {
     let microseconds = length.as_micros();
     microseconds == 1 || (1..=91).any(|step| step * step * 39 == microseconds)
+}
+
+/// Whether the `flock` takes or releases a read mark in the index, or the main file's shared lock.
+/// The offsets are part of SQLite's file format.
+fn is_guard(thread: Thread, role: Role, flock: u64) -> bool {
+    const READ_MARKS: std::ops::RangeInclusive<i64> = 123..=127;
+    const SHARED_FIRST: i64 = (1 << 30) + 2;
+    let Some(bytes) = thread.bytes::<{ size_of::<libc::flock>() }>(flock) else { return false };
+    let start = i64::from_ne_bytes(bytes.as_chunks().0[offset_of!(libc::flock, l_start) / 8]);
+    match (role, i16::from_ne_bytes([bytes[0], bytes[1]]).into()) {
+        (Role::Shm, libc::F_RDLCK | libc::F_UNLCK) => READ_MARKS.contains(&start),
+        (Role::Db, libc::F_RDLCK) => start == SHARED_FIRST,
+        (Role::Db, libc::F_UNLCK) => start == 0,
+        _ => false,
+    }
 }
 
 fn lock_type(thread: Thread, flock: u64) -> Option<i32> {

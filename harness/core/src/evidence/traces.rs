@@ -1,0 +1,108 @@
+//! Each call's file operations up to its first stop, and which of them a snapshot protects.
+
+use super::{Files, Observation, Observed, walk};
+use crate::schedule::{Point, Who};
+use staleproof_intercept::{Effect, Event, Role};
+use std::ops::Range;
+
+#[derive(Clone, Debug)]
+pub struct Trace {
+    /// The index of the step that made the call.
+    pub step: usize,
+    pub who: Who,
+    pub files: Files,
+    pub writer_open: bool,
+    pub points: Vec<Point>,
+    /// Ranges of `points`, each from the lock that begins a snapshot to the unlock that ends it.
+    pub snapshots: Vec<Range<usize>>,
+    pub paused_at: Option<Point>,
+}
+
+/// What a call met and did, leaving out how many pages it took.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shape {
+    /// Whether a writer was open, the WAL held data, and each sidecar existed.
+    surroundings: [bool; 4],
+    events: Vec<Event>,
+}
+
+impl Shape {
+    /// The same on every machine and in every release of Rust.
+    pub fn digest(&self) -> u64 {
+        let events = self.events.iter().map(|event| (event.op as u64) << 3 | event.role as u64);
+        let parts = self.surroundings.iter().map(|flag| u64::from(*flag)).chain(events);
+        parts.fold(1, |sum, part| (sum ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29))
+    }
+}
+
+impl Trace {
+    /// Of the first `length` points.
+    pub fn shape_until(&self, length: usize) -> Shape {
+        let mut events: Vec<_> = self.points[..length].iter().map(|point| point.event).collect();
+        // Where a page lies is no part of the reader's way of reading.
+        let inside = self
+            .snapshots
+            .iter()
+            .flat_map(|snapshot| snapshot.clone())
+            .filter(|index| *index < length);
+        for index in inside {
+            if events[index].role == Role::Wal {
+                events[index].role = Role::Db;
+            }
+        }
+        events.dedup();
+        let files = &self.files;
+        Shape {
+            surroundings: [
+                self.writer_open,
+                files.wal_holds_data(),
+                files.has(Role::Wal),
+                files.has(Role::Shm),
+            ],
+            events,
+        }
+    }
+
+    pub fn shape(&self) -> Shape {
+        self.shape_until(self.points.len())
+    }
+}
+
+pub fn traces(observations: &[Observed]) -> Vec<Trace> {
+    let mut traces: Vec<Trace> = Vec::new();
+    walk(observations, |now, at, what| match what {
+        Observation::Ran(who, activity, _) if now.calls[who].called == at => {
+            // In WAL mode the main file's lock keeps the sidecars in place, and no more.
+            let guarded = if now.start.rollback_journal { Role::Db } else { Role::Shm };
+            let (mut snapshots, mut began) = (Vec::new(), None);
+            for (index, effect) in &activity.guards {
+                match *effect {
+                    Effect::Guarded(role) if role == guarded => {
+                        began = began.or(index.checked_sub(1))
+                    }
+                    Effect::Releasing(role) if role == guarded => snapshots.extend(
+                        began.take().map(|first| first..activity.points.len().min(index + 1)),
+                    ),
+                    _ => {}
+                }
+            }
+            snapshots.extend(began.map(|first| first..activity.points.len()));
+            let (files, writer_open, points) =
+                (now.files, !now.writers.is_empty(), activity.points.clone());
+            traces.push(Trace {
+                step: now.step,
+                who: *who,
+                files,
+                writer_open,
+                points,
+                snapshots,
+                paused_at: None,
+            });
+        }
+        Observation::Paused(who, point) if now.calls[who].called == at => {
+            traces.last_mut().into_iter().for_each(|trace| trace.paused_at = Some(*point));
+        }
+        _ => {}
+    });
+    traces
+}

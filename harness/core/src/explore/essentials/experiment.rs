@@ -1,0 +1,102 @@
+//! Experiments, and chains of them that share one start of the reader.
+
+use crate::evidence::{Shape, traces};
+use crate::explore::cost::Effort;
+use crate::run::Run;
+use crate::schedule::{Action, Point, Schedule, Start, Step};
+use crate::setup::Setup;
+
+/// So that workers and shards can share a long list of experiments.
+const MAX_CHAIN: usize = 12;
+/// A reader that starts for every read saves only its lead-in by a chain.
+const MAX_CHAIN_OF_STARTS: usize = 4;
+
+/// Lower ranks run first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// Changes and faults between the calls of a reader whose warm call takes no snapshot.
+    Cache,
+    LearntSize,
+    /// Between snapshots, or among unlocked reads.
+    Unprotected,
+    Change,
+    Fault,
+    Look,
+    Writer,
+    Protected,
+}
+
+#[derive(Clone)]
+pub struct Experiment {
+    pub steps: Vec<Step>,
+    /// For one that begins by pausing a call: where, and what the call must have done by then.
+    pub aim: Option<(Point, Shape)>,
+}
+
+impl From<Vec<Action>> for Experiment {
+    fn from(actions: Vec<Action>) -> Self {
+        Experiment { steps: actions.into_iter().map(Step::from).collect(), aim: None }
+    }
+}
+
+/// It is one legal history, however many experiments it holds.
+#[derive(Clone)]
+pub struct Chain {
+    pub rank: Rank,
+    pub start: Start,
+    pub before: Vec<Action>,
+    /// What should bring things back to where `before` left them.
+    pub between: Vec<Action>,
+    pub experiments: Vec<Experiment>,
+}
+
+impl Chain {
+    pub fn with(&self, experiments: &[Experiment]) -> Chain {
+        let (before, between) = (self.before.clone(), self.between.clone());
+        Chain {
+            rank: self.rank,
+            start: self.start,
+            before,
+            between,
+            experiments: experiments.into(),
+        }
+    }
+
+    /// With `shares_start` false, each experiment gets a chain of its own.
+    pub fn divided(&self, setup: &Setup, shares_start: bool) -> Vec<Chain> {
+        let longest = if setup.capabilities.remembers { MAX_CHAIN } else { MAX_CHAIN_OF_STARTS };
+        self.experiments
+            .chunks(if shares_start { longest } else { 1 })
+            .map(|part| self.with(part))
+            .collect()
+    }
+
+    /// Also returns the index of each experiment's first step.
+    pub fn schedule(&self) -> (Schedule, Vec<usize>) {
+        let (mut steps, mut firsts) = (Vec::new(), Vec::new());
+        for experiment in &self.experiments {
+            let leading = if firsts.is_empty() { &self.before } else { &self.between };
+            steps.extend(leading.iter().cloned().map(Step::from));
+            firsts.push(steps.len());
+            steps.extend(experiment.steps.iter().cloned());
+        }
+        (Schedule { start: self.start, steps }, firsts)
+    }
+
+    pub fn effort(&self, setup: &Setup) -> Effort {
+        Effort::of(setup, &self.schedule().0)
+    }
+
+    /// For each experiment, whether it took place as planned. An earlier one may have changed the
+    /// reader's ways for good.
+    pub fn hits(&self, run: &Run, firsts: &[usize]) -> Vec<bool> {
+        let traces = traces(&run.observations);
+        let hit = |(experiment, first): (&Experiment, &usize)| match &experiment.aim {
+            None => *first < run.steps.len(),
+            Some((point, shape)) => traces.iter().any(|trace| {
+                trace.step == *first && trace.paused_at == Some(*point) && trace.shape() == *shape
+            }),
+        };
+        self.experiments.iter().zip(firsts).map(hit).collect()
+    }
+}

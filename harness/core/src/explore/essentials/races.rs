@@ -1,0 +1,190 @@
+//! One decisive action in each window that the probes have shown.
+
+use super::experiment::{Chain, Experiment, Rank};
+use super::probes::{Path, Probed};
+use crate::contract::Fault;
+use crate::evidence::{Gap, Shape, Trace, Window, windows, writer_windows};
+use crate::explore::scenes::{SEVERAL_PAGES, grow, housekeeping, open_reader, rewrite, writer};
+use crate::schedule::{Action, Checkpoint, Step, Until, Who, WriterStep, broad_read};
+use crate::setup::Setup;
+use staleproof_model::Request;
+use std::collections::BTreeSet;
+
+/// At a learnt size only the last windows are new.
+const WINDOWS_AT_SIZE: usize = 6;
+
+/// What a peer should do in this window. `writer_open` is whether `w1` is open there.
+pub fn decisive(setup: &Setup, gap: Gap, writer_open: bool) -> Vec<Vec<Action>> {
+    let arrive = |commit| {
+        (!writer_open)
+            .then(|| Action::open_writer(1))
+            .into_iter()
+            .chain([commit])
+            .collect::<Vec<_>>()
+    };
+    // The close moves the commit into the main file, and the checkpoint does if the close cannot.
+    let whole = |commit| {
+        let mut steps =
+            [arrive(commit), housekeeping(setup, WriterStep::Checkpoint(Checkpoint::Truncate))]
+                .concat();
+        steps.extend(housekeeping(setup, WriterStep::Close).pop());
+        steps.extend(setup.subject.writer.as_ref().map(|_| writer(WriterStep::Close)));
+        steps
+    };
+    match gap {
+        Gap::BetweenSnapshots => vec![arrive(grow())],
+        // A change of size is the easier to notice, and the more damaging.
+        Gap::AmongUnlockedReads => vec![whole(rewrite()), whole(grow())],
+        Gap::AroundSidecarLook if !writer_open => vec![arrive(grow()), whole(grow())],
+        _ => vec![whole(grow())],
+    }
+}
+
+/// A call of a probe, with all that came before it.
+struct Scene<'a> {
+    path: &'a Path,
+    trace: &'a Trace,
+}
+
+pub fn chains(setup: &Setup, probed: &[&Probed]) -> Vec<Chain> {
+    let paths = probed.iter().flat_map(|probe| &probe.paths);
+    let mut scenes: Vec<_> =
+        paths.flat_map(|path| path.traces.iter().map(move |trace| Scene { path, trace })).collect();
+    // Of two alike, keep the one whose experiments can share a start.
+    scenes.sort_by_key(|scene| scene.is_at_learnt_size() == scene.is_warm());
+    let (mut known, mut shared, mut chains) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+    for scene in scenes {
+        let reads_pages = scene.trace.snapshots.is_empty().then_some(scene.trace.points.len());
+        let name = scene.call().words().1.split(' ').take(2).collect::<String>();
+        let is_new = known.insert((
+            name,
+            scene.path.start.rows,
+            scene.trace.shape(),
+            reads_pages,
+            !scene.trace.who.is_reader() && scene.is_warm(),
+        ));
+        if is_new && scene.trace.who.is_reader() {
+            chains.extend(scene.reader_chains(setup, &mut shared));
+        } else if is_new && !scene.is_at_learnt_size() {
+            chains.extend(scene.writer_chains(setup));
+        }
+    }
+    chains
+}
+
+impl Scene<'_> {
+    fn call(&self) -> &Action {
+        &self.path.actions[self.trace.step]
+    }
+
+    fn before(&self) -> &[Action] {
+        &self.path.actions[..self.trace.step]
+    }
+
+    fn last_read(&self) -> Option<usize> {
+        self.before()
+            .iter()
+            .rposition(|action| matches!(action, Action::Reader(_, Request::Read(_))))
+    }
+
+    fn is_warm(&self) -> bool {
+        self.last_read().is_some()
+    }
+
+    fn is_at_learnt_size(&self) -> bool {
+        self.path.start != SEVERAL_PAGES
+    }
+
+    fn experiment(&self, index: usize, inside: Vec<Action>) -> Experiment {
+        let point = self.trace.points[index];
+        let paused = Step { until: Some(Until::Point(point)), ..self.call().clone().into() };
+        let rest = inside.into_iter().chain([Action::Resume(self.trace.who)]).map(Step::from);
+        Experiment {
+            steps: [paused].into_iter().chain(rest).collect(),
+            aim: Some((point, self.trace.shape_until(index))),
+        }
+    }
+
+    fn chain(&self, setup: &Setup, rank: Rank, experiments: Vec<Experiment>) -> Vec<Chain> {
+        // The read shows whether the last experiment has poisoned a cache, and warms the reader again.
+        let since_read = self.last_read().map_or(&[][..], |read| &self.before()[read..]);
+        let had_writer =
+            self.path.traces.iter().any(|it| Some(it.step) == self.last_read() && it.writer_open);
+        let writer_as_before =
+            if had_writer { Action::open_writer(1) } else { writer(WriterStep::Close) };
+        let between = [&[writer_as_before], since_read].concat();
+        let whole = Chain {
+            rank,
+            start: self.path.start,
+            before: self.before().into(),
+            between,
+            experiments,
+        };
+        // A different read in between would warm what this one must find cold.
+        let repeats = !self.trace.who.is_reader() || since_read.first() == Some(self.call());
+        whole.divided(setup, self.is_warm() && repeats)
+    }
+
+    /// `shared` holds the windows on the way to a first snapshot, which all reads have in common.
+    fn reader_chains(&self, setup: &Setup, shared: &mut BTreeSet<Shape>) -> Vec<Chain> {
+        let mut found = windows(self.trace);
+        let first_snapshot = self.trace.snapshots.first().map_or(0, |snapshot| snapshot.start);
+        if self.is_at_learnt_size() {
+            found.retain(|window| {
+                window.gap < Gap::WhileAttaching && window.index >= first_snapshot
+            });
+            found.sort_by_key(|window| (window.gap, usize::MAX - window.index));
+            found.truncate(WINDOWS_AT_SIZE);
+        }
+        found.retain(|window| {
+            self.is_warm()
+                || window.index >= first_snapshot
+                || shared.insert(self.trace.shape_until(window.index))
+        });
+        let experiments = |window: &Window| {
+            let actions = match self.is_at_learnt_size() && window.gap == Gap::BetweenSnapshots {
+                true => vec![vec![rewrite()], vec![grow()]],
+                false => decisive(setup, window.gap, self.trace.writer_open),
+            };
+            actions
+                .into_iter()
+                .map(|inside| self.experiment(window.index, inside))
+                .collect::<Vec<_>>()
+        };
+        let rank = match found.first().map(|window| window.gap) {
+            _ if self.is_at_learnt_size() => Rank::LearntSize,
+            Some(Gap::BetweenSnapshots | Gap::AmongUnlockedReads) => Rank::Unprotected,
+            Some(Gap::AroundSidecarLook | Gap::AfterLook) => Rank::Look,
+            _ => Rank::Protected,
+        };
+        self.chain(setup, rank, found.iter().flat_map(experiments).collect())
+    }
+
+    fn writer_chains(&self, setup: &Setup) -> Vec<Chain> {
+        let (Who::Writer(number), Action::Writer(_, step)) = (self.trace.who, self.call()) else {
+            return Vec::new();
+        };
+        let commits = matches!(step, WriterStep::Commit { .. });
+        // Only a reader that has answered can have kept something of a commit.
+        if commits && !self.is_warm() {
+            return Vec::new();
+        }
+        let reads = setup.contract.reads.iter().map(|kind| Action::read(1, broad_read(*kind)));
+        let reading: Vec<_> =
+            (!self.is_warm()).then(|| open_reader(1)).into_iter().chain(reads).collect();
+        let points = writer_windows(self.trace);
+        let read_inside = points.iter().map(|index| self.experiment(*index, reading.clone()));
+        let mut chains = self.chain(setup, Rank::Writer, read_inside.collect());
+        for index in points
+            .into_iter()
+            .filter(|_| setup.contract.has(Fault::Kill) && (commits || !self.is_warm()))
+            .take(1 + usize::from(commits))
+        {
+            let mut killed =
+                self.experiment(index, [vec![Action::Kill(number)], reading.clone()].concat());
+            killed.steps.pop();
+            chains.extend(self.chain(setup, Rank::Writer, vec![killed]));
+        }
+        chains
+    }
+}

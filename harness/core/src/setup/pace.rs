@@ -1,0 +1,38 @@
+//! How long the reader's calls have taken so far. Budgets and estimates follow from it; which
+//! cases the essentials hold does not.
+
+use staleproof_model::Request;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Pace {
+    pub opens: Mean,
+    pub reads: Mean,
+}
+
+#[derive(Default)]
+pub struct Mean {
+    count: AtomicU64,
+    microseconds: AtomicU64,
+}
+
+impl Pace {
+    /// Closing counts towards the open that it belongs to.
+    pub fn record(&self, request: &Request, time: Duration) {
+        let mean = if matches!(request, Request::Open | Request::Close) {
+            &self.opens
+        } else {
+            &self.reads
+        };
+        mean.count.fetch_add((*request != Request::Close).into(), Ordering::Relaxed);
+        mean.microseconds.fetch_add(time.as_micros() as u64, Ordering::Relaxed);
+    }
+}
+
+impl Mean {
+    pub fn seconds(&self) -> f64 {
+        let count = self.count.load(Ordering::Relaxed).max(1);
+        self.microseconds.load(Ordering::Relaxed) as f64 / count as f64 / 1e6
+    }
+}
