@@ -27,7 +27,15 @@ const WRITER_WINDOWS: u64 = 8;
 pub fn plan(setup: &Setup, probed: &[&Probed]) -> Vec<Chain> {
     let mut chains = changes::chains(setup, probed);
     chains.extend(races::chains(setup, probed));
-    chains.sort_by_key(|chain| chain.rank);
+    // Within a rank the calls take turns, so that each soon gets its most suspect windows.
+    let mut turns = std::collections::BTreeMap::new();
+    chains.sort_by_cached_key(|chain| {
+        let call = chain
+            .experiments
+            .first()
+            .and_then(|first| first.aim.as_ref().map(|_| first.steps[0].action.words()));
+        (chain.rank, *turns.entry((chain.rank, call)).and_modify(|turn| *turn += 1).or_insert(0))
+    });
     chains
 }
 
