@@ -65,6 +65,10 @@ impl Expectations for RowModel {
             Answer::Output(output) => draft
                 .rows()
                 .any(|row| uncommitted(&row.id, &row.text) && output.contains(&row.text)),
+            Answer::Fields(fields) => draft.rows().any(|row| {
+                uncommitted(&row.id, &row.text)
+                    && fields.values().any(|value| value.contains(&row.text))
+            }),
             Answer::Count(_) => self.agrees(draft, read, answer),
             _ => answer
                 .rows()

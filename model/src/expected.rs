@@ -16,7 +16,7 @@ pub fn expected(table: &Table, read: &Read) -> Option<Answer> {
         Read::Nearest { vector, k } => {
             Answer::Rows(Ranking::of(selection(table, read), vector).top(*k))
         }
-        Read::Own(..) | Read::Run(_) => return None,
+        Read::Own(..) | Read::Run(_) | Read::Query(_) => return None,
     })
 }
 

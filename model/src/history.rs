@@ -31,6 +31,8 @@ pub enum Request {
     Write,
     /// A read after an explicit close, which must fail as closed.
     UseAfterClose,
+    /// A named write that the reader's own process makes, with its number in the case.
+    Apply(String, usize),
 }
 
 impl Request {
@@ -40,6 +42,7 @@ impl Request {
             Request::Read(read) => read.kind().to_string(),
             Request::Close => "close".into(),
             Request::Write => "write".into(),
+            Request::Apply(name, _) => format!("write {name}"),
             Request::UseAfterClose => "reuse".into(),
         }
     }
@@ -83,6 +86,8 @@ pub struct Effect {
     pub is_sidecar: bool,
     /// Whether it is what a checkpoint, a recovery or a last close does.
     pub is_housekeeping: bool,
+    /// Whether it is what a commit does.
+    pub is_commit: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -95,6 +100,8 @@ pub struct History {
     /// Writer steps that were refused a lock, and whether a peer other than an idle reader
     /// could have held it.
     pub blocked_writes: Vec<(Tick, String, bool)>,
+    /// The states that break one of the backend's SQL invariants, each as a message.
+    pub broken: Vec<(Tick, String)>,
     /// Which of the texts written in this case a fresh connection found at the end.
     pub survivors: Option<(Tick, Vec<String>)>,
 }
@@ -106,6 +113,7 @@ impl Default for History {
             calls: Vec::new(),
             effects: Vec::new(),
             blocked_writes: Vec::new(),
+            broken: Vec::new(),
             survivors: None,
         }
     }

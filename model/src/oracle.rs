@@ -15,6 +15,10 @@ pub struct Rules {
     pub peers_excuse_busy: bool,
     /// Whether the reader may checkpoint, recover and remove sidecars.
     pub checkpoints: bool,
+    /// Whether it may also commit.
+    pub commits: bool,
+    /// Whether it must read a database that only a writer could otherwise repair.
+    pub recovers: bool,
 }
 
 #[derive(Debug, Default)]
@@ -60,7 +64,7 @@ fn misbehaviour(
     let error = match (&call.request, &call.outcome) {
         (_, Outcome::Hung) => return Some((Kind::Hang, "no answer, with every peer idle".into())),
         (_, Outcome::Crashed(message)) => return Some((Kind::Error, message.clone())),
-        (Request::Write, Outcome::Failed(_)) => return None,
+        (Request::Write | Request::Apply(..), Outcome::Failed(_)) => return None,
         (_, Outcome::Failed(error)) => error,
         (Request::Write, _) => {
             return Some((Kind::Contract, "a write through the reader succeeded".into()));

@@ -24,6 +24,8 @@ pub enum Read {
     Own(Verb, Vec<Argument>),
     /// The output of a command reader's command, counted from 0.
     Run(usize),
+    /// One of the queries or requests that a backend file names.
+    Query(&'static str),
 }
 
 /// A [`Read`] without its arguments.
@@ -42,6 +44,8 @@ pub enum ReadKind {
     Own(Verb),
     /// [`Read::Run`]
     Run(usize),
+    /// [`Read::Query`]
+    Query(&'static str),
 }
 
 /// The name of a [`Read::Own`], after its place among the names that the scenario format reserves.
@@ -64,6 +68,7 @@ impl Read {
             Read::Scan => ReadKind::Scan,
             Read::Nearest { .. } => ReadKind::Nearest,
             Read::Own(verb, _) => ReadKind::Own(*verb),
+            Read::Query(name) => ReadKind::Query(name),
             Read::Run(command) => ReadKind::Run(*command),
         }
     }
@@ -76,7 +81,7 @@ impl fmt::Display for ReadKind {
             ReadKind::Get => "get",
             ReadKind::Scan => "scan",
             ReadKind::Nearest => "nearest",
-            ReadKind::Own(Verb(_, name)) => name,
+            ReadKind::Own(Verb(_, name)) | ReadKind::Query(name) => name,
             ReadKind::Run(0) => "run",
             ReadKind::Run(command) => return write!(f, "run {}", command + 1),
         })
@@ -120,6 +125,8 @@ pub enum Answer {
     Lists(Vec<Vec<Found>>),
     /// What a command printed.
     Output(String),
+    /// A structured answer: the JSON text of each of its leaves, by JSON pointer.
+    Fields(std::collections::BTreeMap<String, String>),
 }
 
 impl Answer {
@@ -128,7 +135,7 @@ impl Answer {
         let lists = match self {
             Answer::Rows(rows) => std::slice::from_ref(rows),
             Answer::Lists(lists) => lists,
-            Answer::Count(_) | Answer::Output(_) => &[],
+            Answer::Count(_) | Answer::Output(_) | Answer::Fields(_) => &[],
         };
         lists.iter().flatten()
     }

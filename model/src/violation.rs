@@ -29,10 +29,12 @@ pub enum Kind {
     LostWrite,
     /// No answer came.
     Hang,
+    /// A committed state breaks one of the backend's SQL invariants.
+    Invariant,
 }
 
 /// The names of the kinds in files and reports.
-pub const KINDS: [(Kind, &str); 10] = [
+pub const KINDS: [(Kind, &str); 11] = [
     (Kind::Stale, "stale"),
     (Kind::Torn, "torn"),
     (Kind::Uncommitted, "uncommitted"),
@@ -43,6 +45,7 @@ pub const KINDS: [(Kind, &str); 10] = [
     (Kind::Contract, "contract"),
     (Kind::LostWrite, "lost-write"),
     (Kind::Hang, "hang"),
+    (Kind::Invariant, "invariant"),
 ];
 
 impl fmt::Display for Kind {

@@ -36,18 +36,18 @@ impl Witnesses {
         if says(&CORRUPTION) {
             return false;
         }
+        let needs_writer = self.needs_writer && !rules.recovers;
         match error.kind {
-            ErrorKind::Refused => self.lone_sidecar || self.needs_writer,
+            ErrorKind::Refused => self.lone_sidecar || needs_writer,
             ErrorKind::Busy => {
                 self.lock_refused
                     || self.file_step
                     || self.unseen_contention
-                    || (self.needs_writer && says(&GAVE_UP))
+                    || (needs_writer && says(&GAVE_UP))
                     || (self.peer_step && rules.peers_excuse_busy)
             }
             ErrorKind::Other => {
-                self.needs_writer
-                    && (says(&READ_ONLY_REFUSALS) || (self.wal_cut && says(&SHORT_READ)))
+                needs_writer && (says(&READ_ONLY_REFUSALS) || (self.wal_cut && says(&SHORT_READ)))
             }
             ErrorKind::Closed => false,
         }

@@ -3,7 +3,13 @@
 use staleproof_model::*;
 use std::sync::Arc;
 
-const RULES: Rules = Rules { creates_sidecars: true, peers_excuse_busy: true, checkpoints: false };
+const RULES: Rules = Rules {
+    creates_sidecars: true,
+    peers_excuse_busy: true,
+    checkpoints: false,
+    commits: false,
+    recovers: false,
+};
 const STRICT: Rules = Rules { creates_sidecars: false, peers_excuse_busy: false, ..RULES };
 
 fn table(texts: &[&str]) -> Table {
@@ -168,6 +174,7 @@ fn housekeeping_is_allowed_only_by_the_contract() {
         file: "f".into(),
         is_sidecar: true,
         is_housekeeping: true,
+        is_commit: false,
     };
     let history = History { effects: vec![effect], ..history(ACKNOWLEDGED) };
     assert_eq!(kinds(&history, &RULES), [Kind::SideEffect]);
@@ -184,6 +191,7 @@ fn only_creating_a_sidecar_can_be_allowed() {
             file: "f".into(),
             is_sidecar,
             is_housekeeping: false,
+            is_commit: false,
         };
         kinds(&History { effects: vec![effect], ..history(ACKNOWLEDGED) }, rules)
     };

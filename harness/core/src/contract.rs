@@ -30,6 +30,8 @@ named! {
         OldWriter = "old-writer",
         /// File times count whole seconds. [`Fault::FrozenStat`] includes it.
         CoarseStat = "coarse-stat",
+        /// Another state is copied over the database in place, or the file is deleted and made anew.
+        Overwrite = "overwrite",
     }
 }
 
@@ -52,7 +54,13 @@ impl Default for Contract {
         Contract {
             reads: vec![ReadKind::Count, ReadKind::Get, ReadKind::Scan],
             faults: [Fault::Kill, Fault::Sidecars, Fault::FrozenStat, Fault::OldWriter].into(),
-            rules: Rules { creates_sidecars: true, peers_excuse_busy: true, checkpoints: false },
+            rules: Rules {
+                creates_sidecars: true,
+                peers_excuse_busy: true,
+                checkpoints: false,
+                commits: false,
+                recovers: false,
+            },
             refuses_writes: false,
             close_is_final: false,
             own_files: Vec::new(),
@@ -88,6 +96,18 @@ impl Contract {
     /// connection does.
     pub fn checkpoints(mut self, allowed: bool) -> Self {
         self.rules.checkpoints = allowed;
+        self
+    }
+
+    /// With `true`, the reader may also commit, and each such commit is a state.
+    pub fn commits(mut self, allowed: bool) -> Self {
+        self.rules.commits = allowed;
+        self
+    }
+
+    /// With `true`, no error is excused because only a writer could repair the database.
+    pub fn recovers(mut self, promised: bool) -> Self {
+        self.rules.recovers = promised;
         self
     }
 

@@ -8,7 +8,7 @@ pub mod contract;
 pub mod driver;
 pub mod error;
 pub mod evidence;
-mod expectations;
+pub mod expectations;
 pub mod explore;
 pub mod halt;
 pub mod probe;

@@ -52,6 +52,16 @@ pub fn inert(text: &str) -> String {
     COMMAND.replace_all(text, "$1$3 $2$4").into()
 }
 
+/// The one lasting copy of a name, so that a kind of read can hold it and still be copied freely.
+pub fn intern(name: &str) -> &'static str {
+    static NAMES: std::sync::Mutex<std::collections::BTreeSet<&str>> =
+        std::sync::Mutex::new(std::collections::BTreeSet::new());
+    let mut names = NAMES.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    let known = names.get(name).copied().unwrap_or_else(|| String::from(name).leak());
+    names.insert(known);
+    known
+}
+
 pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

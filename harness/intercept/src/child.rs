@@ -93,6 +93,13 @@ impl Child {
         }
     }
 
+    /// Sends SIGTERM to the first process alone.
+    pub fn terminate(&self) {
+        if !self.shared.ended.load(Ordering::Acquire) {
+            let _ = rustix::process::kill_process(self.id, Signal::TERM);
+        }
+    }
+
     /// Has the tracer ask again about each parked task, and returns once it has.
     pub fn reconsider(&self) {
         self.supervisor.iter().for_each(|thread| self.shared.doorbell.ring(thread));

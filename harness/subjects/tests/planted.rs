@@ -36,7 +36,9 @@ fn fuzzing_catches_each_fault_with_a_short_scenario_that_replays_and_that_the_st
             .unwrap_or_else(|| panic!("{} was missed", planted.name));
         assert!(finding.minimised && finding.steps <= 10, "{}: {finding}", planted.name);
         assert!(run(&faulty, finding.scenario()).violation(&finding.cause.symptom).is_some());
-        assert_eq!(run(&store, finding.scenario()).violations, [], "{}", planted.name);
+        if store.obstacle(&Scenario::parse(finding.scenario(), planted.name).unwrap()).is_none() {
+            assert_eq!(run(&store, finding.scenario()).violations, [], "{}", planted.name);
+        }
         let schedule = Scenario::parse(finding.scenario(), planted.name).unwrap().schedule;
         snapshot("planted", planted.name, &format!("{schedule}\n{finding}"));
     }
@@ -112,6 +114,7 @@ fn each_surrounding_has_a_fault_that_only_it_exposes() {
         ("immutable-on-rollback-journal", Fault::RollbackJournal),
         ("immutable-when-locked", Fault::ExclusiveLock),
         ("unescaped-path", Fault::OddPaths),
+        ("ignores-overwrite", Fault::Overwrite),
         ("immutable-when-unwritable", Fault::ReadOnlyDir),
     ] {
         let results =

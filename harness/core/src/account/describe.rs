@@ -14,7 +14,10 @@ pub fn headline(run: &Run, violation: &Violation) -> String {
     let (shown, due) =
         run.placements.get(&violation.at).map_or((0, 0), |at| (at.matched.unwrap_or(0), at.oldest));
     match violation.kind {
-        Kind::Stale if matches!(outcome, Some(Outcome::Answered(Answer::Count(_)))) => {
+        Kind::Stale
+            if run.due_outputs.is_empty()
+                && matches!(outcome, Some(Outcome::Answered(Answer::Count(_)))) =>
+        {
             let rows = run.rows.states[due].count();
             let were = if rows == 1 { "was" } else { "were" };
             format!(
@@ -37,6 +40,7 @@ pub fn headline(run: &Run, violation: &Violation) -> String {
         Kind::Error => format!("error: {request} failed with nothing to excuse it: {message}"),
         Kind::SideEffect => format!("side effect: the reader {message} during {request}"),
         Kind::Contract => format!("broken contract: {message}"),
+        Kind::Invariant => format!("broken invariant: a committed state gives a row for {message}"),
         Kind::LostWrite => format!("lost write: {message}"),
         Kind::Hang => format!("hang: {request} gave {message}"),
         kind => format!("{kind}: {message}"),
@@ -50,7 +54,9 @@ pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
     if let Some(Outcome::Answered(answer)) = run.call(violation.at).map(|call| &call.outcome) {
         lines.extend(oversize(answer.rows().map(|row| row.id.len() + row.text.len()).sum()));
     }
-    let call = run.call(violation.at).filter(|_| violation.kind == Kind::Torn);
+    let call = run
+        .call(violation.at)
+        .filter(|_| violation.kind == Kind::Torn && run.due_outputs.is_empty());
     if let Some(Outcome::Answered(answer)) = call.map(|call| &call.outcome) {
         let mut sources: BTreeMap<Option<usize>, usize> = BTreeMap::new();
         for row in answer.rows() {
@@ -80,7 +86,7 @@ pub fn persists(run: &Run, violation: &Violation) -> Option<bool> {
             && call.request.name() == failed.request.name()
             && reader(call.returned) == reader(failed.returned)
     })?;
-    let wrong = |found: &Violation| found.kind != Kind::SideEffect;
+    let wrong = |found: &Violation| !matches!(found.kind, Kind::SideEffect | Kind::Invariant);
     let wrong_again = run.violations.iter().any(|later| later.at == next.returned && wrong(later));
     // An error that is excused is neither wrong nor right.
     let known = wrong_again || matches!(next.outcome, Outcome::Answered(_));

@@ -39,23 +39,46 @@ pub fn of(run: &Run, violation: &Violation) -> Vec<Difference> {
     let placement =
         run.placements.get(&violation.at).filter(|placed| placed.fault == Some(violation.kind));
     let Some((placement, call)) = placement.zip(run.call(violation.at)) else { return Vec::new() };
-    let (Request::Read(read), Outcome::Answered(answer)) = (&call.request, &call.outcome) else {
+    let (Request::Read(read), Outcome::Answered(_)) = (&call.request, &call.outcome) else {
         return Vec::new();
     };
-    match (answer, run.rows.expected(placement.oldest, read)) {
-        (Answer::Output(text), _) => {
-            of_texts(text, run.due_outputs.get(&violation.at).map_or("", |due| due))
+    let modelled =
+        || run.rows.expected(placement.oldest, read).map(|due| Outcome::Answered(due).into());
+    let due = run.due_outputs.get(&violation.at).cloned().or_else(modelled);
+    due.map(|due| between(&call.outcome, &due)).unwrap_or_default()
+}
+
+pub fn between(got: &Outcome, due: &Outcome) -> Vec<Difference> {
+    let whole =
+        |key: &str| vec![Difference { key: key.into(), answer: outline(got), model: outline(due) }];
+    let (Outcome::Answered(got), Outcome::Answered(due)) = (got, due) else {
+        return whole("answer");
+    };
+    match (got, due) {
+        (Answer::Output(got), Answer::Output(due)) => of_texts(got, due),
+        (Answer::Fields(got), Answer::Fields(due)) => {
+            let keys: std::collections::BTreeSet<_> = got.keys().chain(due.keys()).collect();
+            bounded(keys.into_iter().filter(|key| got.get(*key) != due.get(*key)).map(|key| {
+                Difference {
+                    key: excerpt(if key.is_empty() { "answer" } else { key }, 80),
+                    ..of_lines(got.get(key).map(|it| &**it), due.get(key).map(|it| &**it))
+                }
+            }))
         }
-        (Answer::Count(got), Some(Answer::Count(due))) => {
-            vec![Difference {
-                key: "count".into(),
-                answer: got.to_string(),
-                model: due.to_string(),
-            }]
+        (Answer::Count(_), Answer::Count(_)) => whole("count"),
+        (Answer::Rows(_) | Answer::Lists(_), Answer::Rows(_) | Answer::Lists(_)) => {
+            of_rows(got, due)
         }
-        (_, Some(due)) => of_rows(answer, &due),
-        _ => Vec::new(),
+        _ => whole("answer"),
     }
+}
+
+/// A structured answer's leaves, each after its pointer.
+pub fn in_one_line(answer: &Answer) -> String {
+    let Answer::Fields(fields) = answer else { return String::new() };
+    let leaves =
+        fields.iter().map(|(pointer, value)| format!("{pointer} {value}").trim_start().to_owned());
+    leaves.collect::<Vec<_>>().join(", ")
 }
 
 fn of_rows(answer: &Answer, due: &Answer) -> Vec<Difference> {
@@ -96,7 +119,7 @@ fn of_rows(answer: &Answer, due: &Answer) -> Vec<Difference> {
     vec![Difference { key: "order".into(), answer: order(answer), model: order(due) }]
 }
 
-pub fn of_texts(answer: &str, due: &str) -> Vec<Difference> {
+fn of_texts(answer: &str, due: &str) -> Vec<Difference> {
     let [answer, due] = [answer, due].map(|text| text.lines().collect::<Vec<_>>());
     let pairs = (0..answer.len().max(due.len()))
         .map(|index| (index, answer.get(index).copied(), due.get(index).copied()));
@@ -161,6 +184,10 @@ pub fn outline(outcome: &Outcome) -> String {
         Outcome::Crashed(message) => first_line(message),
         Outcome::Failed(error) => format!("error {}: {}", error.kind, first_line(&error.message)),
         Outcome::Answered(Answer::Count(count)) => count.to_string(),
+        Outcome::Answered(answer @ Answer::Fields(fields)) => match fields.len() {
+            0..=3 => excerpt(&in_one_line(answer), 60),
+            values => plural(values, "value"),
+        },
         Outcome::Answered(Answer::Output(text)) => match text.lines().count() {
             0 => "no output".into(),
             1 => format!("`{}`", excerpt(text.trim_end(), MAX_TEXT)),
@@ -175,12 +202,5 @@ pub fn outline(outcome: &Outcome) -> String {
             }
             rows => plural(rows, "row"),
         },
-    }
-}
-
-pub fn text_of(outcome: &Outcome) -> String {
-    match outcome {
-        Outcome::Answered(Answer::Output(text)) => text.clone(),
-        other => outline(other),
     }
 }

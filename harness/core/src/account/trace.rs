@@ -72,6 +72,7 @@ fn row(run: &Run, line: &Line, number: usize, file: &str) -> TraceRow {
     let flaws = run.violations.iter().filter(|violation| violation.at == number).map(|violation| {
         match violation.kind {
             Kind::Stale | Kind::Torn | Kind::Uncommitted | Kind::Backwards => window.clone(),
+            Kind::Invariant => "breaks an invariant".into(),
             Kind::Error => "nothing excuses this".into(),
             _ => excerpt(violation.message.lines().next().unwrap_or_default(), 100),
         }

@@ -41,6 +41,11 @@ struct State<R> {
     since_resumed: u32,
     activity: Activity,
     stop: Option<Stop<R>>,
+    /// A call is over only once it has replied and none of its tasks is parked. A server may reply
+    /// first and close its connection afterwards.
+    reply: Option<R>,
+    /// It has written the database or the WAL since it last stopped for a commit.
+    has_written: bool,
 }
 
 impl<R> Gate<R> {
@@ -60,6 +65,8 @@ impl<R> Gate<R> {
             since_resumed: 0,
             activity: Activity::default(),
             stop: None,
+            reply: None,
+            has_written: false,
         });
         Arc::new(Gate {
             state,
@@ -93,7 +100,7 @@ impl<R> Gate<R> {
     /// Returns false if nobody will ever take it.
     pub fn finish(&self, reply: R) -> bool {
         let untaken = |state: &mut State<R>| {
-            state.reply_waits = matches!(state.stop, Some(Stop::Done(_))) && !state.abandoned;
+            state.reply_waits = state.reply.is_some() && !state.abandoned;
             state.reply_waits
         };
         let mut state =
@@ -101,12 +108,7 @@ impl<R> Gate<R> {
         if state.abandoned {
             return false;
         }
-        state.stop = Some(Stop::Done(reply));
-        (state.terms.until, state.terms.may_yield) = (None, false);
-        // A background thread may be held, but the call is over.
-        if std::mem::take(&mut state.held) {
-            self.released.notify_all();
-        }
+        state.reply = Some(reply);
         if state.runner_waits {
             drop(state);
             self.stopped.notify_one();
@@ -114,29 +116,32 @@ impl<R> Gate<R> {
         true
     }
 
-    /// Waits for the next stop. `settle` runs before the runner goes on, and is told whether a
-    /// finished call has left tasks parked.
-    pub fn wait(&self, settle: impl FnOnce(bool)) -> (Stop<R>, Activity) {
+    /// Waits for the next stop. `settle` waits for the subject's other tasks.
+    pub fn wait(&self, settle: impl FnOnce()) -> (Stop<R>, Activity) {
         let mut state = self.lock();
         // Counted in polls, so that a suspended machine does not look like a hung reader.
         let mut waited = Duration::ZERO;
-        while state.stop.is_none() && waited < state.terms.patience && !self.halt.is_set() {
+        while state.stop.is_none()
+            && state.reply.is_none()
+            && waited < state.terms.patience
+            && !self.halt.is_set()
+        {
             state.runner_waits = true;
             let woken = self.stopped.wait_timeout(state, HALT_POLL);
             state = woken.unwrap_or_else(PoisonError::into_inner).0;
             waited += HALT_POLL;
         }
         state.runner_waits = false;
-        let stop = state.stop.take().unwrap_or(Stop::Stuck);
+        if state.stop.is_some() || state.reply.is_some() {
+            drop(state);
+            settle();
+            state = self.lock();
+        }
+        let stop =
+            state.stop.take().or_else(|| state.reply.take().map(Stop::Done)).unwrap_or(Stop::Stuck);
         let done = matches!(stop, Stop::Done(_));
         if done && state.reply_waits {
             self.taken.notify_one();
-        }
-        if !matches!(stop, Stop::Stuck) {
-            let stragglers = done && !state.parked.is_empty();
-            drop(state);
-            settle(stragglers);
-            state = self.lock();
         }
         state.in_call &= !done;
         (stop, std::mem::take(&mut state.activity))
@@ -216,13 +221,22 @@ impl<R: Send> Observer for Gate<R> {
         let retries = state.terms.may_yield
             && event.op == Op::Lock
             && state.refusals - state.refusals_at_yield >= RETRIES_BEFORE_YIELD;
-        let stop = reached.then_some(Stop::Paused(point)).or(retries.then_some(Stop::Yielded));
+        // The first lock that a writer gives up after writing is the write lock.
+        let commits = !reached
+            && state.terms.stops_at_commits
+            && event.op == Op::Unlock
+            && std::mem::take(&mut state.has_written);
+        let stop = reached
+            .then_some(Stop::Paused(point))
+            .or(commits.then_some(Stop::Committed))
+            .or(retries.then_some(Stop::Yielded));
         self.order(state, task, Some(point), stop)
     }
 
     fn after(&self, effect: Effect) {
         let mut state = self.lock();
         state.refusals = state.refusals.saturating_add((effect == Effect::LockRefused).into());
+        state.has_written |= matches!(effect, Effect::Wrote(Role::Db | Role::Wal));
         let Activity { points, effects, guards, .. } = &mut state.activity;
         if matches!(effect, Effect::Guarded(_) | Effect::Releasing(_)) {
             guards.extend((guards.len() < MAX_RECORDED).then_some((points.len(), effect)));

@@ -1,14 +1,18 @@
 //! Readers and writers behind one interface: start a call, run it to a pause point or its end,
 //! resume it, kill it. The drivers build their actors from these parts.
 
+mod errand;
 mod gate;
 mod helper;
+mod log;
 mod supervised;
 mod threaded;
 mod writer;
 
+pub use errand::{Errands, run_to_end};
 pub use gate::Gate;
 pub use helper::{Helper, become_helper, helper_is_available};
+pub use log::{Log, last_lines};
 pub use supervised::{Ending, MAX_REPLY_BYTES, Supervised, Supervision};
 pub use threaded::{Callee, Threaded};
 pub use writer::{LocalWriter, WriterJob, WriterOutcome};
@@ -29,6 +33,8 @@ pub struct Site {
     /// The path as actors are given it, which may lead through a link.
     pub path: PathBuf,
     pub folder: Arc<Folder>,
+    /// The case's own folder, which holds that one.
+    pub root: PathBuf,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,6 +43,8 @@ pub enum Job {
     Reader(Request),
     Inspect,
     Writer(WriterJob),
+    /// A named write that is a command, with its number in the case.
+    Errand(String, usize),
     /// Drops whatever the case left open.
     Reset,
 }
@@ -58,6 +66,8 @@ pub struct Terms {
     /// The virtual time of each file and of the folder, in the order of `Role`.
     pub times: [Duration; 5],
     pub patience: Duration,
+    /// Whether to stop after each transaction that it has written.
+    pub stops_at_commits: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,6 +76,8 @@ pub enum Stop<R = Reply> {
     Paused(Point),
     /// It waits for a lock.
     Yielded,
+    /// It has ended a transaction, and still holds the write lock.
+    Committed,
     /// Its patience ran out. The actor cannot be used again.
     Stuck,
 }
@@ -78,6 +90,17 @@ pub struct Activity {
     /// Each `Guarded` and `Releasing`, after the number of points that came before it.
     pub guards: Vec<(usize, Effect)>,
     pub read_times: bool,
+}
+
+impl Activity {
+    pub fn append(&mut self, later: Activity) {
+        let offset = self.points.len();
+        self.guards
+            .extend(later.guards.into_iter().map(|(index, effect)| (offset + index, effect)));
+        self.points.extend(later.points);
+        self.effects.extend(later.effects);
+        self.read_times |= later.read_times;
+    }
 }
 
 pub type Segment = (Stop, Activity);
@@ -94,6 +117,7 @@ impl<R> Stop<R> {
             Stop::Done(raw) => Stop::Done(reply(raw)),
             Stop::Paused(point) => Stop::Paused(point),
             Stop::Yielded => Stop::Yielded,
+            Stop::Committed => Stop::Committed,
             Stop::Stuck => Stop::Stuck,
         }
     }

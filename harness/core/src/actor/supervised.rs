@@ -1,21 +1,17 @@
 //! A backend's process, with its gate and the tail of its log.
 
 use super::gate::Gate;
-use super::{Activity, Stop, Terms};
+use super::{Activity, Log, Stop, Terms};
 use crate::error::{Error, Result};
 use crate::text::excerpt;
 use staleproof_intercept::{Child, Effect, Launch, OWNER, Observer};
-use std::io::{PipeReader, PipeWriter, Read};
+use std::io::{PipeReader, PipeWriter};
 use std::process::{Command, ExitStatus};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 /// The limit for one reply, and for a command's whole output.
 pub const MAX_REPLY_BYTES: u64 = 64 << 20;
-const LOG_TAIL_BYTES: usize = 256 << 10;
-const LOG_TAIL_LINES: usize = 8;
-/// How long stderr may stay open after the process has ended.
-const LOG_PATIENCE: Duration = Duration::from_secs(1);
 
 /// How long a task may keep running after its process has replied.
 const SETTLE_LIMIT: Duration = Duration::from_millis(500);
@@ -28,44 +24,15 @@ pub struct Supervision {
     pub obeys_file_modes: bool,
 }
 
-#[derive(Clone, Default)]
-pub struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl Log {
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.0.lock().unwrap_or_else(PoisonError::into_inner)).into()
-    }
-
-    /// The last lines, made safe to print.
-    pub fn tail(&self) -> Vec<String> {
-        let text = self.text();
-        let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-        let last = &lines[lines.len().saturating_sub(LOG_TAIL_LINES)..];
-        last.iter().map(|line| excerpt(line, 300)).collect()
-    }
-
-    fn follow(&self, mut errors: impl Read) {
-        let mut buffer = [0; 8192];
-        while let Ok(length @ 1..) = errors.read(&mut buffer) {
-            let mut bytes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            bytes.extend(&buffer[..length]);
-            let excess = bytes.len().saturating_sub(LOG_TAIL_BYTES);
-            bytes.drain(..excess);
-        }
-    }
-}
-
-/// Lets the thread that reads stdout wait for the end of the process and of its log.
+/// What the thread that reads stdout may need besides.
 pub struct Ending {
     status: mpsc::Receiver<ExitStatus>,
-    log_closed: mpsc::Receiver<()>,
+    pub log: Log,
 }
 
 impl Ending {
     pub fn wait(&self) -> ExitStatus {
-        let status = self.status.recv().unwrap_or_default();
-        let _ = self.log_closed.recv_timeout(LOG_PATIENCE);
-        status
+        self.status.recv().unwrap_or_default()
     }
 }
 
@@ -87,7 +54,6 @@ impl<R: Send + 'static> Supervised<R> {
         let failed = |error| Error::Inconclusive(format!("cannot start `{name}`: {error}"));
         command.env(OWNER, &supervision.owner);
         let (exited, status) = mpsc::channel();
-        let (log_open, log_closed) = mpsc::channel();
         let (child, pipes) = Child::spawn(Launch {
             command,
             observer: supervision.traced.then(|| gate.clone() as Arc<dyn Observer>),
@@ -97,12 +63,8 @@ impl<R: Send + 'static> Supervised<R> {
         .map_err(failed)?;
         let process = Supervised { gate: gate.clone(), child, log: Log::default() };
         let log = process.log.clone();
-        let follow_log = move || {
-            log.follow(pipes.errors);
-            drop(log_open);
-        };
-        std::thread::Builder::new().spawn(follow_log).map_err(failed)?;
-        let listen = move || listen(pipes.output, Ending { status, log_closed }, &gate);
+        log.follow(pipes.errors).map_err(failed)?;
+        let listen = move || listen(pipes.output, Ending { status, log }, &gate);
         std::thread::Builder::new().spawn(listen).map_err(failed)?;
         Ok((process, pipes.input))
     }
@@ -113,11 +75,13 @@ impl<R: Send + 'static> Supervised<R> {
     }
 
     pub fn wait(&self) -> Result<(Stop<R>, Activity)> {
-        let (stop, activity) = self.gate.wait(|stragglers| {
-            if stragglers {
-                self.child.reconsider();
-            }
-            self.child.settle(SETTLE_LIMIT);
+        self.wait_settling(SETTLE_LIMIT)
+    }
+
+    /// `limit` is how long a task may keep running after the reply.
+    pub fn wait_settling(&self, limit: Duration) -> Result<(Stop<R>, Activity)> {
+        let (stop, activity) = self.gate.wait(|| {
+            self.child.settle(limit);
         });
         for effect in &activity.effects {
             if let Effect::Untraceable(reason) = effect {

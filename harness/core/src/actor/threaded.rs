@@ -44,17 +44,17 @@ fn run(callee: &Mutex<impl Callee>, gate: &Arc<Gate<Reply>>, job: Job, site: &Si
 impl<C: Callee> Actor for Threaded<C> {
     fn start(&mut self, job: Job, site: &Site, terms: Terms) -> Result<Segment> {
         self.gate.begin(site, terms);
-        if C::TRUSTED && terms.until.is_none() && !terms.may_yield {
+        if C::TRUSTED && terms.until.is_none() && !terms.may_yield && !terms.stops_at_commits {
             run(&self.callee, &self.gate, job, site);
         } else {
             self.jobs.send((job, site.clone())).doing("reach", "an actor's thread")?;
         }
-        Ok(self.gate.wait(|_| ()))
+        Ok(self.gate.wait(|| ()))
     }
 
     fn resume(&mut self, terms: Terms) -> Result<Segment> {
         self.gate.release(terms);
-        Ok(self.gate.wait(|_| ()))
+        Ok(self.gate.wait(|| ()))
     }
 }
 

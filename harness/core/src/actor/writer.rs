@@ -23,6 +23,13 @@ pub enum WriterJob {
         image: Option<PathBuf>,
     },
     Spill(Vec<Change>),
+    /// A named write, once for each of these numbers, in one transaction. A writer that is not open
+    /// opens for it and closes again.
+    Named {
+        sql: String,
+        serials: std::ops::Range<usize>,
+        commits: bool,
+    },
     Rollback,
     Checkpoint(Checkpoint),
     Vacuum,
@@ -52,6 +59,13 @@ impl LocalWriter {
     }
 
     pub fn perform(&mut self, job: WriterJob, path: &Path) -> WriterOutcome {
+        if self.open.is_none() && matches!(job, WriterJob::Named { .. }) {
+            let opened = self.perform(WriterJob::Open { exclusive: false }, path);
+            let outcome =
+                if opened == WriterOutcome::Done { self.perform(job, path) } else { opened };
+            self.open = None;
+            return outcome;
+        }
         let Err(outcome) = self.attempt(job, path) else { return WriterOutcome::Done };
         if let Some(writer) = self.open.as_ref().filter(|open| !open.connection().is_autocommit()) {
             // If this fails too, the next job reports why.
@@ -80,6 +94,15 @@ impl LocalWriter {
             WriterJob::Spill(changes) => {
                 write(&mut **writer, &changes, false)?;
                 writer.connection().cache_flush()?;
+            }
+            WriterJob::Named { sql, serials, commits } => {
+                write(&mut **writer, &[], true)?;
+                crate::workload::run_named(writer.connection(), &sql, serials)?;
+                write(&mut **writer, &[], false)?;
+                match commits {
+                    true => writer.connection().execute_batch("COMMIT")?,
+                    false => writer.connection().cache_flush()?,
+                }
             }
             WriterJob::Rollback => writer.connection().execute_batch("ROLLBACK")?,
             WriterJob::Checkpoint(mode) => {

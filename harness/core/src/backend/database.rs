@@ -15,12 +15,42 @@ pub struct Database {
     /// An existing database to start from.
     #[serde(default)]
     pub(crate) from: Option<PathBuf>,
+    /// A command that makes the database, before `setup` runs.
+    #[serde(default)]
+    pub(crate) create: Option<Vec<String>>,
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub(crate) invariant: Vec<String>,
+    #[serde(default)]
+    pub(crate) journal: Journal,
+    #[serde(default)]
     pub(crate) put: String,
+    #[serde(default)]
     pub(crate) delete: String,
     #[serde(default)]
     pub(crate) on_commit: String,
     #[serde(default = "plane")]
     pub(crate) dimension: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Journal {
+    #[default]
+    Wal,
+    Rollback,
+}
+
+fn one_or_more<'de, D: serde::Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected SQL, or a list of SQL")]
+    enum Queries {
+        One(String),
+        More(Vec<String>),
+    }
+    Ok(match Queries::deserialize(source)? {
+        Queries::One(sql) => vec![sql],
+        Queries::More(all) => all,
+    })
 }
 
 fn plane() -> usize {
@@ -30,12 +60,16 @@ fn plane() -> usize {
 const MAX_DIMENSION: usize = 8192;
 
 impl Database {
-    /// `put` must insert a new row and replace an existing one.
+    /// `put` must insert a new row and replace an existing one. With an empty `delete` the data is
+    /// append-only, and `put` is given only new ids.
     pub fn new(file: &str, setup: &str, put: &str, delete: &str) -> Self {
         Database {
             file: file.into(),
             setup: setup.into(),
             from: None,
+            create: None,
+            invariant: Vec::new(),
+            journal: Journal::Wal,
             put: put.into(),
             delete: delete.into(),
             on_commit: String::new(),
@@ -58,11 +92,25 @@ impl Database {
         Database { from: Some(existing), ..self }
     }
 
+    /// Adds a query that must return no row in any committed state.
+    pub fn invariant(mut self, sql: &str) -> Self {
+        self.invariant.push(sql.into());
+        self
+    }
+
+    /// The database is never in WAL mode.
+    pub fn rollback_journal(self) -> Self {
+        Database { journal: Journal::Rollback, ..self }
+    }
+
     pub(crate) fn mistake(&self) -> Option<String> {
         if std::path::Path::new(&self.file).file_name() != Some(self.file.as_ref()) {
             Some(format!("`file` must be a file name with no folder, not {:?}", self.file))
-        } else if self.setup.trim().is_empty() && self.from.is_none() {
-            Some("the database needs `setup`, or `from` to start from an existing one".into())
+        } else if self.setup.trim().is_empty() && self.from.is_none() && self.create.is_none() {
+            Some(
+                "the database needs `setup`, `create`, or `from` to start from an existing one"
+                    .into(),
+            )
         } else if !(2..=MAX_DIMENSION).contains(&self.dimension) {
             Some(format!("`dimension` must be from 2 to {MAX_DIMENSION}"))
         } else {

@@ -1,6 +1,7 @@
 //! The backend file.
 
-use super::{Database, Program, Subject};
+use super::writes::{self, WriteTable};
+use super::{Database, How, Patterns, Program, Subject};
 use crate::contract::{Contract, Fault};
 use crate::driver::{self, Keys};
 use crate::error::{Doing, Error, Result};
@@ -17,6 +18,8 @@ struct BackendFile {
     writer: Option<WriterTable>,
     database: Database,
     #[serde(default)]
+    write: Vec<WriteTable>,
+    #[serde(default)]
     contract: ContractTable,
 }
 
@@ -25,6 +28,10 @@ struct BackendFile {
 struct ReaderTable {
     env: BTreeMap<String, String>,
     files: Vec<String>,
+    mask: Vec<String>,
+    ignore: Vec<String>,
+    busy: Option<Vec<String>>,
+    refused: Vec<String>,
     build: Option<Vec<String>>,
     timeout: Option<String>,
     /// These choose the driver, and are its to check.
@@ -47,6 +54,8 @@ struct ContractTable {
     creates_sidecars: Option<bool>,
     peers_excuse_busy: Option<bool>,
     checkpoints: bool,
+    commits: bool,
+    recovers: bool,
     refuses_writes: bool,
     close_is_final: bool,
     own_files: Vec<String>,
@@ -60,19 +69,38 @@ pub fn load(path: &Path) -> Result<Subject> {
 /// Takes `text` for the contents of the backend file at `path`.
 pub fn describe(text: &str, path: &Path) -> Result<Subject> {
     let wrong = |reason: String| Error::Usage(format!("{}: {}", path.display(), reason.trim_end()));
-    let BackendFile { reader, writer, mut database, contract } =
+    let BackendFile { reader, writer, mut database, write, mut contract } =
         toml::from_str(text).map_err(|error| wrong(explain(&error)))?;
     let absolute = std::path::absolute(path).doing("find", path)?;
     let folder = absolute.parent().unwrap_or(&absolute);
     database.from = database.from.map(|existing| folder.join(existing));
 
-    let keys = Keys { table: &reader.rest, environment: &reader.env, folder };
+    let (writes, sent) =
+        writes::describe(write, &reader.rest, &reader.env, folder).map_err(wrong)?;
+    if database.put.trim().is_empty()
+        && (writes.is_empty() || writer.is_some() || !database.delete.trim().is_empty())
+    {
+        let or_write =
+            if writes.is_empty() && writer.is_none() { ", or the file a [[write]]" } else { "" };
+        return Err(wrong(format!("[database] needs `put`{or_write}")));
+    }
+    contract.commits |= writes.iter().any(|write| matches!(write.how, How::Reader));
+    let patterns =
+        Patterns::new(&reader.mask, &reader.ignore, reader.busy.as_deref(), &reader.refused)
+            .map_err(wrong)?;
+    let keys = Keys {
+        table: &reader.rest,
+        writes: &sent,
+        environment: &reader.env,
+        patterns: &patterns,
+        folder,
+    };
     let (driver, reads) = driver::choose(&keys).map_err(wrong)?;
+    let create = database.create.as_ref().map(|words| Program::new(words, &reader.env, folder));
     let mut subject = Subject::new(&path.to_string_lossy(), database, contract.with(reads), driver);
+    (subject.writes, subject.create) =
+        (writes, create.transpose().map_err(|it| wrong(format!("`create`: {it}")))?);
     if let Some(writer) = writer {
-        if subject.driver.capabilities().judged_by_copies {
-            return Err(wrong("[writer] needs a reader with `command`, not `run`".into()));
-        }
         subject.writer = Some(Program::new(&writer.command, &writer.env, folder).map_err(wrong)?);
     }
     let timeout = reader.timeout.as_deref().map(humantime::parse_duration).transpose();
@@ -97,7 +125,15 @@ impl ContractTable {
     fn with(self, reads: Vec<ReadKind>) -> Contract {
         let defaults = Contract::default();
         let faults = self.faults.unwrap_or_else(|| defaults.faults.iter().copied().collect());
-        (defaults.reads(reads).faults(faults))
+        // Queries keep the file's order, since a scenario may name them by number.
+        let (queries, others): (Vec<_>, _) =
+            reads.into_iter().partition(|kind| matches!(kind, ReadKind::Query(_)));
+        let mut contract = defaults.reads(others);
+        contract.reads.extend(queries);
+        contract
+            .faults(faults)
+            .commits(self.commits)
+            .recovers(self.recovers)
             .creates_sidecars(self.creates_sidecars.unwrap_or(true))
             .peers_excuse_busy(self.peers_excuse_busy.unwrap_or(true))
             .checkpoints(self.checkpoints)
@@ -109,8 +145,18 @@ impl ContractTable {
 
 /// The listed files, and those that the commands name by a relative path.
 fn digests(subject: &Subject, listed: &[String], folder: &Path) -> Result<Vec<(String, String)>> {
-    let words =
-        subject.driver.programs().iter().chain(&subject.writer).flat_map(|program| &program.words);
+    let commands = subject
+        .writes
+        .iter()
+        .filter_map(|write| if let How::Run(it) = &write.how { Some(it) } else { None });
+    let words = subject
+        .driver
+        .programs()
+        .iter()
+        .chain(&subject.writer)
+        .chain(commands)
+        .chain(&subject.create)
+        .flat_map(|program| &program.words);
     let named = words.filter(|word| Path::new(word).is_relative() && folder.join(word).is_file());
     let names: std::collections::BTreeSet<_> = named.chain(listed).collect();
     let digest = |name: &String| {

@@ -2,13 +2,20 @@
 
 mod database;
 mod file;
+mod patterns;
+mod places;
 mod program;
 mod subject;
+mod writes;
 
 pub use database::Database;
+pub(crate) use database::Journal;
 pub use file::{describe, load};
-pub use program::{Patterns, Program};
+pub use patterns::Patterns;
+pub use places::Places;
+pub use program::Program;
 pub use subject::{Choices, OwnReads, Subject};
+pub use writes::{How, NamedWrite};
 
 use crate::contract::Contract;
 use staleproof_model::{Answer, ErrorKind, Read, ReadError};

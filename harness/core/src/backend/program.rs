@@ -1,15 +1,12 @@
 //! Programs that a backend file names.
 
 use crate::error::{Error, Result};
-use regex::{Regex, RegexSet};
-use staleproof_model::ErrorKind;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// Runtimes that would otherwise order their file operations differently from run to run.
 const STEADY_RUNTIMES: [(&str, &str); 2] = [("UV_THREADPOOL_SIZE", "1"), ("PYTHONHASHSEED", "0")];
-const SQLITE_BUSY: [&str; 1] = [r"(?i)\blocked\b|\bbusy\b|SQLITE_BUSY|locking protocol"];
 
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -28,6 +25,11 @@ impl Program {
             return Err("a command needs at least the program's name".into());
         }
         Ok(Program { words: words.into(), folder: folder.into(), environment: environment.clone() })
+    }
+
+    /// Whether a placeholder appears in its arguments or its environment.
+    pub fn mentions(&self, placeholder: &str) -> bool {
+        self.words.iter().chain(self.environment.values()).any(|word| word.contains(placeholder))
     }
 
     /// `fill` replaces placeholders in the arguments and the environment.
@@ -58,50 +60,5 @@ impl Program {
             Err(error) => error.to_string(),
         };
         Err(Error::Inconclusive(format!("`{}` failed: {problem}", self.words.join(" "))))
-    }
-}
-
-/// How to read the text that a program with no adapter gives.
-#[derive(Clone, Debug)]
-pub struct Patterns {
-    masks: Vec<Regex>,
-    busy: RegexSet,
-    refused: RegexSet,
-}
-
-impl Patterns {
-    pub fn new(
-        masks: &[String],
-        busy: Option<&[String]>,
-        refused: &[String],
-    ) -> std::result::Result<Self, String> {
-        let wrong = |key: &'static str| move |error| format!("`{key}`: {error}");
-        let masks = masks.iter().map(|mask| Regex::new(mask).map_err(wrong("mask")));
-        Ok(Patterns {
-            masks: masks.collect::<std::result::Result<_, _>>()?,
-            busy: busy
-                .map_or_else(|| RegexSet::new(SQLITE_BUSY), RegexSet::new)
-                .map_err(wrong("busy"))?,
-            refused: RegexSet::new(refused).map_err(wrong("refused"))?,
-        })
-    }
-
-    /// Removes what differs between copies of one state: the path, and what the user masks.
-    pub(crate) fn steady(&self, text: &str, given: &Path, real: &Path) -> String {
-        let mut text = text.to_owned();
-        for folder in [given.parent(), real.parent()].into_iter().flatten() {
-            text = text.replace(&*folder.to_string_lossy(), "{dir}");
-        }
-        self.masks.iter().fold(text, |text, mask| mask.replace_all(&text, "{masked}").into_owned())
-    }
-
-    pub(crate) fn classify(&self, errors: &str) -> ErrorKind {
-        if self.refused.is_match(errors) {
-            ErrorKind::Refused
-        } else if self.busy.is_match(errors) {
-            ErrorKind::Busy
-        } else {
-            ErrorKind::Other
-        }
     }
 }

@@ -18,6 +18,9 @@ pub struct Subject {
     pub own_reads: Option<&'static dyn OwnReads>,
     /// The application's own writer, which then plays `w1`.
     pub writer: Option<Program>,
+    pub writes: Vec<super::NamedWrite>,
+    /// The command of the database's `create`.
+    pub create: Option<Program>,
     pub timeout: Option<Duration>,
     /// Each listed file's name and SHA-256.
     pub digests: Vec<(String, String)>,
@@ -61,6 +64,8 @@ impl Subject {
             workload: &Statements,
             own_reads: None,
             writer: None,
+            writes: Vec::new(),
+            create: None,
             timeout: None,
             digests: Vec::new(),
             trace: true,

@@ -5,9 +5,10 @@ use crate::actor::{
     self, Activity, Actor, Ending, Gate, Job, MAX_REPLY_BYTES, Reply, Segment, Site, Stop,
     Supervised, Terms,
 };
-use crate::backend::{Patterns, Program};
-use crate::error::Result;
+use crate::backend::{Patterns, Places, Program};
+use crate::error::{Doing, Result};
 use staleproof_model::{Answer, Outcome, Read, ReadError, ReadKind, Request};
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 
@@ -17,11 +18,14 @@ pub const KEY: &str = "run";
 #[serde(deny_unknown_fields)]
 struct Table {
     run: Run,
-    #[serde(default)]
-    mask: Vec<String>,
-    busy: Option<Vec<String>>,
-    #[serde(default)]
-    refused: Vec<String>,
+    answer: Option<Form>,
+}
+
+/// What a command's answer is, if not text.
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Form {
+    Database,
 }
 
 #[derive(serde::Deserialize)]
@@ -32,7 +36,7 @@ enum Run {
 }
 
 pub fn describe(keys: &Keys) -> Described {
-    let Table { run, mask, busy, refused } = keys.parse()?;
+    let Table { run, answer } = keys.parse()?;
     let lists = match run {
         Run::One(words) => vec![words],
         Run::Several(lists) => lists,
@@ -40,8 +44,16 @@ pub fn describe(keys: &Keys) -> Described {
     let programs = lists.iter().map(|words| keys.program(words));
     let commands = Commands {
         programs: programs.collect::<std::result::Result<_, _>>()?,
-        patterns: Patterns::new(&mask, busy.as_deref(), &refused)?,
+        patterns: keys.patterns.clone(),
+        answers_database: matches!(answer, Some(Form::Database)),
     };
+    if commands.answers_database
+        && !commands.programs.iter().all(|program| program.mentions("{out}"))
+    {
+        return Err(
+            "with `answer = \"database\"`, `run` must say where the copy goes, as {out}".into()
+        );
+    }
     Ok((Arc::new(commands), (0..lists.len()).map(ReadKind::Run).collect()))
 }
 
@@ -49,6 +61,7 @@ pub fn describe(keys: &Keys) -> Described {
 struct Commands {
     programs: Vec<Program>,
     patterns: Patterns,
+    answers_database: bool,
 }
 
 impl ReaderDriver for Commands {
@@ -58,6 +71,10 @@ impl ReaderDriver for Commands {
 
     fn start(&self, place: Place) -> Result<Box<dyn Actor>> {
         Ok(Box::new(CommandReader { commands: self.clone(), place, running: None }))
+    }
+
+    fn answer_from(&self, database: &Path) -> Option<Answer> {
+        self.answers_database.then(|| super::backup::contents(database))
     }
 
     fn programs(&self) -> &[Program] {
@@ -70,15 +87,16 @@ type Finished = (Vec<u8>, Option<ExitStatus>);
 
 struct CommandReader {
     commands: Commands,
-    /// Its own path is what `{out}` stands for.
+    /// `{out}` lies in its own path.
     place: Place,
     running: Option<Running>,
 }
 
 struct Running {
     process: Supervised<Finished>,
-    site: Site,
-    answers_in_file: bool,
+    places: Places,
+    /// Set if the command answers in a file.
+    out: Option<PathBuf>,
 }
 
 impl CommandReader {
@@ -89,11 +107,9 @@ impl CommandReader {
     }
 
     fn outcome(&mut self, (mut output, status): Finished) -> Outcome {
-        let Running { process, site, answers_in_file } =
-            self.running.take().expect("it just ended");
-        let steady =
-            |text: &str| self.commands.patterns.steady(text, &site.path, &site.folder.database);
-        let log = steady(&process.log.tail().join("\n"));
+        let Running { process, places, out } = self.running.take().expect("it just ended");
+        let (patterns, errors) = (&self.commands.patterns, process.log.take());
+        let log = patterns.steady(&actor::last_lines(&errors).join("\n"), &places);
         let Some(status) = status else {
             return Outcome::Crashed("the output is longer than the limit of 64 MiB".into());
         };
@@ -105,13 +121,13 @@ impl CommandReader {
             let earlier = log.lines().rev().skip(1).collect::<Vec<_>>();
             let earlier = earlier.iter().rev().map(|line| format!("\n  stderr: {line}"));
             let message = format!("{last_words} ({status}){}", earlier.collect::<String>());
-            return Outcome::Failed(ReadError {
-                kind: self.commands.patterns.classify(&process.log.text()),
-                message,
-            });
+            return Outcome::Failed(ReadError { kind: patterns.classify(&errors), message });
         }
-        if answers_in_file {
-            match std::fs::File::open(&self.place.own_path).map(bounded) {
+        if let Some(out) = out {
+            if self.commands.answers_database {
+                return Outcome::Answered(super::backup::contents(&out));
+            }
+            match std::fs::File::open(out).map(bounded) {
                 Ok(Some(bytes)) => output = bytes,
                 _ => {
                     return Outcome::Crashed(
@@ -122,7 +138,10 @@ impl CommandReader {
         }
         let text = String::from_utf8(output)
             .unwrap_or_else(|binary| binary.as_bytes().escape_ascii().to_string());
-        Outcome::Answered(Answer::Output(steady(&text)))
+        Outcome::Answered(match patterns.ignores_anything().then(|| serde_json::from_str(&text)) {
+            Some(Ok(value)) => Answer::Fields(patterns.fields(&value, &places)),
+            _ => Answer::Output(patterns.steady(&text, &places)),
+        })
     }
 }
 
@@ -142,16 +161,13 @@ impl Actor for CommandReader {
             _ => return Ok(actor::nothing()),
         };
         let program = &self.commands.programs[index];
-        let folder = site.path.parent().unwrap_or(&site.path);
-        let places = [("{db}", &*site.path), ("{dir}", folder), ("{out}", &self.place.own_path)];
-        let fill = |word: &str| {
-            places.iter().fold(word.to_owned(), |word, (name, path)| {
-                word.replace(name, &path.to_string_lossy())
-            })
-        };
-        let mut words = program.words.iter().chain(program.environment.values());
-        let answers_in_file = words.any(|word| word.contains("{out}"));
-        let _ = std::fs::remove_file(&self.place.own_path);
+        let out = self.place.own_path.join(site.path.file_name().unwrap_or_default());
+        let places = Places::new(site, self.place.number).with_out(&out);
+        let out = program.mentions("{out}").then_some(out);
+        if out.is_some() {
+            let _ = std::fs::remove_dir_all(&self.place.own_path);
+            std::fs::create_dir(&self.place.own_path).doing("create", &self.place.own_path)?;
+        }
         let gate = Gate::new(self.place.halt.clone());
         gate.begin(site, terms);
         let listen = |output, ending: Ending, gate: &Gate<Finished>| {
@@ -159,9 +175,13 @@ impl Actor for CommandReader {
                 bounded(output).map_or((Vec::new(), None), |bytes| (bytes, Some(ending.wait()))),
             );
         };
-        let (process, _) =
-            Supervised::spawn(program.command(&fill)?, &self.place.supervision, gate, listen)?;
-        self.running = Some(Running { process, site: site.clone(), answers_in_file });
+        let (process, _) = Supervised::spawn(
+            program.command(&|word| places.fill(word))?,
+            &self.place.supervision,
+            gate,
+            listen,
+        )?;
+        self.running = Some(Running { process, places, out });
         self.wait()
     }
 

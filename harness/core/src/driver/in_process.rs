@@ -57,7 +57,9 @@ impl LocalReader {
             Request::Read(read) => {
                 return self.open.as_mut().ok_or_else(absent)?.read(read).map(Outcome::Answered);
             }
-            Request::Write => self.open.as_mut().ok_or_else(absent)?.write()?,
+            Request::Write | Request::Apply(..) => {
+                self.open.as_mut().ok_or_else(absent)?.write()?
+            }
             Request::Close => {
                 let mut reader = self.open.take().ok_or_else(absent)?;
                 reader.close()?;
@@ -81,7 +83,7 @@ impl Callee for LocalReader {
             Job::Inspect => {
                 Reply::Facts(self.open.iter_mut().flat_map(|open| open.inspect()).collect())
             }
-            Job::Reset | Job::Writer(_) => {
+            Job::Reset | Job::Writer(_) | Job::Errand(..) => {
                 (self.open, self.closed) = (None, None);
                 Reply::Reader(Outcome::Done)
             }

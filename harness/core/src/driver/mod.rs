@@ -1,15 +1,18 @@
 //! The kinds of reader and writer. Each states its capabilities once, and nothing outside this
 //! module asks which kind it has.
 
+mod backup;
 mod in_process;
+mod ports;
 pub mod protocol;
+mod server;
 mod writers;
 
 pub use in_process::InProcess;
 pub use writers::{WriterCapabilities, WriterDriver, writer_for};
 
 use crate::actor::{Actor, Supervision};
-use crate::backend::Program;
+use crate::backend::{Patterns, Program};
 use crate::error::Result;
 use crate::halt::Halt;
 use serde::de::DeserializeOwned;
@@ -27,7 +30,7 @@ macro_rules! drivers {
 
 // The drivers that a backend file can choose. Each module has a `KEY` of `[reader]` that selects
 // it, and a function `describe`.
-drivers![adapter, command];
+drivers![adapter, command, http, mcp];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
@@ -45,6 +48,11 @@ pub trait ReaderDriver: Send + Sync {
     /// A new reader, not yet open.
     fn start(&self, place: Place) -> Result<Box<dyn Actor>>;
 
+    /// The right answer on a quiet database, where that can be told without asking the reader.
+    fn answer_from(&self, _database: &Path) -> Option<staleproof_model::Answer> {
+        None
+    }
+
     /// What it runs, so that a finding can record the files that those name.
     fn programs(&self) -> &[Program] {
         &[]
@@ -53,6 +61,8 @@ pub trait ReaderDriver: Send + Sync {
 
 /// Where and how one actor is to run.
 pub struct Place {
+    /// The actor's number.
+    pub number: u8,
     /// A path in scratch space that is the actor's own, and does not exist at first.
     pub own_path: std::path::PathBuf,
     pub supervision: Supervision,
@@ -62,6 +72,9 @@ pub struct Place {
 /// The keys of `[reader]` that are not common to all drivers.
 pub struct Keys<'a> {
     pub table: &'a toml::Table,
+    /// By name, what each `[[write]]` that goes through the reader says to send.
+    pub writes: &'a toml::Table,
+    pub patterns: &'a Patterns,
     pub environment: &'a BTreeMap<String, String>,
     /// The backend file's.
     pub folder: &'a Path,
@@ -78,9 +91,37 @@ impl Keys<'_> {
         })
     }
 
+    fn parse_writes<T: DeserializeOwned>(
+        &self,
+    ) -> std::result::Result<BTreeMap<String, T>, String> {
+        let parsed = self.writes.clone().try_into();
+        parsed.map_err(|error: toml::de::Error| {
+            format!("[[write]]: {}", error.to_string().replace('\n', " "))
+        })
+    }
+
     fn program(&self, words: &[String]) -> std::result::Result<Program, String> {
         Program::new(words, self.environment, self.folder)
     }
+}
+
+/// A kind of read for each name. A name that comes again gets a number.
+fn queries(
+    key: &str,
+    names: impl Iterator<Item = String>,
+) -> std::result::Result<Vec<&'static str>, String> {
+    let mut unique = Vec::new();
+    for name in names {
+        if name.is_empty() || name.contains(char::is_control) {
+            return Err(format!("`{key}` holds an empty name, or one with a control character"));
+        }
+        let numbered = (1..)
+            .map(|number| if number == 1 { name.clone() } else { format!("{name} ({number})") });
+        unique.extend(
+            numbered.map(|name| crate::text::intern(&name)).find(|name| !unique.contains(name)),
+        );
+    }
+    Ok(unique)
 }
 
 pub fn choose(keys: &Keys) -> Described {

@@ -20,6 +20,8 @@ enum Message {
     Get { ids: Vec<String> },
     Scan,
     Nearest { vector: Vec<f32>, k: usize },
+    Query { name: String },
+    Apply { name: String, n: usize },
     Close,
     Write,
     Reuse,
@@ -41,6 +43,8 @@ pub fn reader_line(request: &Request, path: &Path) -> String {
         Request::Read(Read::Get(ids)) => Message::Get { ids },
         Request::Read(Read::Scan) => Message::Scan,
         Request::Read(Read::Nearest { vector, k }) => Message::Nearest { vector, k },
+        Request::Read(Read::Query(name)) => Message::Query { name: name.into() },
+        Request::Apply(name, n) => Message::Apply { name, n },
         Request::Read(_) => Message::Count,
     };
     message.line()
@@ -78,6 +82,8 @@ pub fn parse_reply(line: &[u8], request: &Request) -> std::result::Result<Outcom
         Request::Read(Read::Count) => serde_json::from_str(value)
             .map(Answer::Count)
             .map_err(|_| broken("a count must be a whole number")),
+        // The adapter's driver picks it apart.
+        Request::Read(Read::Query(_)) => Ok(Answer::Output(value.into())),
         Request::Read(read) => {
             let needs_distance = matches!(read, Read::Nearest { .. });
             let complete = |row: &Found| row.distance.is_some() || !needs_distance;
@@ -111,8 +117,11 @@ pub fn serve(
             Message::Get { ids } => Request::Read(Read::Get(ids)),
             Message::Scan => Request::Read(Read::Scan),
             Message::Nearest { vector, k } => Request::Read(Read::Nearest { vector, k }),
+            Message::Query { .. } => {
+                return Err(crate::Error::Usage("a built-in backend has no named query".into()));
+            }
             Message::Close => Request::Close,
-            Message::Write | Message::Commit { .. } => Request::Write,
+            Message::Write | Message::Commit { .. } | Message::Apply { .. } => Request::Write,
             Message::Reuse => Request::UseAfterClose,
         };
         let reply = match reader.answer(&request, &database) {

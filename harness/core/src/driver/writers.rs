@@ -2,7 +2,7 @@
 
 use super::Place;
 use super::adapter::Process;
-use crate::actor::{Actor, Helper, LocalWriter, Threaded};
+use crate::actor::{Actor, Errands, Helper, LocalWriter, Threaded};
 use crate::backend::{Program, Subject};
 use crate::error::Result;
 
@@ -11,6 +11,8 @@ pub struct WriterCapabilities {
     /// It is the user's code. It only opens, commits and closes, and how far it got is unknown.
     pub is_foreign: bool,
     pub is_killable: bool,
+    /// It keeps a connection from one step to the next.
+    pub stays: bool,
 }
 
 pub trait WriterDriver {
@@ -18,9 +20,16 @@ pub trait WriterDriver {
     fn start(&self, place: Place) -> Result<Box<dyn Actor>>;
 }
 
-/// With `apart`, the harness's own writers run in helper processes.
-pub fn writer_for(subject: &Subject, number: u8, apart: bool) -> Box<dyn WriterDriver + '_> {
+/// With `apart`, the harness's own writers run in helper processes. An `errand` is a named write
+/// that is a command.
+pub fn writer_for(
+    subject: &Subject,
+    number: u8,
+    apart: bool,
+    errand: bool,
+) -> Box<dyn WriterDriver + '_> {
     match &subject.writer {
+        _ if errand => Box::new(Commands(subject)),
         Some(program) if number == 1 => Box::new(Application(program)),
         _ => Box::new(Own { subject, apart }),
     }
@@ -33,7 +42,7 @@ struct Own<'a> {
 
 impl WriterDriver for Own<'_> {
     fn capabilities(&self) -> WriterCapabilities {
-        WriterCapabilities { is_foreign: false, is_killable: self.apart }
+        WriterCapabilities { is_foreign: false, is_killable: self.apart, stays: true }
     }
 
     fn start(&self, Place { halt, .. }: Place) -> Result<Box<dyn Actor>> {
@@ -50,10 +59,22 @@ struct Application<'a>(&'a Program);
 
 impl WriterDriver for Application<'_> {
     fn capabilities(&self) -> WriterCapabilities {
-        WriterCapabilities { is_foreign: true, is_killable: true }
+        WriterCapabilities { is_foreign: true, is_killable: true, stays: true }
     }
 
     fn start(&self, place: Place) -> Result<Box<dyn Actor>> {
-        Ok(Box::new(Process::new(self.0.clone(), place)))
+        Ok(Box::new(Process::new(self.0.clone(), None, place)))
+    }
+}
+
+struct Commands<'a>(&'a Subject);
+
+impl WriterDriver for Commands<'_> {
+    fn capabilities(&self) -> WriterCapabilities {
+        WriterCapabilities { is_foreign: true, is_killable: true, stays: false }
+    }
+
+    fn start(&self, place: Place) -> Result<Box<dyn Actor>> {
+        Ok(Box::new(Errands::new(&self.0.writes, place)))
     }
 }

@@ -98,7 +98,8 @@ fn happenings(now: &Standing, what: &Observation) -> Happenings {
         Observation::Killed(..) => Kill,
         Observation::Edited(FileStep::JunkWal, _) => JunkWal,
         Observation::Edited(FileStep::GarbleShm, _) => GarbledShm,
-        Observation::Edited(FileStep::Restore, _) => Restore,
+        Observation::Edited(step, _) if step.restores() => Restore,
+        Observation::Committed { .. } => Commit,
         Observation::Wrote(who, WriterOutcome::Done) => {
             let call = &now.calls[who];
             let (before, after) = (call.files_at_call, now.files);

@@ -4,7 +4,7 @@ use super::{Files, Observation, Observed, Ongoing, walk};
 use crate::actor::WriterOutcome;
 use crate::schedule::{Point, Times, WriterStep};
 use staleproof_intercept::Role;
-use staleproof_model::StateId;
+use staleproof_model::{Outcome, Request, StateId};
 use std::fmt;
 
 /// Which part of a call a line shows.
@@ -127,7 +127,10 @@ impl Line {
         };
         self.notes.insert(0, Note::Because(reason.into()));
         // A busy checkpoint has still copied what it could.
-        if self.part == Part::Whole && !matches!(call.step(), Some(WriterStep::Checkpoint(_))) {
+        if self.part == Part::Whole
+            && self.notes.len() == 1
+            && !matches!(call.step(), Some(WriterStep::Checkpoint(_)))
+        {
             self.part = Part::Skipped;
         }
     }
@@ -164,10 +167,17 @@ pub fn lines(observations: &[Observed]) -> Vec<Line> {
             Wrote(who, outcome) => line.end_write(&now.calls[who], outcome),
             Inspected(_, facts) => line.facts.clone_from(facts),
             NeverReached(point) => line.notes.push(Note::NeverReached(*point)),
-            Committed(state) => line.notes.push(Note::Committed {
+            Committed { state, undid_doubt } => line.notes.push(Note::Committed {
                 state: *state,
-                undid_doubt: now.in_doubt && now.a_writer_is_in_a_call(),
+                undid_doubt: *undid_doubt && now.a_writer_is_in_a_call(),
             }),
+            Replied(who, Outcome::Failed(_))
+                if line.part == Part::Whole
+                    && line.notes.is_empty()
+                    && matches!(now.calls[who].request(), Some(Request::Apply(..))) =>
+            {
+                line.part = Part::Skipped
+            }
             LeftInDoubt { state, .. } => line.notes.push(Note::InDoubt(*state)),
             BackedUp(state) => line.notes.push(Note::BackupOf(*state)),
             CleanedUp(_) => line.notes = vec![Note::CleanedUp],

@@ -34,7 +34,13 @@ pub enum Observation {
     Inspected(Who, Vec<(String, String)>),
     Wrote(Who, WriterOutcome),
     NeverReached(Point),
-    Committed(StateId),
+    /// With `undid_doubt`, it first wrote again the rows that commits in doubt had touched.
+    Committed {
+        state: StateId,
+        undid_doubt: bool,
+    },
+    /// A state breaks one of the backend's invariants.
+    Broke(String),
     /// With `matters`, some row depends on whether the commit survived.
     LeftInDoubt {
         state: StateId,

@@ -40,6 +40,7 @@ pub fn side_effects(
             touch,
             file: name.clone(),
             is_sidecar: matches!(role, Role::Wal | Role::Shm),
+            is_commit: role != Role::Other && (touch == Touch::Changed || role == Role::Journal),
             is_housekeeping: is_housekeeping(look, touch, role),
         }));
     });

@@ -50,10 +50,27 @@ named! {
 
 impl Situation {
     /// Whether the backend's contract, and this machine, allow it to arise.
-    pub fn applies(self, contract: &Contract, pauses: bool) -> bool {
+    pub fn applies(self, contract: &Contract, pauses: bool, uses_wal: bool) -> bool {
         use Situation::*;
         let has = |fault| contract.has(fault);
         match self {
+            ColdClean
+            | ColdLive
+            | AfterWalCommit
+            | AfterWalReuse
+            | DuringSpill
+            | CheckpointInside
+            | InsideCheckpoint
+            | RewriteInsideImmutable
+            | GrowthInside
+            | LargeRewriteInside
+            | ReadOnlyClean
+                if !uses_wal =>
+            {
+                false
+            }
+            HotJournal if !uses_wal => has(Fault::Kill),
+            JournalSpill if !uses_wal => true,
             ColdClean | ColdLive | AfterWalCommit | AfterWriteCycle | AfterWalReuse
             | AfterRollback | AfterVacuum | DuringSpill => true,
             OpenInside
@@ -72,7 +89,7 @@ impl Situation {
             LoneEmptyWal | LoneFullWal | LoneShm | AfterJunk | AfterGarble => has(Fault::Sidecars),
             FrozenCycle => has(Fault::FrozenStat),
             CoarseCycle => has(Fault::CoarseStat),
-            AfterRestore => has(Fault::Replace),
+            AfterRestore => has(Fault::Replace) || has(Fault::Overwrite),
             HotJournal => has(Fault::RollbackJournal) && has(Fault::Kill),
             JournalSpill => has(Fault::RollbackJournal),
             Exclusive => has(Fault::ExclusiveLock),

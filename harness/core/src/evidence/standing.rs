@@ -141,7 +141,7 @@ impl Standing {
             Observation::Replied(who, outcome) => self.replied(*who, outcome),
             Observation::Inspected(who, _) => drop(self.calls.remove(who)),
             Observation::Wrote(who, outcome) => self.wrote(*who, *outcome == WriterOutcome::Done),
-            Observation::Committed(_) => (self.in_doubt, self.unrecovered) = (false, false),
+            Observation::Committed { .. } => (self.in_doubt, self.unrecovered) = (false, false),
             Observation::LeftInDoubt { matters, .. } => self.in_doubt = *matters,
             Observation::Killed(who, _) => {
                 self.calls.remove(who);

@@ -1,174 +1,253 @@
 //! A reader's expected answers: its own, started fresh on a clean, quiet copy of each state.
 
-use crate::account::difference;
+use super::Variation;
 use crate::actor::{Job, Reply, Stop, Supervision, Terms};
 use crate::driver::Place;
 use crate::error::{Doing, Error, Result};
-use crate::run::{Scratch, Temporary};
+use crate::run::{Scratch, Temporary, digest};
+use crate::schedule::broad_read;
 use crate::setup::Setup;
 use crate::sql::connect;
-use crate::text::sha256;
 use staleproof_model::{
     self as model, Answer, Expectations, History, Judgement, Outcome, Read, ReadError, Request,
     RowModel, StateId, Tick,
 };
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+/// One case's states.
+pub struct States<'a> {
+    pub rows: &'a RowModel,
+    /// The first state's pages, and the files that hold those of the others.
+    pub first: &'a [u8],
+    pub later: &'a [PathBuf],
+    /// VACUUM may renumber rows and reorder the schema, so either form of a state is then right.
+    pub vacuumed: bool,
+}
+
 pub struct CleanCopies<'a> {
     setup: &'a Setup,
     root: &'a Temporary,
-    rows: &'a RowModel,
-    start: &'a [u8],
-    images: &'a [PathBuf],
-    /// VACUUM may renumber rows and reorder the schema, so either form of a state is then right.
-    vacuumed: bool,
+    states: States<'a>,
+    digests: BTreeMap<StateId, Option<String>>,
     error: Option<Error>,
 }
 
+/// For each wrong answer, the one that was due.
+type Due = BTreeMap<Tick, Arc<Outcome>>;
+
 impl<'a> CleanCopies<'a> {
-    pub fn new(
-        setup: &'a Setup,
-        root: &'a Temporary,
-        rows: &'a RowModel,
-        start: &'a [u8],
-        images: &'a [PathBuf],
-        vacuumed: bool,
-    ) -> Self {
-        CleanCopies { setup, root, rows, start, images, vacuumed, error: None }
+    pub fn new(setup: &'a Setup, root: &'a Temporary, states: States<'a>) -> Self {
+        CleanCopies { setup, root, states, digests: BTreeMap::new(), error: None }
     }
 
-    /// Also returns, for each wrong output, the one that was due.
-    pub fn judge(
-        mut self,
-        history: &History,
-        recheck: bool,
-    ) -> Result<(Judgement, BTreeMap<Tick, String>)> {
+    /// With `recheck`, makes sure that an answer which matches nothing is not merely volatile.
+    pub fn judge(mut self, history: &History, recheck: bool) -> Result<(Judgement, Due)> {
         let judgement = model::judge(history, &self.setup.contract.rules, &mut self);
-        let mut due_outputs = BTreeMap::new();
+        match self.error.take().map_or_else(|| self.due(history, &judgement, recheck), Err) {
+            Ok(due) => Ok((judgement, due)),
+            Err(_) if self.setup.halt.is_set() => Ok(Default::default()),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn broad_answers(mut self, state: StateId) -> Result<Vec<Arc<Outcome>>> {
+        let reads = self.setup.contract.reads.iter().map(|kind| broad_read(*kind));
+        let reads = reads
+            .map(|read| if read == Read::Get(Vec::new()) { Read::Get(self.ids()) } else { read });
+        reads
+            .collect::<Vec<_>>()
+            .iter()
+            .filter_map(|read| self.answer(state, false, read).transpose())
+            .collect()
+    }
+
+    fn ids(&self) -> Vec<String> {
+        let rows = self
+            .states
+            .rows
+            .states
+            .iter()
+            .flat_map(|table| table.rows())
+            .map(|row| row.id.to_string());
+        rows.chain(["a".into()]).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
+    fn due(&mut self, history: &History, judgement: &Judgement, recheck: bool) -> Result<Due> {
+        let (mut all, mut steady) = (Due::new(), Vec::new());
         for call in &history.calls {
-            let placement =
-                judgement.placements.get(&call.returned).filter(|placed| placed.fault.is_some());
-            if let (Some(placement), Request::Read(read), None) =
-                (placement, &call.request, &self.error)
-            {
-                match self.steady_output(
-                    placement.oldest,
-                    read,
-                    recheck && placement.matched.is_none(),
-                ) {
-                    Ok(due) => drop(due_outputs.insert(call.returned, due)),
-                    Err(error) => self.error = Some(error),
-                }
+            let wrong = judgement.placements.get(&call.returned).filter(|it| it.fault.is_some());
+            let (Some(wrong), Request::Read(read)) = (wrong, &call.request) else { continue };
+            if self.is_modelled(read) {
+                continue;
             }
+            let Some(due) = self.answer(wrong.oldest, false, read)? else { continue };
+            if recheck && wrong.matched.is_none() && !steady.contains(&read) {
+                let again = self.ask(wrong.oldest, false, std::slice::from_ref(read))?.remove(0);
+                if again != *due {
+                    let variation =
+                        self.setup.variation.get_or_init(|| Variation::between(&due, &again));
+                    return Err(Error::Inconclusive(format!(
+                        "{}: {}",
+                        read.kind(),
+                        variation.explain(&due, &again)
+                    )));
+                }
+                steady.push(read);
+            }
+            all.insert(call.returned, due);
         }
-        match self.error {
-            None => Ok((judgement, due_outputs)),
-            Some(_) if self.setup.halt.is_set() => Ok(Default::default()),
-            Some(error) => Err(error),
-        }
+        Ok(all)
+    }
+
+    /// The row model is the stronger judge, where it knows the answer.
+    fn is_modelled(&self, read: &Read) -> bool {
+        !self.setup.learns_states && !matches!(read, Read::Run(_) | Read::Query(_))
     }
 
     /// A writer that was killed before its commit began leaves no image, and no such state.
-    fn image(&self, state: StateId) -> Option<Vec<u8>> {
-        state
-            .checked_sub(1)
-            .map_or(Some(self.start.into()), |index| std::fs::read(&self.images[index]).ok())
+    fn image(&self, state: StateId) -> Option<Cow<'a, [u8]>> {
+        let Some(later) = state.checked_sub(1) else { return Some(self.states.first.into()) };
+        std::fs::read(&self.states.later[later]).ok().map(Into::into)
     }
 
-    fn cached(&mut self, image: &[u8], vacuum: bool, read: &Read) -> Result<Arc<Outcome>> {
-        let setup = self.setup;
-        setup.output((format!("{}{vacuum}", sha256(image)), format!("{read:?}")), || {
-            let outcome = self.run(image, vacuum, read)?;
-            let bytes =
-                if let Outcome::Answered(Answer::Output(text)) = &outcome { text.len() } else { 0 };
-            Ok((outcome, bytes + 256))
-        })
+    fn answer(
+        &mut self,
+        state: StateId,
+        vacuum: bool,
+        read: &Read,
+    ) -> Result<Option<Arc<Outcome>>> {
+        if !self.digests.contains_key(&state) {
+            self.digests.insert(state, self.image(state).map(|image| digest(&image)));
+        }
+        let Some(digest) = &self.digests[&state] else { return Ok(None) };
+        let key = |read: &Read| (format!("{digest}{vacuum}"), format!("{read:?}"));
+        let sized = |outcome: Outcome| {
+            let bytes = format!("{outcome:?}").len() + 256;
+            Ok((outcome, bytes))
+        };
+        let make = || {
+            // One start serves all the queries, unless each may change the state.
+            let shares_start =
+                self.setup.capabilities.remembers && !self.setup.contract.rules.commits;
+            let others = self.setup.contract.reads.iter().map(|kind| broad_read(*kind));
+            let others = others
+                .filter(|other| shares_start && other != read && matches!(other, Read::Query(_)));
+            let reads: Vec<_> = [read.clone()].into_iter().chain(others).collect();
+            let mut outcomes = self.ask(state, vacuum, &reads)?;
+            for (other, outcome) in reads[1..].iter().zip(outcomes.split_off(1)) {
+                self.setup.output(key(other), || sized(outcome))?;
+            }
+            sized(outcomes.remove(0))
+        };
+        self.setup.output(key(read), make).map(Some)
     }
 
-    fn run(&mut self, image: &[u8], vacuum: bool, read: &Read) -> Result<Outcome> {
-        let subject = &self.setup.subject;
-        let copy = Scratch::create(self.root.new_path(), &subject.database.file, None, image)?;
+    fn ask(&self, state: StateId, vacuum: bool, reads: &[Read]) -> Result<Vec<Outcome>> {
+        let (setup, image) = (self.setup, self.image(state).unwrap_or_default());
+        let copy = Scratch::create(self.root.new_path(), setup.file(), None, &image)?
+            .furnished(&setup.furniture)?;
+        let path = &copy.site.path;
         if vacuum {
-            let path = &copy.site.path;
-            connect(path, &self.setup.halt)
+            connect(path, &setup.halt)
                 .and_then(|connection| connection.execute_batch("VACUUM"))
                 .doing("vacuum", path)?;
         }
+        if let Some(answer) = setup.subject.driver.answer_from(path) {
+            return Ok(vec![Outcome::Answered(answer); reads.len()]);
+        }
         let supervision =
             Supervision { traced: false, obeys_file_modes: false, owner: self.root.path().into() };
-        let place =
-            Place { own_path: copy.root.join("own"), supervision, halt: self.setup.halt.clone() };
-        let mut reader = subject.driver.start(place)?;
-        let terms = Terms { patience: self.setup.patience, ..Terms::default() };
+        let place = Place {
+            number: 1,
+            own_path: copy.root.join("own"),
+            supervision,
+            halt: setup.halt.clone(),
+        };
+        let mut reader = setup.subject.driver.start(place)?;
+        let terms = Terms { patience: setup.patience, ..Terms::default() };
         let mut ask = |request| match reader.start(Job::Reader(request), &copy.site, terms)? {
+            (Stop::Done(Reply::Reader(Outcome::Answered(answer))), _) => {
+                Ok(Outcome::Answered(unordered(&answer).into_owned()))
+            }
             (Stop::Done(Reply::Reader(outcome)), _) => Ok(outcome),
             _ => Err(Error::Inconclusive(
                 "the reader does not finish on a clean copy of the database".into(),
             )),
         };
-        ask(Request::Open)?;
-        ask(Request::Read(read.clone()))
+        let outcomes = match ask(Request::Open)? {
+            Outcome::Done => reads
+                .iter()
+                .map(|read| ask(Request::Read(read.clone())))
+                .collect::<Result<Vec<_>>>()?,
+            failure => vec![failure],
+        };
+        let broken = |outcome: &&Outcome| {
+            outcomes.len() < reads.len() || matches!(outcome, Outcome::Crashed(_))
+        };
+        if let Some(outcome) = outcomes.iter().find(broken) {
+            let problem = crate::account::difference::outline(outcome);
+            return Err(Error::Inconclusive(format!(
+                "the reader fails on a clean copy of a state: {problem}"
+            )));
+        }
+        // A reader in this process is let go of properly. A process is simply ended.
+        if setup.capabilities.shares_process {
+            ask(Request::Close)?;
+        }
+        Ok(outcomes)
     }
 
     fn any(&mut self, state: StateId, read: &Read, test: impl Fn(&Outcome) -> bool) -> bool {
-        let Some(image) = self.image(state).filter(|_| self.error.is_none()) else { return false };
-        let forms = [false, true].into_iter().take(1 + usize::from(self.vacuumed));
-        forms.into_iter().any(|vacuum| match self.cached(&image, vacuum, read) {
-            Ok(outcome) => test(&outcome),
-            Err(error) => {
-                self.error = Some(error);
-                false
-            }
+        let forms = [false, true].into_iter().take(1 + usize::from(self.states.vacuumed));
+        forms.into_iter().any(|vacuum| {
+            let due =
+                if self.error.is_some() { Ok(None) } else { self.answer(state, vacuum, read) };
+            due.map_err(|error| self.error = Some(error))
+                .ok()
+                .flatten()
+                .is_some_and(|due| test(&due))
         })
     }
+}
 
-    /// With `recheck`, makes sure that an output which matched nothing is not merely volatile.
-    fn steady_output(&mut self, state: StateId, read: &Read, recheck: bool) -> Result<String> {
-        let image = self.image(state).unwrap_or_default();
-        let due = self.cached(&image, false, read)?;
-        if recheck
-            && let again = self.run(&image, false, read)?
-            && again != *due
-        {
-            let lines =
-                difference::of_texts(&difference::text_of(&again), &difference::text_of(&due));
-            let lines: Vec<_> = lines.iter().map(|line| line.labelled("once", "then")).collect();
-            let advice = match (&again, &*due) {
-                (Outcome::Answered(_), Outcome::Answered(_)) => {
-                    "Hide the varying text with `mask` under [reader]."
-                }
-                _ => "It sometimes fails with no writer present.",
-            };
-            return Err(Error::Inconclusive(format!(
-                "the command's output varies on one and the same state, so it cannot be judged. \
-                 {advice}\n{}",
-                lines.join("\n")
-            )));
+/// Rows may come in any order, unless they are ranked.
+fn unordered(answer: &Answer) -> Cow<'_, Answer> {
+    match answer {
+        Answer::Rows(rows) if rows.iter().all(|row| row.distance.is_none()) => {
+            let mut rows = rows.clone();
+            rows.sort_by(|left, right| (&left.id, &left.text).cmp(&(&right.id, &right.text)));
+            Cow::Owned(Answer::Rows(rows))
         }
-        Ok(difference::text_of(&due))
+        other => Cow::Borrowed(other),
     }
 }
 
 impl Expectations for CleanCopies<'_> {
     fn fits(&mut self, state: StateId, read: &Read, answer: &Answer) -> bool {
-        self.any(state, read, |due| matches!(due, Outcome::Answered(due) if due == answer))
+        if self.is_modelled(read) {
+            return model::agrees(&self.states.rows.states[state], read, answer);
+        }
+        let answer = unordered(answer);
+        self.any(state, read, |due| matches!(due, Outcome::Answered(due) if *due == *answer))
     }
 
+    /// What follows a message's first line is a log, which may hold times.
     fn fails(&mut self, state: StateId, read: &Read, error: &ReadError) -> bool {
-        self.any(
-            state,
-            read,
-            |due| matches!(due, Outcome::Failed(due) if due.message == error.message),
-        )
+        let is_same = |due: &ReadError| {
+            due.kind == error.kind && due.message.lines().next() == error.message.lines().next()
+        };
+        !self.is_modelled(read)
+            && self.any(state, read, |due| matches!(due, Outcome::Failed(due) if is_same(due)))
     }
 
     fn shows_draft(&self, moment: Tick, newest: StateId, read: &Read, answer: &Answer) -> bool {
-        self.rows.shows_draft(moment, newest, read, answer)
+        self.states.rows.shows_draft(moment, newest, read, answer)
     }
 
     fn has_texts(&self, state: StateId, texts: &[String]) -> bool {
-        self.rows.has_texts(state, texts)
+        self.states.rows.has_texts(state, texts)
     }
 }

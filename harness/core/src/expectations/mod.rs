@@ -1,5 +1,7 @@
 //! Ways to know a state's right answers, besides the model's `RowModel`.
 
 mod copies;
+mod variation;
 
-pub use copies::CleanCopies;
+pub use copies::{CleanCopies, States};
+pub use variation::Variation;

@@ -36,6 +36,7 @@ impl Effort {
         let copies = if setup.capabilities.judged_by_copies { self.commits.div_ceil(2) } else { 0 };
         (self.opens + copies) as f64 * setup.pace.opens.seconds()
             + (self.reads + copies) as f64 * setup.pace.reads.seconds()
+            + self.commits as f64 * setup.pace.commits.seconds()
             + (self.opens + self.reads + self.commits) as f64 * OVERHEAD_SECONDS
     }
 }

@@ -144,7 +144,10 @@ impl Worker<'_> {
 
 /// The experiment after which the others of its chain prove nothing.
 fn spoilt_at(run: &Run, firsts: &[usize]) -> Option<usize> {
-    let wrong = run.violations.iter().find(|violation| violation.kind != Kind::SideEffect);
+    let wrong = run
+        .violations
+        .iter()
+        .find(|violation| !matches!(violation.kind, Kind::SideEffect | Kind::Invariant));
     let line = wrong
         .map(|violation| run.line(violation.at))
         .or(run.abandoned.as_ref().and(run.lines.last()))?;

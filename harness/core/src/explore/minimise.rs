@@ -95,7 +95,11 @@ impl Minimiser<'_, '_> {
     }
 
     fn smaller_starts(&self) -> Vec<Schedule> {
-        if self.is_at_threshold { Vec::new() } else { smaller_starts(&self.best) }
+        let mut starts = if self.is_at_threshold { Vec::new() } else { smaller_starts(&self.best) };
+        // Only rows have a width.
+        starts
+            .retain(|it| self.runner.setup.has_rows() || it.start.width == Start::default().width);
+        starts
     }
 
     fn bisect_rows(&mut self) -> Result<()> {
@@ -351,6 +355,10 @@ fn simpler(action: &Action) -> Vec<Action> {
 }
 
 fn simpler_edits(edits: &[Edit]) -> Vec<Vec<Edit>> {
+    if let [Edit::Named { name, times }] = edits {
+        let fewer = [1, times / 2].into_iter().filter(|fewer| (1..*times).contains(fewer));
+        return fewer.map(|times| vec![Edit::Named { name: name.clone(), times }]).collect();
+    }
     let plainest = [vec![Edit::put("a")], vec![Edit::put("b")]];
     let mut candidates: Vec<_> = plainest.into_iter().take_while(|plain| plain != edits).collect();
     for (index, edit) in edits.iter().enumerate() {

@@ -108,7 +108,9 @@ impl Plan {
         let scenarios: String =
             self.scenarios.iter().map(|named| named.scenario.to_string()).collect();
         let backend = format!("{:?} {:?} {:?}", setup.contract, setup.identity(), setup.pauses);
-        let backend = backend + &setup.subject.database.setup + &setup.subject.database.put;
+        let writes: String = setup.subject.writes.iter().map(|write| &*write.name).collect();
+        let backend =
+            backend + &writes + &setup.subject.database.setup + &setup.subject.database.put;
         format!(
             "backend {} ({:.8}), seed {}, sweep {}, fuzz {}, cases {:?}, time {:?}, preemptions {}, scenarios {:.8}",
             Path::new(&setup.subject.name).file_name().unwrap_or_default().display(),

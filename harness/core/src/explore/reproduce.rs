@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::run::{Ending, Part, Run, Runner};
 use crate::schedule::{Action, Schedule, Step, Symptom, WriterStep};
 use staleproof_intercept::Op;
-use staleproof_model::{Kind, Violation};
+use staleproof_model::{Kind, Request, Violation};
 use std::collections::BTreeSet;
 
 pub struct Target {
@@ -41,6 +41,10 @@ fn without_dead_steps(schedule: &Schedule) -> Schedule {
     steps.retain(|step| {
         let Some(who) = step.action.who() else { return true };
         opened.extend(step.action.opens().then_some(who));
+        opened.extend(
+            matches!(&step.action, Action::Writer(_, write) if write.named().is_some())
+                .then_some(who),
+        );
         let is_alive = if let Action::Resume(_) = step.action {
             paused.contains(&who)
         } else {
@@ -82,7 +86,7 @@ impl Target {
     }
 
     /// Saves the runs whose outcome is plain: the failing call must return, and a stale one needs a commit.
-    fn is_possible(&self, schedule: &Schedule) -> bool {
+    fn is_possible(&self, schedule: &Schedule, readers_commit: bool) -> bool {
         let actions = || schedule.steps.iter().map(|step| &step.action);
         let returns = |(index, step): (usize, &Step)| match &step.action {
             Action::Reader(_, request) if Some(request.name()) == self.symptom.request => {
@@ -95,9 +99,17 @@ impl Target {
             || schedule.steps.iter().enumerate().any(returns)
             || actions().any(|action| matches!(action, Action::Inspect(_)));
         let commits = actions().any(|action| {
-            matches!(action, Action::Writer(_, WriterStep::Commit { .. }) | Action::Files(_))
+            matches!(
+                action,
+                Action::Writer(_, WriterStep::Commit { .. })
+                    | Action::Files(_)
+                    | Action::Reader(_, Request::Apply(..))
+            )
         });
-        is_made && (commits || !matches!(self.symptom.kind, Kind::Stale | Kind::Backwards))
+        is_made
+            && (commits
+                || readers_commit
+                || !matches!(self.symptom.kind, Kind::Stale | Kind::Backwards))
     }
 
     /// If `schedule` shows the symptom: the part of it that does, and the indices of its steps
@@ -108,7 +120,9 @@ impl Target {
         schedule: &Schedule,
     ) -> Result<Option<(Schedule, Vec<usize>)>> {
         let schedule = &without_dead_steps(schedule);
-        if !self.is_possible(schedule) || !self.passing.borrow_mut().insert(schedule.to_string()) {
+        if !self.is_possible(schedule, runner.setup.contract.rules.commits)
+            || !self.passing.borrow_mut().insert(schedule.to_string())
+        {
             return Ok(None);
         }
         let run = if self.trusts_times {

@@ -38,6 +38,17 @@ pub fn scenes(setup: &Setup, learnt: &[(ReadKind, usize)]) -> Vec<Scene> {
         .collect()
 }
 
+/// Named writes leave a few rows only, so that a read with a limit still shows the next.
+pub fn usual_start(setup: &Setup) -> Start {
+    if setup.has_rows() { SEVERAL_PAGES } else { Start::sized(4, Start::default().width) }
+}
+
+/// A step for each named write. The application's writer makes none, so a second one does.
+pub fn named_writes(setup: &Setup) -> Vec<Action> {
+    let number = if setup.subject.writer.is_some() { 2 } else { 1 };
+    setup.subject.writes.iter().map(|write| Action::write(number, &write.name)).collect()
+}
+
 pub fn writer(step: WriterStep) -> Action {
     Action::Writer(1, step)
 }
@@ -112,6 +123,13 @@ fn changes_between_reads(setup: &Setup) -> Vec<Scene> {
         let restore = vec![Action::Files(FileStep::Restore)];
         add(plain, cycle(rewrite()), vec![restore.clone(), [restore, cycle(rewrite())].concat()]);
     }
+    if setup.contract.has(Fault::Overwrite) {
+        add(
+            plain,
+            cycle(rewrite()),
+            [FileStep::Overwrite, FileStep::Recreate].map(|step| vec![Action::Files(step)]).into(),
+        );
+    }
     if setup.contract.has(Fault::OddPaths) {
         for (path, _) in OddPath::NAMES {
             let changes = vec![vec![open.clone(), rewrite()], cycle(rewrite())];
@@ -133,13 +151,14 @@ fn reader_scenes(setup: &Setup) -> Vec<Scene> {
         [vec![open.clone(), grow()], checkpoint(Checkpoint::Truncate)].concat(),
         vec![open.clone(), shrink, writer(WriterStep::Vacuum), close.clone()],
     ];
-    let present = vec![
+    let mut present = vec![
         vec![close.clone()],
         vec![grow()],
         checkpoint(Checkpoint::Truncate),
         [vec![rewrite()], checkpoint(Checkpoint::Passive)].concat(),
         housekeeping(setup, WriterStep::Spill(vec![Edit::Rewrite])),
     ];
+    present.extend(named_writes(setup).into_iter().map(|write| vec![write]));
     let scene = |start, before: &[&Action], call: &Action, intrusions: &[Vec<Action>]| Scene {
         start,
         before: before.iter().copied().cloned().collect(),
@@ -147,7 +166,7 @@ fn reader_scenes(setup: &Setup) -> Vec<Scene> {
         intrusions: intrusions.into(),
         pauses: true,
     };
-    let (plain, r1, grow) = (SEVERAL_PAGES, open_reader(1), grow());
+    let (plain, r1, grow) = (usual_start(setup), open_reader(1), grow());
     let mut scenes =
         vec![scene(plain, &[], &r1, &arriving), scene(plain, &[&open, &grow], &r1, &present)];
     let reads = &setup.contract.reads;
@@ -190,7 +209,9 @@ fn reader_scenes(setup: &Setup) -> Vec<Scene> {
                 &arriving[..1],
             ));
         }
-        if matches!(kind, ReadKind::Get | ReadKind::Scan | ReadKind::Run(_)) || reads.len() == 1 {
+        if matches!(kind, ReadKind::Get | ReadKind::Scan | ReadKind::Run(_) | ReadKind::Query(_))
+            || reads.len() == 1
+        {
             let large = Start::sized(MANY_ROWS, 5);
             scenes.push(scene(large, &[&r1], &read, &arriving[..1]));
             scenes.push(scene(large, &[&open, &r1], &read, &[vec![rewrite()]]));
@@ -272,6 +293,7 @@ fn writer_scenes(setup: &Setup) -> Vec<Scene> {
         let mut steps = [vec![open.clone(), grow()], housekeeping(setup, step)].concat();
         calls.extend(steps.pop().map(|call| (steps, call)));
     }
+    calls.extend(named_writes(setup).into_iter().map(|write| (Vec::new(), write)));
     let warm: Vec<_> = [open_reader(1)].into_iter().chain(reads(1)).collect();
     let rollback = Start { rollback_journal: true, ..SEVERAL_PAGES };
     let mut scenes = Vec::new();

@@ -120,8 +120,9 @@ impl Sweep {
                 false => Vec::new(),
             };
             for (intrusion, actions) in scene.intrusions.iter().enumerate() {
-                let distinct = (0..points.len())
-                    .filter(|at| !(plan.reduce && commutes(scene, actions, &points, *at)));
+                let distinct = (0..points.len()).filter(|at| {
+                    !(plan.reduce && setup.uses_wal() && commutes(scene, actions, &points, *at))
+                });
                 let mut kept = spread(distinct.map(|at| points[at]).collect());
                 stagger(setup, &scene.call, &mut kept);
                 commuting += (points.len() - kept.len()) as u64;

@@ -27,6 +27,12 @@ pub fn expect_everything(results: &mut Results, setup: &Setup) {
         Edit::Grow(1),
         Edit::Shrink(1),
     ];
+    let named =
+        setup.subject.writes.first().map(|it| Edit::Named { name: it.name.clone(), times: 1 });
+    let is_offered = |edit: &Edit| {
+        setup.has_rows() && (!setup.is_append_only() || matches!(edit, Edit::Grow(_)))
+    };
+    let edits = edits.into_iter().filter(is_offered).chain(named).collect();
     let writes = [
         WriterStep::Open { exclusive: false },
         WriterStep::Open { exclusive: true },
@@ -55,7 +61,8 @@ pub fn expect_everything(results: &mut Results, setup: &Setup) {
     let possible =
         actions.filter(|action| action.fault().is_none_or(|fault: Fault| contract.has(fault)));
     results.step_kinds.extend(possible.flat_map(|action| action.kinds()).map(|kind| (kind, 0)));
-    let situations = Situation::all().filter(|situation| situation.applies(contract, setup.pauses));
+    let situations = Situation::all()
+        .filter(|situation| situation.applies(contract, setup.pauses, setup.uses_wal()));
     results.situations.extend(situations.map(|situation| (situation.name().into(), 0)));
 }
 

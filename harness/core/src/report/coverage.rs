@@ -114,6 +114,11 @@ fn listed(items: &[String]) -> String {
 
 pub fn ruled_out(setup: &Setup) -> String {
     let reads: Vec<_> = setup.contract.reads.iter().map(ToString::to_string).collect();
+    let writes = match (setup.subject.writes.len(), setup.has_rows()) {
+        (0, _) => "commits".into(),
+        (named, true) => format!("commits, {}", plural(named, "named write")),
+        (named, false) => plural(named, "write"),
+    };
     let faults = setup.contract.faults.iter().filter_map(|fault| match fault {
         Fault::Kill => Some("kills"),
         Fault::Sidecars => Some("sidecar edits"),
@@ -121,6 +126,7 @@ pub fn ruled_out(setup: &Setup) -> String {
         Fault::CoarseStat => {
             (!setup.contract.has(Fault::FrozenStat)).then_some("coarse file times")
         }
+        Fault::Overwrite => Some("overwrites"),
         Fault::Replace => Some("restores"),
         Fault::RollbackJournal => Some("rollback journals"),
         Fault::ExclusiveLock => Some("exclusive locks"),
@@ -128,8 +134,12 @@ pub fn ruled_out(setup: &Setup) -> String {
         Fault::ReadOnlyDir => Some("a read-only folder"),
         Fault::SkipGeneration | Fault::OldWriter => None,
     });
-    let changes: Vec<_> =
-        ["commits", "checkpoints"].into_iter().chain(faults).map(String::from).collect();
+    let changes: Vec<_> = [writes]
+        .into_iter()
+        .chain(
+            setup.uses_wal().then_some("checkpoints").into_iter().chain(faults).map(String::from),
+        )
+        .collect();
     format!("{} held against {}", listed(&reads), listed(&changes))
 }
 

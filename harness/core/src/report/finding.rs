@@ -130,7 +130,7 @@ impl Finding {
 
     /// The protocol's name for the request that went wrong, if one did.
     pub fn read(&self) -> Option<&str> {
-        self.cause.symptom.request.as_deref().filter(|name| !name.starts_with("run"))
+        self.cause.symptom.request.as_deref().filter(|name| name.split(' ').next() != Some("run"))
     }
 
     /// The text of a scenario file that replays it.

@@ -4,16 +4,18 @@ use super::disk::Disk;
 use super::ledger::Ledger;
 use super::recorder::Recorder;
 use super::scheduler::{Scheduler, Turn};
-use super::{Cast, Ending, Run, Scratch, ending, permits, verdict};
-use crate::actor::{Job, Reply, Stop, WriterJob, WriterOutcome};
+use super::{Cast, Ending, Run, Scratch, ending, file_steps, permits, verdict, writing};
+use crate::actor::{Job, Reply, Segment, Stop, Terms};
 use crate::contract::Fault;
-use crate::error::{Doing, Error, Result};
-use crate::evidence::{self, Observation, Observed, Standing, Work};
+use crate::error::Result;
+use crate::evidence::{Observation, Observed, Standing, Work};
+use crate::expectations::{CleanCopies, States};
 use crate::schedule::values::resized;
-use crate::schedule::{Action, FileStep, Schedule, Step, Until, Who, WriterStep};
+use crate::schedule::{Action, Schedule, Start, Step, Until, Who};
 use crate::setup::Setup;
-use staleproof_intercept::{Effect, Lock, Role};
-use staleproof_model::{Argument, Outcome, Read, ReadError, Request, RowModel, StateId};
+use crate::workload::fit;
+use staleproof_intercept::{Effect, Role};
+use staleproof_model::{Argument, Outcome, Read, ReadError, ReadKind, Request, RowModel, StateId};
 use std::sync::Arc;
 
 pub struct Case<'c, 'a> {
@@ -23,9 +25,15 @@ pub struct Case<'c, 'a> {
     pub(super) disk: Disk,
     pub(super) ledger: Ledger,
     pub(super) recorder: Recorder,
+    /// As the schedule gives it.
+    pub(super) start: Start,
     /// With every pause at the point that it really reached.
     pub(super) steps: Vec<Step>,
-    backup: Option<(Vec<u8>, StateId)>,
+    /// The read that was asked for last.
+    watched: Option<ReadKind>,
+    pub(super) backup: Option<(Vec<u8>, StateId)>,
+/// An invariant with no index may take minutes on a large table, which is there to test reads.
+pub checks_invariants: bool,
 }
 
 impl<'c, 'a> Case<'c, 'a> {
@@ -37,11 +45,14 @@ impl<'c, 'a> Case<'c, 'a> {
         let start = schedule.start;
         let template = setup.template(&start)?;
         let scratch =
-            Scratch::create(cast.root.new_path(), setup.file(), start.path, &template.bytes)?;
+            Scratch::create(cast.root.new_path(), setup.file(), start.path, &template.bytes)?
+                .furnished(&setup.furniture)?;
         let disk = Disk::new(scratch, start.aged);
-        // Connections in one process share their index, and would share its being read-only.
-        let shares_read_only = start.read_only && setup.capabilities.shares_process;
-        let apart = start.apart || shares_read_only || schedule.faults().contains(&Fault::Kill);
+        // Connections in one process share their index, even once it is read-only or has been removed.
+        let faults = schedule.faults();
+        let shares_index = setup.capabilities.shares_process
+            && (start.read_only || faults.contains(&Fault::Overwrite));
+        let apart = start.apart || shares_index || faults.contains(&Fault::Kill);
         let own = setup.subject.own_reads.map(|own| own as _);
         let rows = RowModel {
             states: vec![match setup.background.count() {
@@ -53,15 +64,17 @@ impl<'c, 'a> Case<'c, 'a> {
         };
         let image_folder = setup.capabilities.judged_by_copies.then(|| disk.root().into());
         let mut recorder = Recorder::default();
-        recorder.record(Observation::Began(start, disk.files()));
+        recorder.record(Observation::Began(setup.effective(start), disk.files()));
         Ok(Case {
             setup,
             scheduler: Scheduler::new(cast, apart && setup.has_helper),
-            ledger: Ledger::new(rows, template.values.clone(), image_folder),
+            ledger: Ledger::new(rows, template.values.clone(), image_folder, template.writes),
             disk,
             recorder,
+            start,
             steps: Vec::new(),
-            backup: None,
+            watched: None,
+            backup: None, checks_invariants: start.rows <= crate::schedule::MANY_ROWS,
         })
     }
 
@@ -90,11 +103,32 @@ impl<'c, 'a> Case<'c, 'a> {
         Ok(self.recorder.into_observations())
     }
 
+    /// The newest state that is certain.
+    pub fn settled(&self) -> StateId {
+        self.ledger.settled()
+    }
+
+    /// What a fresh reader gives for each of its broad reads on a clean copy of a state.
+    pub fn clean_answers(&self, state: StateId) -> Result<Vec<Arc<Outcome>>> {
+        let template = self.setup.template(&self.standing().start)?;
+        let states = States {
+            rows: &self.ledger.rows,
+            first: &template.bytes,
+            later: &self.ledger.images,
+            vacuumed: false,
+        };
+        CleanCopies::new(self.setup, &self.scheduler.cast.root, states).broad_answers(state)
+    }
+
     pub fn perform(&mut self, step: Step) -> Result<()> {
         if self.is_over() {
             return Ok(());
         }
+        let step = fit(self.setup, step, self.watched);
         let (action, until) = (step.action.clone(), step.until);
+        if let Action::Reader(_, Request::Read(read)) = &action {
+            self.watched = Some(read.kind());
+        }
         let reader = if let Action::Reader(number, _) = action { Some(number) } else { None };
         self.recorder.record(Observation::Step { index: self.steps.len(), reader });
         self.steps.push(Step { until: None, ..step });
@@ -111,13 +145,13 @@ impl<'c, 'a> Case<'c, 'a> {
             }
             Action::Inspect(number) => (Who::Reader(number), Work::Inspect, Job::Inspect),
             Action::Writer(number, step) => {
-                let job = self.writer_job(number, &step);
-                (Who::Writer(number), Work::Write(step), Job::Writer(job))
+                let job = writing::job(self, Who::Writer(number), &step);
+                (Who::Writer(number), Work::Write(step), job)
             }
             Action::Resume(who) => return self.drive(who, Turn::Resume, until),
-            Action::Files(step) => return self.edit_files(step),
+            Action::Files(step) => return file_steps::edit(self, step),
             Action::Kill(number) => {
-                self.kill(Who::Writer(number));
+                writing::kill(self, Who::Writer(number));
                 return Ok(());
             }
             Action::Stat(times) => {
@@ -129,8 +163,8 @@ impl<'c, 'a> Case<'c, 'a> {
         let (work, started) = (Arc::new(work), std::time::Instant::now());
         self.recorder.record(Observation::Called(who, work.clone()));
         self.drive(who, Turn::Start(job), until)?;
-        if let (Work::Request(request), None, false) = (&*work, until, self.is_over()) {
-            self.setup.pace.record(request, started.elapsed());
+        if until.is_none() && !self.is_over() {
+            self.setup.pace.record(&work, started.elapsed());
         }
         Ok(())
     }
@@ -140,11 +174,11 @@ impl<'c, 'a> Case<'c, 'a> {
         self.recorder.end_line();
     }
 
-    fn spell_out(&self, mut request: Request) -> Request {
-        let fit = |vector: &mut Vec<f32>| {
-            *vector = resized(vector, self.setup.subject.database.dimension)
-        };
+    fn spell_out(&mut self, mut request: Request) -> Request {
+        let dimension = self.setup.subject.database.dimension;
+        let fit = |vector: &mut Vec<f32>| *vector = resized(vector, dimension);
         match &mut request {
+            Request::Apply(_, serial) => *serial = self.ledger.number_writes(1).start,
             Request::Read(Read::Get(ids)) if ids.is_empty() => *ids = self.ledger.ids(),
             Request::Read(Read::Nearest { vector, .. }) => fit(vector),
             Request::Read(Read::Own(_, arguments)) => {
@@ -157,25 +191,6 @@ impl<'c, 'a> Case<'c, 'a> {
             _ => {}
         }
         request
-    }
-
-    fn writer_job(&mut self, number: u8, step: &WriterStep) -> WriterJob {
-        let continues = self.standing().writers.get(&number).is_some_and(|it| it.in_transaction);
-        let now = self.recorder.now();
-        match step {
-            WriterStep::Open { exclusive } => WriterJob::Open { exclusive: *exclusive },
-            WriterStep::Commit { edits, bare } => {
-                let (changes, image) = self.ledger.begin_commit(edits, continues, now);
-                WriterJob::Commit { changes, bare: *bare, image }
-            }
-            WriterStep::Spill(edits) => {
-                WriterJob::Spill(self.ledger.begin_draft(edits, continues, now))
-            }
-            WriterStep::Rollback => WriterJob::Rollback,
-            WriterStep::Checkpoint(mode) => WriterJob::Checkpoint(*mode),
-            WriterStep::Vacuum => WriterJob::Vacuum,
-            WriterStep::Close => WriterJob::Close,
-        }
     }
 
     /// Runs `who` until it returns or pauses. Whenever it waits for a lock, a paused peer finishes.
@@ -198,7 +213,7 @@ impl<'c, 'a> Case<'c, 'a> {
                 return Ok(());
             }
             Stop::Done(Reply::Reader(outcome)) => self.reader_returned(who, outcome),
-            Stop::Done(Reply::Writer(outcome)) => self.writer_returned(who, outcome)?,
+            Stop::Done(Reply::Writer(outcome)) => writing::returned(self, who, outcome)?,
             Stop::Done(Reply::Facts(facts)) => {
                 self.recorder.record(Observation::Inspected(who, facts))
             }
@@ -217,10 +232,6 @@ impl<'c, 'a> Case<'c, 'a> {
         Ok(())
     }
 
-    fn is_foreign(&self, who: Who) -> bool {
-        matches!(who, Who::Writer(number) if self.setup.writer(number, self.scheduler.apart).is_foreign)
-    }
-
     fn give_turn(&mut self, who: Who, turn: Turn, until: Option<Until>) -> Result<Stop> {
         let shares_process = self.setup.capabilities.shares_process;
         if who.is_reader() && !shares_process {
@@ -230,20 +241,48 @@ impl<'c, 'a> Case<'c, 'a> {
         if confined {
             self.disk.set_writable(false);
         }
-        let segment =
-            self.scheduler.give_turn(who, turn, until, self.disk.site(), self.disk.times());
+        let terms = Terms {
+            until,
+            times: self.disk.times(),
+            stops_at_commits: writing::is_watched(self, who),
+            ..Terms::default()
+        };
+        let segment = self.run_past_commits(who, turn, terms);
         if confined {
             self.disk.set_writable(true);
         }
         let (stop, activity) = segment?;
         let mut look = self.disk.look(|role| activity.effects.contains(&Effect::Wrote(role)));
-        if who.is_reader() || self.is_foreign(who) {
+        if who.is_reader() || writing::is_foreign(self, who) {
             self.disk.look_closer(&mut look);
         } else if self.scheduler.apart && shares_process {
             self.disk.keep_index_mapped(&mut look);
         }
+        let has_written =
+            [Role::Db, Role::Wal, Role::Journal].iter().any(|role| look.changed[*role as usize]);
         self.recorder.record(Observation::Ran(who, activity, Box::new(look)));
+        if (has_written || !self.setup.traced) && writing::may_commit(self, who) {
+            writing::learn_state(self, who)?;
+        }
+        if matches!(stop, Stop::Done(_)) {
+            writing::publish(self, who);
+        }
         Ok(stop)
+    }
+
+    /// Each commit that the user's code makes inside one turn is a state.
+    fn run_past_commits(&mut self, who: Who, turn: Turn, terms: Terms) -> Result<Segment> {
+        let (mut stop, mut activity) =
+            self.scheduler.give_turn(who, turn, self.disk.site(), terms)?;
+        while let Stop::Committed = stop {
+            writing::learn_state(self, who)?;
+            writing::publish(self, who);
+            let (next, more) =
+                self.scheduler.give_turn(who, Turn::Resume, self.disk.site(), terms)?;
+            stop = next;
+            activity.append(more);
+        }
+        Ok((stop, activity))
     }
 
     fn reader_returned(&mut self, who: Who, mut outcome: Outcome) {
@@ -256,113 +295,5 @@ impl<'c, 'a> Case<'c, 'a> {
             self.scheduler.kill(who);
         }
         self.recorder.record(Observation::Replied(who, outcome));
-    }
-
-    fn writer_returned(&mut self, who: Who, outcome: WriterOutcome) -> Result<()> {
-        let (is_foreign, succeeded) = (self.is_foreign(who), outcome == WriterOutcome::Done);
-        if let (WriterOutcome::Rejected(reason), false) = (&outcome, self.setup.halt.is_set()) {
-            let effects = evidence::side_effects(
-                self.observations(),
-                self.setup.file(),
-                &self.setup.contract.own_files,
-            );
-            if is_foreign {
-                return Err(Error::Inconclusive(reason.clone()));
-            } else if effects.iter().all(|effect| effect.is_sidecar) {
-                return Err(Error::Usage(reason.clone()));
-            }
-        }
-        let closes = self.standing().calls[&who].step() == Some(&WriterStep::Close);
-        match (self.standing().is_committing(who), succeeded) {
-            (true, true) => self.recorder.record(self.ledger.acknowledge(self.recorder.now())),
-            // We cannot know how far the application got.
-            (true, false) if is_foreign => self.recorder.record(self.ledger.leave_in_doubt()),
-            (true, false) => self.ledger.withdraw(),
-            (false, false) if closes => self.scheduler.kill(who),
-            (false, _) => {}
-        }
-        self.recorder.record(Observation::Wrote(who, outcome));
-        if closes && succeeded && !is_foreign {
-            self.clean_up_as_older_sqlite()?;
-        }
-        Ok(())
-    }
-
-    fn kill(&mut self, who: Who) {
-        self.scheduler.kill(who);
-        if self.standing().is_committing(who) {
-            self.recorder.record(self.ledger.leave_in_doubt());
-        }
-        let look = self.disk.look(|_| false);
-        self.record_line(Observation::Killed(who, Box::new(look)));
-    }
-
-    /// On the main file and on the index.
-    fn locks(&mut self) -> Result<[Lock; 2]> {
-        let mut lock = |role| self.scheduler.cast.strongest_lock(self.disk.path(role));
-        Ok([lock(Role::Db)?, lock(Role::Shm)?])
-    }
-
-    /// The last writer to close takes an unlocked main file to mean that it is alone. The bundled
-    /// SQLite also looks at `-shm`, which would hide a reader that has dropped its lock on the
-    /// main file, though the SQLite that its users have may not look.
-    fn clean_up_as_older_sqlite(&mut self) -> Result<()> {
-        let (setup, now) = (self.setup, self.standing());
-        let is_old = now.start.old_writer.unwrap_or(setup.contract.has(Fault::OldWriter));
-        let is_last = now.writers.is_empty() && now.calls.is_empty();
-        let has_both = now.files.has(Role::Wal) && now.files.has(Role::Shm);
-        let can_tell = setup.has_helper && !setup.capabilities.shares_process;
-        if is_old
-            && is_last
-            && has_both
-            && can_tell
-            && let [Lock::Unlocked, Lock::Shared | Lock::Exclusive] = self.locks()?
-            && let Some(look) = self.disk.clean_up(&setup.halt)?
-        {
-            self.recorder.record(Observation::CleanedUp(Box::new(look)));
-        }
-        Ok(())
-    }
-
-    fn edit_files(&mut self, step: FileStep) -> Result<()> {
-        let look = match step {
-            FileStep::Backup => self.back_up().ok_or("the database is unreadable"),
-            FileStep::Restore => Ok(self.restore()?),
-            _ if self.may_edit_sidecar(step)? => Ok(self.disk.edit_sidecar(step)?),
-            _ => Err(permits::ATTACHED),
-        };
-        self.record_line(match look {
-            Ok(look) => Observation::Edited(step, Box::new(look)),
-            Err(reason) => Observation::Skipped(reason.into()),
-        });
-        Ok(())
-    }
-
-    fn may_edit_sidecar(&mut self, step: FileStep) -> Result<bool> {
-        if self.standing().readers.is_empty() || !self.setup.has_helper {
-            return Ok(self.standing().readers.is_empty());
-        }
-        let locks = self.locks()?;
-        Ok(permits::locks_allow(self.setup, self.standing(), step, locks))
-    }
-
-    fn back_up(&mut self) -> Option<evidence::Look> {
-        let state = self.ledger.settled();
-        self.backup = Some((self.disk.back_up()?, state));
-        self.recorder.record(Observation::BackedUp(state));
-        Some(self.disk.look(|_| false))
-    }
-
-    /// With no backup, the starting database comes back.
-    fn restore(&mut self) -> Result<evidence::Look> {
-        let template = self.setup.template(&self.standing().start)?;
-        let (bytes, state) =
-            self.backup.as_ref().map_or((&template.bytes, 0), |(bytes, state)| (bytes, *state));
-        let (look, now) = (self.disk.replace(bytes)?, self.recorder.now());
-        if let Some(image) = self.ledger.begin_state(self.ledger.rows.states[state].clone(), now) {
-            std::fs::write(&image, bytes).doing("write", &image)?;
-        }
-        self.recorder.record(self.ledger.acknowledge(now));
-        Ok(look)
     }
 }

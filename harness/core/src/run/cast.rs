@@ -19,6 +19,15 @@ const COPIES_OF_THE_BASE: u64 = 64;
 /// One writer may be played by several actors, of which each case uses one.
 type Seat = (Who, Option<WriterCapabilities>);
 
+/// Decides which actor plays a writer.
+#[derive(Clone, Copy)]
+pub struct Manner {
+    /// The harness's own writers run in helper processes.
+    pub apart: bool,
+    /// The call is a named write that is a command.
+    pub errand: bool,
+}
+
 pub struct Cast<'a> {
     setup: &'a Setup,
     /// How long a call may take.
@@ -44,34 +53,45 @@ impl<'a> Cast<'a> {
         })
     }
 
-    fn seat(&self, who: Who, apart: bool) -> Seat {
+    fn seat(&self, who: Who, manner: Manner) -> Seat {
         match who {
             Who::Reader(_) => (who, None),
-            Who::Writer(number) => {
-                (who, Some(writer_for(&self.setup.subject, number, apart).capabilities()))
-            }
+            Who::Writer(number) => (
+                who,
+                Some(
+                    writer_for(&self.setup.subject, number, manner.apart, manner.errand)
+                        .capabilities(),
+                ),
+            ),
         }
     }
 
-    pub fn actor(&mut self, who: Who, apart: bool) -> Result<&mut dyn Actor> {
+    pub fn actor(&mut self, who: Who, manner: Manner) -> Result<&mut dyn Actor> {
         let setup = self.setup;
-        let vacant = match self.actors.entry(self.seat(who, apart)) {
+        let vacant = match self.actors.entry(self.seat(who, manner)) {
             Entry::Occupied(actor) => return Ok(&mut **actor.into_mut()),
             Entry::Vacant(vacant) => vacant,
         };
         let obeys_file_modes = who.is_reader() && setup.contract.has(Fault::ReadOnlyDir);
         let supervision =
             Supervision { traced: setup.traced, obeys_file_modes, owner: self.root.path().into() };
-        let place = Place { own_path: self.root.new_path(), supervision, halt: setup.halt.clone() };
+        let place = Place {
+            number: who.number(),
+            own_path: self.root.new_path(),
+            supervision,
+            halt: setup.halt.clone(),
+        };
         let actor = match who {
             Who::Reader(_) => setup.subject.driver.start(place),
-            Who::Writer(number) => writer_for(&setup.subject, number, apart).start(place),
+            Who::Writer(number) => {
+                writer_for(&setup.subject, number, manner.apart, manner.errand).start(place)
+            }
         };
         Ok(&mut **vacant.insert(actor?))
     }
 
-    pub fn dismiss(&mut self, who: Who, apart: bool) {
-        self.actors.remove(&self.seat(who, apart));
+    pub fn dismiss(&mut self, who: Who, manner: Manner) {
+        self.actors.remove(&self.seat(who, manner));
     }
 
     pub fn dismiss_all(&mut self) {

@@ -9,10 +9,12 @@ use crate::evidence::{Files, Look};
 use crate::halt::Halt;
 use crate::schedule::{FileStep, Times};
 use crate::sql::{connect, connect_read_only};
+use rusqlite::Connection;
 use staleproof_intercept::{Role, pages};
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -25,16 +27,17 @@ pub struct Disk {
     /// As at the last look.
     files: Files,
     clock: Clock,
-    /// Held until the case ends, so that no inode number comes back.
-    replaced: Vec<File>,
+    /// Handles on main files, held until the case ends: closing one would drop this process's
+    /// locks, and might let its inode number come back.
+    held: Vec<File>,
     /// The other files that are known to be in the folder.
     strangers: Vec<OsString>,
 }
 
 impl Disk {
-    pub fn new(scratch: Scratch, aged: bool) -> Self {
-        let (replaced, strangers) = Default::default();
-        Disk { files: scratch.observe(), scratch, clock: Clock::new(aged), replaced, strangers }
+    pub fn new(mut scratch: Scratch, aged: bool) -> Self {
+        let (held, strangers) = (Vec::new(), scratch.strangers());
+        Disk { files: scratch.observe(), scratch, clock: Clock::new(aged), held, strangers }
     }
 
     pub fn site(&self) -> &Site {
@@ -151,16 +154,47 @@ impl Disk {
             .ok()
     }
 
-    /// Removes the sidecars, and renames a new file over the database.
-    pub fn replace(&mut self, bytes: &[u8]) -> Result<Look> {
+    /// Removes the sidecars, and puts these bytes in the database's place as `step` says.
+    pub fn restore(&mut self, step: FileStep, bytes: &[u8]) -> Result<Look> {
         let (main, incoming) = (self.path(Role::Db).to_owned(), self.root().join("incoming"));
-        self.replaced.extend(File::open(&main));
+        let mut old = OpenOptions::new().read(true).write(true).open(&main).doing("open", &main)?;
         self.remove_sidecars()?;
-        fs::write(&incoming, bytes)
-            .and_then(|()| fs::rename(&incoming, &main))
-            .doing("replace", &main)?;
-        self.clock.touch(Role::Folder);
+        let done = match step {
+            FileStep::Overwrite => old.set_len(0).and_then(|()| old.write_all(bytes)),
+            FileStep::Recreate => fs::remove_file(&main).and_then(|()| fs::write(&main, bytes)),
+            _ => fs::write(&incoming, bytes).and_then(|()| fs::rename(&incoming, &main)),
+        };
+        self.held.push(old);
+        done.doing("replace", &main)?;
+        if step != FileStep::Overwrite {
+            self.clock.touch(Role::Folder);
+        }
         Ok(self.look(|role| role == Role::Db))
+    }
+
+    /// Shows `work` a copy of the files as SQLite would recover them. `None` if they are unreadable.
+    pub fn recovered<T>(
+        &mut self,
+        halt: &Halt,
+        work: impl FnOnce(&Connection, Vec<u8>) -> T,
+    ) -> Result<Option<T>> {
+        let files = self.scratch.observe();
+        let Some(main) = files.0[Role::Db as usize] else { return Ok(None) };
+        let is_current = |file: &File| file.metadata().is_ok_and(|it| it.ino() == main.inode);
+        if !self.held.last().is_some_and(is_current) {
+            self.held.push(File::open(self.path(Role::Db)).doing("open", self.path(Role::Db))?);
+        }
+        let folder = tempfile::tempdir_in(self.root()).doing("create a folder in", self.root())?;
+        let copy = |role: Role| folder.path().join(format!("copy{}", role.suffix()));
+        let mut bytes = vec![0; main.size as usize];
+        let read = self.held[self.held.len() - 1].read_exact_at(&mut bytes, 0);
+        read.and_then(|()| fs::write(copy(Role::Db), bytes)).doing("copy", self.path(Role::Db))?;
+        for role in [Role::Wal, Role::Journal].into_iter().filter(|role| files.has(*role)) {
+            fs::copy(self.path(role), copy(role)).doing("copy", self.path(role))?;
+        }
+        let opened = connect(&copy(Role::Db), halt)
+            .and_then(|connection| Ok((pages(&connection)?, connection)));
+        Ok(opened.ok().map(|(image, connection)| work(&connection, image)))
     }
 
     /// What a last close does, whoever is still attached. `None` if the checkpoint is blocked.

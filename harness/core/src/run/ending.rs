@@ -3,7 +3,7 @@
 
 use super::Case;
 use super::scheduler::Turn;
-use crate::actor::{Job, Reply, Stop, WriterJob};
+use crate::actor::{Job, Reply, Stop, Terms, WriterJob};
 use crate::error::Result;
 use crate::evidence::{self, Observation, WriterStanding};
 use crate::schedule::{Action, Who, WriterStep, broad_read};
@@ -119,9 +119,8 @@ fn reset_actors(case: &mut Case) -> Result<()> {
         let (stop, _) = case.scheduler.give_turn(
             who,
             Turn::Start(job),
-            None,
             case.disk.site(),
-            case.disk.times(),
+            Terms { times: case.disk.times(), ..Terms::default() },
         )?;
         if matches!(stop, Stop::Stuck | Stop::Done(Reply::Reader(Outcome::Crashed(_)))) {
             case.scheduler.kill(who);

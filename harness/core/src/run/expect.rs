@@ -44,6 +44,9 @@ fn facts(run: &Run, at: usize) -> Vec<(String, String)> {
         Some(Outcome::Failed(error)) => add("error", &error.kind),
         Some(Outcome::Answered(Answer::Count(count))) => add("count", count),
         Some(Outcome::Answered(Answer::Output(text))) => add("text", &text.trim()),
+        Some(Outcome::Answered(answer @ Answer::Fields(_))) => {
+            add("text", &crate::account::difference::in_one_line(answer))
+        }
         Some(Outcome::Answered(answer)) => {
             add("rows", &answer.rows().count());
             if let Some(top) = answer.rows().next() {

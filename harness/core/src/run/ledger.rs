@@ -1,10 +1,11 @@
 //! The states in commit order: begun, acknowledged or in doubt. It knows nothing of readers.
 
+use crate::error::{Doing, Result};
 use crate::evidence::Observation;
-use crate::schedule::Edit;
 use crate::schedule::values::Values;
+use crate::schedule::{Edit, Who};
 use staleproof_model::{Change, Fate, RowModel, State, StateId, Table, Tick};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -22,14 +23,40 @@ pub struct Ledger {
     doubtful: BTreeSet<Arc<str>>,
     /// The ids that the transaction under way has touched.
     touched: BTreeSet<Arc<str>>,
+    /// How many named writes have been made.
+    serial: usize,
+    /// Where states are learnt from the files: the digest of each.
+    digests: Vec<String>,
+    /// The state that each actor's call has written and not yet made visible.
+    unpublished: BTreeMap<Who, StateId>,
+    /// The rows that each writer's commit will leave.
+    intended: BTreeMap<Who, Table>,
 }
 
 impl Ledger {
     /// `rows` holds the first state.
-    pub fn new(rows: RowModel, values: Values, image_folder: Option<PathBuf>) -> Self {
+    pub fn new(
+        rows: RowModel,
+        values: Values,
+        image_folder: Option<PathBuf>,
+        serial: usize,
+    ) -> Self {
         let states = vec![State { started: 0, fate: Fate::Acknowledged(0) }];
-        let (images, draft, doubtful, touched) = Default::default();
-        Ledger { states, rows, images, image_folder, values, draft, doubtful, touched }
+        let (images, draft, doubtful, touched, digests, unpublished, intended) = Default::default();
+        Ledger {
+            states,
+            rows,
+            images,
+            image_folder,
+            values,
+            draft,
+            doubtful,
+            touched,
+            serial,
+            digests,
+            unpublished,
+            intended,
+        }
     }
 
     /// The newest state that is certain.
@@ -91,11 +118,68 @@ impl Ledger {
         image
     }
 
+    /// The numbers for the next `times` named writes.
+    pub fn number_writes(&mut self, times: usize) -> std::ops::Range<usize> {
+        self.serial += times;
+        self.serial + 1 - times..self.serial + 1
+    }
+
+    /// Returns what to write. The state comes only once the files show it.
+    pub fn intend(&mut self, who: Who, edits: &[Edit], continues: bool) -> Vec<Change> {
+        let (table, changes) = self.resolve(edits, continues);
+        self.intended.insert(who, table);
+        changes
+    }
+
+    /// Adds the state that `who` has left in the files, unless they may have held it already.
+    /// `first` gives the first state's image.
+    pub fn learn(
+        &mut self,
+        who: Who,
+        image: &[u8],
+        first: &[u8],
+        now: Tick,
+    ) -> Result<Option<StateId>> {
+        if self.digests.is_empty() {
+            self.digests.push(super::digest(first));
+        }
+        // Restores add states of their own.
+        for path in &self.images[self.digests.len() - 1..] {
+            self.digests.push(super::digest(&std::fs::read(path).doing("read", path)?));
+        }
+        let digest = super::digest(image);
+        if self.digests[self.settled()..].contains(&digest) {
+            return Ok(None);
+        }
+        let table =
+            self.intended.remove(&who).unwrap_or_else(|| self.rows.states[self.settled()].clone());
+        let path = self.begin_state(table, now).expect("learnt states are judged by copies");
+        std::fs::write(&path, image).doing("write", &path)?;
+        self.digests.push(digest);
+        self.unpublished.insert(who, self.states.len() - 1);
+        Ok(Some(self.states.len() - 1))
+    }
+
+    /// `who` has ended its transaction, so the state that it wrote is visible.
+    pub fn publish(&mut self, who: Who, now: Tick) -> Option<Observation> {
+        let state = self.unpublished.remove(&who)?;
+        self.states[state].fate = Fate::Acknowledged(now);
+        Some(Observation::Committed { state, undid_doubt: false })
+    }
+
+    /// `who` is gone, perhaps with a state that it wrote and did not make visible.
+    pub fn orphan(&mut self, who: Who) -> Option<Observation> {
+        self.intended.remove(&who);
+        self.unpublished.remove(&who).map(|state| Observation::LeftInDoubt { state, matters: true })
+    }
+
     pub fn acknowledge(&mut self, now: Tick) -> Observation {
         let state = self.states.len() - 1;
         self.states[state].fate = Fate::Acknowledged(now);
-        self.doubtful.clear();
-        Observation::Committed(state)
+        Observation::Committed {
+            state,
+            undid_doubt: !std::mem::take(&mut self.doubtful).is_empty(),
+        }
     }
 
     pub fn leave_in_doubt(&mut self) -> Observation {

@@ -7,8 +7,9 @@
 //! writer open and no call paused. A WAL is never cut, and never removed from under the database
 //! that its commits belong to.
 
+use crate::backend::How;
 use crate::evidence::Standing;
-use crate::schedule::{Action, FileStep, Who, WriterStep};
+use crate::schedule::{Action, FileStep, WriterStep};
 use crate::setup::Setup;
 use staleproof_intercept::{Lock, Role};
 use staleproof_model::Request;
@@ -30,6 +31,9 @@ pub fn refusal(setup: &Setup, now: &Standing, apart: bool, action: &Action) -> O
         (Action::Inspect(number), _) => {
             (!now.reader(*number).open).then(|| format!("r{number} is not open"))
         }
+        (Action::Writer(number, step), _) if step.named().is_some() => {
+            of_named(setup, now, *number, step)
+        }
         (Action::Writer(number, step), _) => {
             of_writer(now, *number, setup.writer(*number, apart).is_foreign, step)
         }
@@ -46,6 +50,9 @@ fn of_reader(setup: &Setup, now: &Standing, number: u8, request: &Request) -> Op
         }
         Request::UseAfterClose => {
             (!reader.was_closed).then(|| format!("r{number} was never closed"))
+        }
+        Request::Apply(name, _) if !matches!(setup.write(name), Some(How::Reader)) => {
+            Some("not a write of the reader's".into())
         }
         Request::Open => reader.open.then(|| format!("r{number} is already open")),
         _ => (!reader.open).then(|| format!("r{number} is not open")),
@@ -66,14 +73,39 @@ fn of_writer(now: &Standing, number: u8, is_foreign: bool, step: &WriterStep) ->
         Rollback if !writer.in_transaction => Some("no transaction is open".into()),
         Checkpoint(_) | Vacuum if writer.in_transaction => Some("a transaction is open".into()),
         Checkpoint(_) if now.start.rollback_journal => Some("not in WAL mode".into()),
-        // One transaction at a time keeps the order of commits the order of steps.
-        Commit { .. } | Spill(_) => {
-            let mut others = now.writers.iter().filter(|(other, _)| **other != number);
-            let writing = others
-                .find(|(other, it)| it.in_transaction || now.is_committing(Who::Writer(**other)));
-            writing.map(|(other, _)| format!("w{other} is in a transaction"))
-        }
+        Commit { .. } | Spill(_) => other_transaction(now, number),
         _ => None,
+    }
+}
+
+/// One transaction at a time keeps the order of commits the order of steps.
+fn other_transaction(now: &Standing, number: u8) -> Option<String> {
+    let open =
+        now.writers.iter().filter(|(_, writer)| writer.in_transaction).map(|(other, _)| *other);
+    let committing =
+        now.calls.keys().filter(|who| now.is_committing(**who)).map(|who| who.number());
+    open.chain(committing)
+        .filter(|other| *other != number)
+        .min()
+        .map(|other| format!("w{other} is in a transaction"))
+}
+
+/// A named write needs no open writer, unless it is to be left uncommitted.
+fn of_named(setup: &Setup, now: &Standing, number: u8, step: &WriterStep) -> Option<String> {
+    let (commits, writer) = (matches!(step, WriterStep::Commit { .. }), now.writers.get(&number));
+    match step.named().and_then(|(name, _)| setup.write(name)) {
+        None => Some("the backend has no such write".into()),
+        Some(How::Sql(_)) if setup.writer(number, false).is_foreign => {
+            Some("the application's writer has no such step".into())
+        }
+        Some(How::Sql(_)) if !commits && writer.is_none() => Some(format!("w{number} is not open")),
+        Some(How::Run(_) | How::Reader) if !commits => {
+            Some("only SQL can be left uncommitted".into())
+        }
+        Some(How::Run(_)) if writer.is_some_and(|it| it.in_transaction || it.exclusive) => {
+            Some(format!("w{number} holds the write lock"))
+        }
+        _ => other_transaction(now, number),
     }
 }
 
@@ -84,9 +116,9 @@ fn of_files(now: &Standing, step: FileStep) -> Option<&'static str> {
         FileStep::Backup if unsettled || now.a_writer_is_in_a_call() => {
             Some("the main file is not the whole database")
         }
-        FileStep::Restore if !now.calls.is_empty() => Some("a call is paused"),
-        FileStep::Restore if !now.writers.is_empty() => Some("a writer is open"),
-        FileStep::Backup | FileStep::Restore => None,
+        _ if step.restores() && !now.calls.is_empty() => Some("a call is paused"),
+        _ if step.restores() && !now.writers.is_empty() => Some("a writer is open"),
+        _ if step.restores() || step == FileStep::Backup => None,
         _ if now.start.rollback_journal => Some("not in WAL mode"),
         FileStep::CreateWal if files.has(Role::Wal) => Some("it exists"),
         FileStep::CreateShm if files.has(Role::Shm) => Some("it exists"),

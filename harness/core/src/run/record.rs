@@ -18,8 +18,8 @@ pub struct Run {
     pub circumstances: BTreeMap<Tick, Circumstance>,
     pub placements: BTreeMap<Tick, Placement>,
     pub violations: Vec<Violation>,
-    /// For a command's wrong answers: what it prints on a clean copy of the state that was due.
-    pub due_outputs: BTreeMap<Tick, String>,
+    /// For wrong answers that copies have judged: the one on a clean copy of the state that was due.
+    pub due_outputs: BTreeMap<Tick, std::sync::Arc<staleproof_model::Outcome>>,
     pub situations: BTreeSet<Situation>,
     /// Why the case has no verdict, if it has none.
     pub abandoned: Option<String>,
@@ -44,7 +44,9 @@ impl Run {
             Kind::Stale | Kind::Backwards if around.wal_held_data => "commit in the WAL".into(),
             Kind::Stale | Kind::Backwards => "commit in the main file".into(),
             Kind::Torn if around.main_file_rewritten => "main file rewritten".into(),
-            Kind::Error | Kind::SideEffect | Kind::Contract => gist(&violation.message),
+            Kind::Error | Kind::SideEffect | Kind::Contract | Kind::Invariant => {
+                gist(&violation.message)
+            }
             _ => String::new(),
         };
         Symptom { kind: violation.kind, request: violation.request.clone(), detail }

@@ -1,11 +1,10 @@
 //! Lets one actor run at a time, and knows which are paused. It knows nothing of SQL or files.
 
-use super::Cast;
+use super::cast::{Cast, Manner};
 use crate::actor::{Job, Segment, Site, Stop, Terms};
 use crate::error::Result;
-use crate::schedule::{Until, Who};
+use crate::schedule::Who;
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 pub struct Scheduler<'c, 'a> {
     pub cast: &'c mut Cast<'a>,
@@ -13,6 +12,8 @@ pub struct Scheduler<'c, 'a> {
     pub apart: bool,
     /// Paused by a step, as opposed to running or waiting for a lock.
     paused: BTreeSet<Who>,
+    /// The writers whose last call was a command.
+    errands: BTreeSet<Who>,
     /// Every actor is idle and closed, and so fit for the next case.
     tidy: bool,
 }
@@ -25,7 +26,7 @@ pub enum Turn {
 
 impl<'c, 'a> Scheduler<'c, 'a> {
     pub fn new(cast: &'c mut Cast<'a>, apart: bool) -> Self {
-        Scheduler { cast, apart, paused: BTreeSet::new(), tidy: false }
+        Scheduler { cast, apart, paused: BTreeSet::new(), errands: BTreeSet::new(), tidy: false }
     }
 
     /// Writers first, since theirs are the locks that others wait for.
@@ -33,23 +34,25 @@ impl<'c, 'a> Scheduler<'c, 'a> {
         self.paused.last().copied()
     }
 
-    /// Runs `who` until it next stops. `times` are the file times that it is to see.
+    /// Runs `who` until it next stops. The scheduler fills in the terms that are its own to decide.
     pub fn give_turn(
         &mut self,
         who: Who,
         turn: Turn,
-        until: Option<Until>,
         site: &Site,
-        times: [Duration; 5],
+        terms: Terms,
     ) -> Result<Segment> {
         self.paused.remove(&who);
-        let terms = Terms {
-            until,
-            may_yield: !self.paused.is_empty(),
-            times,
-            patience: self.cast.patience,
+        match turn {
+            Turn::Start(Job::Errand(..)) => self.errands.insert(who),
+            Turn::Start(_) => self.errands.remove(&who),
+            Turn::Resume => false,
         };
-        let actor = self.cast.actor(who, self.apart)?;
+        let terms =
+            Terms { may_yield: !self.paused.is_empty(), patience: self.cast.patience, ..terms };
+        let actor = self
+            .cast
+            .actor(who, Manner { apart: self.apart, errand: self.errands.contains(&who) })?;
         let segment = match turn {
             Turn::Start(job) => actor.start(job, site, terms)?,
             Turn::Resume => actor.resume(terms)?,
@@ -62,7 +65,9 @@ impl<'c, 'a> Scheduler<'c, 'a> {
 
     pub fn kill(&mut self, who: Who) {
         self.paused.remove(&who);
-        self.cast.dismiss(who, self.apart);
+        for errand in [false, true] {
+            self.cast.dismiss(who, Manner { apart: self.apart, errand });
+        }
     }
 
     pub fn keep_actors(&mut self) {

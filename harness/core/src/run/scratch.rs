@@ -48,8 +48,8 @@ impl Scratch {
         let listing =
             fs::File::open(&folder).and_then(|open| Ok(Dir::new(open)?)).doing("open", &folder)?;
         let scratch = Scratch {
+            site: Site { path, folder: real, root: root.clone() },
             root,
-            site: Site { path, folder: real },
             paths,
             listing,
             contents: Contents::default(),
@@ -60,6 +60,18 @@ impl Scratch {
             fs::create_dir(&linked).and_then(link).doing("create", &scratch.site.path)?;
         }
         Ok(scratch)
+    }
+
+    /// Adds files that belong beside the database, by their paths within its folder.
+    pub fn furnished(self, files: &[(PathBuf, Vec<u8>)]) -> Result<Self> {
+        for (name, bytes) in files {
+            let path = self.site.folder.path().join(name);
+            let folder = path.parent().unwrap_or(&path);
+            fs::create_dir_all(folder)
+                .and_then(|()| fs::write(&path, bytes))
+                .doing("write", &path)?;
+        }
+        Ok(self)
     }
 
     pub fn path(&self, role: Role) -> &Path {

@@ -3,14 +3,13 @@
 use super::{Case, Run};
 use crate::error::Result;
 use crate::evidence::{self, Observation, Sight};
-use crate::expectations::CleanCopies;
+use crate::expectations::{CleanCopies, States};
 use crate::schedule::{Action, WriterStep};
 use staleproof_model::{self as model, History};
 
 pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
-    let Case { setup, scheduler, disk, ledger, recorder, steps, .. } = case;
-    let (start, was_cut_short) = (recorder.standing().start, recorder.standing().is_over);
-    if was_cut_short {
+    let Case { setup, scheduler, disk, ledger, recorder, start, steps, .. } = case;
+    if recorder.standing().is_over {
         scheduler.cast.dismiss_all();
     }
     let observations = recorder.into_observations();
@@ -20,6 +19,16 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
         calls: evidence::calls(&observations, sight),
         effects: evidence::side_effects(&observations, setup.file(), &setup.contract.own_files),
         blocked_writes: evidence::blocked_writes(&observations),
+        broken: observations
+            .iter()
+            .filter_map(|it| {
+                if let Observation::Broke(message) = &it.what {
+                    Some((it.at, message.clone()))
+                } else {
+                    None
+                }
+            })
+            .collect(),
         survivors: observations.last().and_then(|last| match &last.what {
             Observation::Audited(texts) => Some((last.at, texts.clone())),
             _ => None,
@@ -30,15 +39,14 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
         let vacuumed =
             steps.iter().any(|step| matches!(step.action, Action::Writer(_, WriterStep::Vacuum)));
         let template = setup.template(&start)?;
-        CleanCopies::new(
-            setup,
-            &scheduler.cast.root,
-            &rows,
-            &template.bytes,
-            &ledger.images,
-            vacuumed,
-        )
-        .judge(&history, !scheduler.cast.is_shrinking)?
+        let states = States {
+            rows: &rows,
+            first: &template.bytes,
+            later: &ledger.images,
+            vacuumed: vacuumed && !setup.learns_states,
+        };
+        CleanCopies::new(setup, &scheduler.cast.root, states)
+            .judge(&history, !scheduler.cast.is_shrinking)?
     } else {
         (model::judge(&history, &setup.contract.rules, &mut rows), Default::default())
     };

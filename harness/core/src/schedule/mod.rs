@@ -103,6 +103,7 @@ pub fn broad_read(kind: ReadKind) -> Read {
         ReadKind::Scan => Read::Scan,
         ReadKind::Nearest => Read::Nearest { vector: vec![0.0, 1.0], k: 5 },
         ReadKind::Own(verb) => own::broad(verb),
+        ReadKind::Query(name) => Read::Query(name),
         ReadKind::Run(command) => Read::Run(command),
         _ => Read::Count,
     }

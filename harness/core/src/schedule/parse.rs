@@ -21,12 +21,22 @@ const MAX_ACTORS: u8 = 9;
 
 const HEADERS: [&str; 7] =
     ["staleproof", "backend", "expect", "finding", "accept", "origin", "start"];
-const READER_STEPS: [&str; 11] = [
-    "open", "count", "get", "scan", "nearest", "run", "write", "close", "reuse", "inspect",
+const READER_STEPS: [&str; 12] = [
+    "query", "open", "count", "get", "scan", "nearest", "run", "write", "close", "reuse",
+    "inspect", "resume",
+];
+const WRITER_STEPS: [&str; 10] = [
+    "write",
+    "open",
+    "commit",
+    "spill",
+    "rollback",
+    "checkpoint",
+    "vacuum",
+    "close",
+    "kill",
     "resume",
 ];
-const WRITER_STEPS: [&str; 9] =
-    ["open", "commit", "spill", "rollback", "checkpoint", "vacuum", "close", "kill", "resume"];
 const FACTS: [&str; 6] = ["count", "rows", "top", "text", "distance", "error"];
 
 pub fn scenario(text: &str) -> Parsed<Scenario> {
@@ -43,7 +53,11 @@ pub fn scenario(text: &str) -> Parsed<Scenario> {
             None => {
                 let mut step = step(tokens)?;
                 for edit in step.action.edits_mut().into_iter().flatten() {
-                    grown += if let Edit::Grow(count) = edit { *count } else { 0 };
+                    grown += if let Edit::Grow(count) | Edit::Named { times: count, .. } = edit {
+                        *count
+                    } else {
+                        0
+                    };
                 }
                 scenario.schedule.steps.push(step);
             }
@@ -184,7 +198,11 @@ fn reader_step(number: u8, tokens: &mut Tokens) -> Parsed<Action> {
     let read = match tokens.one_of("a reader's step", &choices)? {
         "open" => return Ok(Action::Reader(number, Request::Open)),
         "close" => return Ok(Action::Reader(number, Request::Close)),
-        "write" => return Ok(Action::Reader(number, Request::Write)),
+        "write" if is_at_step_end(tokens) => return Ok(Action::Reader(number, Request::Write)),
+        "write" => {
+            return Ok(Action::Reader(number, Request::Apply(tokens.text("a write's name")?, 0)));
+        }
+        "query" => Read::Query(crate::text::intern(&tokens.text("a query's name or number")?)),
         "reuse" => return Ok(Action::Reader(number, Request::UseAfterClose)),
         "inspect" => return Ok(Action::Inspect(number)),
         "resume" => return Ok(Action::Resume(Who::Reader(number))),
@@ -197,13 +215,23 @@ fn reader_step(number: u8, tokens: &mut Tokens) -> Parsed<Action> {
     Ok(Action::read(number, read))
 }
 
+fn is_at_step_end(tokens: &Tokens) -> bool {
+    tokens.at_end() || tokens.at("=>") || tokens.peek().eq_ignore_ascii_case("until")
+}
+
+fn named(tokens: &mut Tokens) -> Parsed<Vec<Edit>> {
+    let name = tokens.text("a write's name")?;
+    let times = if tokens.keyword("times") { tokens.number(1..=MAX_ROWS)? } else { 1 };
+    Ok(vec![Edit::Named { name, times }])
+}
+
 /// Distinct, as the protocol promises.
 fn ids(tokens: &mut Tokens) -> Parsed<Vec<String>> {
     if tokens.keyword("all") {
         return Ok(Vec::new());
     }
     let mut ids = vec![tokens.text("an id, or `all`,")?];
-    while !(tokens.at_end() || tokens.at("=>") || tokens.peek().eq_ignore_ascii_case("until")) {
+    while !is_at_step_end(tokens) {
         tokens.symbol(",");
         ids.push(tokens.text("an id")?);
     }
@@ -220,6 +248,8 @@ fn writer_step(number: u8, tokens: &mut Tokens) -> Parsed<Action> {
         "commit" => {
             WriterStep::Commit { bare: tokens.keyword("bare"), edits: separated(tokens, edit)? }
         }
+        "write" => WriterStep::Commit { edits: named(tokens)?, bare: false },
+        "spill" if tokens.keyword("write") => WriterStep::Spill(named(tokens)?),
         "spill" => WriterStep::Spill(separated(tokens, edit)?),
         "rollback" => WriterStep::Rollback,
         "checkpoint" => {

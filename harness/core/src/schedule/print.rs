@@ -47,6 +47,8 @@ impl Display for Edit {
                 write!(f, "put {}", joined(parts.into_iter().flatten(), " "))
             }
             Edit::Delete(id) => write!(f, "delete {}", word(id)),
+            Edit::Named { name, times: 1 } => write!(f, "write {}", word(name)),
+            Edit::Named { name, times } => write!(f, "write {} times {times}", word(name)),
             Edit::Rewrite => f.write_str("rewrite"),
             Edit::Grow(count) => write!(f, "grow {count}"),
             Edit::Shrink(count) => write!(f, "shrink {count}"),
@@ -59,6 +61,7 @@ impl Display for WriterStep {
         match self {
             WriterStep::Open { exclusive: false } => f.write_str("open"),
             WriterStep::Open { exclusive: true } => f.write_str("open exclusive"),
+            WriterStep::Commit { edits, .. } if self.named().is_some() => edits[0].fmt(f),
             WriterStep::Commit { edits, bare: false } => {
                 write!(f, "commit {}", joined(edits, ", "))
             }
@@ -87,6 +90,7 @@ fn read(read: &Read) -> String {
             });
             joined([verb.1.into()].into_iter().chain(shown), " ")
         }
+        Read::Query(name) => format!("query {}", word(name)),
         plain => plain.kind().to_string(),
     }
 }
@@ -98,6 +102,7 @@ impl Action {
             Action::Files(step) => return ("files".into(), step.to_string()),
             Action::Stat(times) => return ("stat".into(), times.to_string()),
             Action::Reader(_, Request::Read(asked)) => read(asked),
+            Action::Reader(_, Request::Apply(name, _)) => format!("write {}", word(name)),
             Action::Reader(_, request) => request.name(),
             Action::Inspect(_) => "inspect".into(),
             Action::Writer(_, step) => step.to_string(),

@@ -74,6 +74,11 @@ pub enum Edit {
     Rewrite,
     Grow(usize),
     Shrink(usize),
+    /// One of the backend's own writes. It is always a step's only edit.
+    Named {
+        name: String,
+        times: usize,
+    },
 }
 
 impl Edit {
@@ -101,6 +106,8 @@ named! {
         GarbleShm = "garble-shm",
         Backup = "backup",
         Restore = "restore",
+        Overwrite = "overwrite",
+        Recreate = "recreate",
     }
 }
 
@@ -112,6 +119,23 @@ named! {
         Running = "thaw",
         Frozen = "freeze",
         Coarse = "coarsen",
+    }
+}
+
+impl FileStep {
+    /// Whether it puts another state in the database's place.
+    pub fn restores(self) -> bool {
+        matches!(self, FileStep::Restore | FileStep::Overwrite | FileStep::Recreate)
+    }
+}
+
+impl WriterStep {
+    /// The named write that it makes, and how many times.
+    pub fn named(&self) -> Option<(&str, usize)> {
+        let (WriterStep::Commit { edits, .. } | WriterStep::Spill(edits)) = self else {
+            return None;
+        };
+        if let [Edit::Named { name, times }] = &edits[..] { Some((name, *times)) } else { None }
     }
 }
 
@@ -132,6 +156,10 @@ impl Action {
 
     pub fn commit(writer: u8, edits: Vec<Edit>) -> Self {
         Action::Writer(writer, WriterStep::Commit { edits, bare: false })
+    }
+
+    pub fn write(writer: u8, name: &str) -> Self {
+        Action::commit(writer, vec![Edit::Named { name: name.into(), times: 1 }])
     }
 
     pub fn who(&self) -> Option<Who> {
@@ -180,6 +208,7 @@ impl Action {
         match self {
             Action::Kill(_) => Some(Fault::Kill),
             Action::Files(FileStep::Backup | FileStep::Restore) => Some(Fault::Replace),
+            Action::Files(FileStep::Overwrite | FileStep::Recreate) => Some(Fault::Overwrite),
             Action::Files(_) => Some(Fault::Sidecars),
             Action::Stat(Times::Frozen) => Some(Fault::FrozenStat),
             Action::Stat(_) => Some(Fault::CoarseStat),
@@ -202,6 +231,7 @@ impl Action {
             Action::Writer(_, WriterStep::Spill(_)) => "writer spill".into(),
             Action::Writer(_, WriterStep::Commit { edits, .. }) => {
                 let shape = |edit: &Edit| match edit {
+                    Edit::Named { .. } => "writer write",
                     Edit::Put { .. } => "writer commit put",
                     Edit::Delete(_) => "writer commit delete",
                     Edit::Rewrite => "writer commit rewrite",

@@ -37,6 +37,11 @@ pub fn text(id: &str, serial: usize, width: usize) -> String {
     text
 }
 
+/// What `:text` and `{text}` stand for in a named write: unique, and of one length.
+pub fn write_text(serial: usize) -> String {
+    format!("text{serial:06}")
+}
+
 fn scramble(id: &str, serial: usize) -> u64 {
     let mix = |hash: u64, byte: u8| {
         (hash ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
@@ -101,6 +106,7 @@ impl Values {
                 let width = table.get(id).map_or(self.width, |row| row.text.len());
                 vec![self.put(id, text.as_deref(), vector.as_deref(), width)]
             }
+            Edit::Named { .. } => Vec::new(),
             Edit::Delete(id) => vec![Change::Delete(id.as_str().into())],
             Edit::Rewrite => {
                 let rows = ours(&self.ids).into_iter();

@@ -1,13 +1,14 @@
 //! The set-up check: a plain path, a closed database and no fault. What fails here is the
 //! set-up's fault; what fails later is a finding.
 
-use super::{Cache, Setup, statements, template};
+use super::{Cache, Setup, base, effects, statements};
 use crate::account::{describe, difference};
 use crate::actor::helper_is_available;
 use crate::backend::Subject;
 use crate::contract::Fault;
 use crate::error::{Error, Result};
 use crate::evidence::{traces, windows};
+use crate::expectations::Variation;
 use crate::halt::Halt;
 use crate::run::{Ending, Line, Run, Runner};
 use crate::schedule::{Action, Schedule, Start, broad_read, values};
@@ -29,6 +30,8 @@ pub(super) const QUIET: Start = Start::sized(8, 20);
 pub enum Objection {
     /// A read's answer does not depend on the writes.
     Insensitive(String),
+    /// An answer differs between two runs on one state.
+    Varies(Variation, String),
     Other(Error),
 }
 
@@ -49,21 +52,34 @@ impl Setup {
                 if halt.is_raised() { "the run was interrupted" } else { "the time ran out" }
             )),
             Objection::Other(error) => error,
-            Objection::Insensitive(reason) => Error::Inconclusive(reason),
+            Objection::Insensitive(reason) | Objection::Varies(_, reason) => {
+                Error::Inconclusive(reason)
+            }
         })
     }
 
     pub fn examine(subject: Subject, budget: Option<Duration>, halt: Halt) -> Checked<Setup> {
         let mut setup = Setup::before_reading(subject, halt)?;
         let started = Instant::now();
-        let quiet = setup.check_quiet_reads()?;
+        let quiet = setup.check_quiet_reads().map_err(|objection| {
+            match (objection, setup.variation.get()) {
+                (Objection::Other(error), Some(variation)) => {
+                    Objection::Varies(variation.clone(), error.to_string())
+                }
+                (objection, _) => objection,
+            }
+        })?;
+        let took = started.elapsed();
+        if setup.capabilities.judged_by_copies {
+            setup.effects = effects::learn(&setup)?;
+            setup.templates = Cache::new();
+        }
         if setup.subject.timeout.is_none() {
             let share = budget.map_or(DEFAULT_PATIENCE, |budget| budget / 8);
             let usual = share.clamp(SHORTEST_PATIENCE, DEFAULT_PATIENCE);
-            setup.patience = usual.max(started.elapsed() * SLOWNESS_ALLOWED);
+            setup.patience = usual.max(took * SLOWNESS_ALLOWED);
         }
-        setup.brief_patience =
-            (started.elapsed() * 3).max(SHORTEST_PATIENCE / 5).min(setup.patience);
+        setup.brief_patience = (took * 3).max(SHORTEST_PATIENCE / 5).min(setup.patience);
         setup.reads_times = quiet.read_times;
         let calls = traces(&quiet.observations).into_iter().filter(|trace| trace.who.is_reader());
         setup.skips_snapshots = calls.clone().all(|trace| trace.snapshots.is_empty());
@@ -79,7 +95,16 @@ impl Setup {
         if subject.contract.reads.is_empty() {
             return Err(Error::Usage("the backend declares no read".into()));
         }
-        let capabilities = subject.driver.capabilities();
+        let (mut capabilities, database) = (subject.driver.capabilities(), &subject.database);
+        if subject.writes.is_empty() && !subject.workload.has_rows(database) {
+            return Err(Error::Usage("the database needs `put`".into()));
+        }
+        let learns_states = !subject.writes.is_empty()
+            || !database.invariant.is_empty()
+            || subject.contract.rules.commits
+            || !subject.workload.deletes(database)
+            || (subject.writer.is_some() && capabilities.judged_by_copies);
+        capabilities.judged_by_copies |= learns_states;
         let refusal = match (capabilities.shares_process, subject.trace) {
             (true, _) => None,
             (false, true) => match tracing_refusal() {
@@ -94,10 +119,15 @@ impl Setup {
             },
             (false, false) => Some("it is switched off".into()),
         };
+        let (base, furniture) = base::make(&subject, &halt)?;
         let mut setup = Setup {
+            learns_states,
+            furniture,
+            effects: Default::default(),
+            variation: Default::default(),
             contract: subject.contract.clone(),
             notes: Vec::new(),
-            base: template::base(&subject.database, &halt)?,
+            base,
             halt,
             reads_times: false,
             pace: Default::default(),
@@ -116,13 +146,26 @@ impl Setup {
             subject,
         };
         setup.leave_out_what_this_machine_lacks(refusal);
-        setup.texts_query = statements::find_texts(&setup)?;
-        if setup.texts_query.is_none() {
+        if !setup.uses_wal() {
+            setup.contract.faults.retain(|fault| {
+                !matches!(fault, Fault::Sidecars | Fault::OldWriter | Fault::RollbackJournal)
+            });
+        }
+        if setup.has_rows() {
+            setup.texts_query = statements::find_texts(&setup)?.filter(|_| !learns_states);
+        }
+        if setup.texts_query.is_none() && !learns_states {
             setup
                 .notes
                 .push("lost writes are not looked for: no column holds :text as it is".into());
         }
-        if setup.subject.database.from.is_some() && !capabilities.judged_by_copies {
+        let has_row_reads = setup
+            .contract
+            .reads
+            .iter()
+            .any(|kind| !matches!(kind, ReadKind::Run(_) | ReadKind::Query(_)));
+        let may_have_rows = setup.subject.database.from.is_some() || setup.subject.create.is_some();
+        if may_have_rows && has_row_reads && !learns_states {
             setup.background = setup.learn_background()?;
         }
         Ok(setup)
@@ -252,20 +295,6 @@ impl Setup {
                 ))));
             }
             self.sound(written)?;
-        } else if self.capabilities.judged_by_copies {
-            let unchanged = self.sound(self.quiet_run(QUIET, Vec::new())?)?;
-            let pairs = run.history.calls.iter().zip(&unchanged.history.calls);
-            if let Some((call, _)) = pairs
-                .into_iter()
-                .find(|(a, b)| a.outcome == b.outcome && a.outcome != Outcome::Done)
-            {
-                return Err(Objection::Insensitive(format!(
-                    "the output of `{}` does not vary with the writes, so it can show no fault. \
-                     Check that `put` and `delete` change what the command prints. Both times it gave:\n  {}",
-                    call.request.name(),
-                    difference::outline(&call.outcome)
-                )));
-            }
         }
         Ok(run)
     }
@@ -276,13 +305,18 @@ impl Setup {
         if run.history.calls.iter().any(is_database) {
             return Err(Error::Inconclusive(
                 "the command's output is a database. Two copies of one state differ in their \
-                 bytes, so it cannot be judged as text; have the command query the copy"
+                 bytes, so it cannot be judged as text; add `answer = \"database\"` under [reader]"
                     .into(),
             ));
         }
-        let wrong = run.violations.iter().find(|violation| violation.kind != Kind::SideEffect);
-        let failed =
-            run.history.calls.iter().find(|call| matches!(call.outcome, Outcome::Failed(_)));
+        let wrong = run
+            .violations
+            .iter()
+            .find(|violation| !matches!(violation.kind, Kind::SideEffect | Kind::Invariant));
+        let failed = run.history.calls.iter().find(|call| {
+            matches!(call.outcome, Outcome::Failed(_))
+                && !matches!(call.request, Request::Apply(..))
+        });
         let problem = match (wrong, failed) {
             (Some(violation), _) if violation.kind == Kind::Hang => format!(
                 "{}\nThe limit for a call is {:?}. Does it flush stdout after each reply? If it is only slow, set `timeout` under [reader].",
@@ -296,7 +330,9 @@ impl Setup {
                 lines.join("\n")
             }
             (None, Some(call)) => {
-                format!("{}: {}", call.request.name(), difference::outline(&call.outcome))
+                let Outcome::Failed(error) = &call.outcome else { return Ok(run) };
+                let lines = error.message.lines().map(|line| excerpt(line, 300));
+                format!("{}: {}", call.request.name(), lines.collect::<Vec<_>>().join("\n"))
             }
             (None, None) => return Ok(run),
         };

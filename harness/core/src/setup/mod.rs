@@ -1,20 +1,23 @@
 //! A backend that has passed its set-up check, and what all workers share about it.
 
+mod base;
 mod check;
+mod effects;
 mod pace;
 mod statements;
 mod template;
 
+pub use base::copy_consistently;
 pub use check::Objection;
-pub use template::copy_consistently;
 
-use crate::backend::Subject;
+use crate::backend::{How, Journal, Subject};
 use crate::contract::{Contract, Fault};
 use crate::driver::{Capabilities, WriterCapabilities, writer_for};
 use crate::error::Result;
 use crate::halt::Halt;
-use crate::schedule::{Action, Scenario, Start};
-use staleproof_model::{Outcome, Request, Table};
+use crate::schedule::{Action, Scenario, Start, WriterStep};
+use crate::text::excerpt;
+use staleproof_model::{Outcome, Read, ReadKind, Request, Table};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -31,6 +34,13 @@ pub struct Setup {
     /// What had to be left out, and why.
     pub notes: Vec<String>,
     pub halt: Halt,
+    /// Whether states are learnt from the files, since the rows alone do not tell them.
+    pub(crate) learns_states: bool,
+    pub(crate) effects: effects::Effects,
+    /// The files that `create` left beside the database, by their paths within its folder.
+    pub(crate) furniture: Vec<(std::path::PathBuf, Vec<u8>)>,
+    /// What was first seen to vary on one state.
+    pub(crate) variation: std::sync::OnceLock<crate::expectations::Variation>,
     pub(crate) pace: pace::Pace,
     /// How many windows the reads had in the set-up check.
     pub(crate) quiet_windows: usize,
@@ -87,9 +97,10 @@ impl<K: std::hash::Hash + Eq, V> Cache<K, V> {
 
 impl Setup {
     pub(crate) fn template(&self, start: &Start) -> Result<Arc<Template>> {
+        let start = &self.effective(*start);
         let key = (start.rows, start.width, start.rollback_journal);
         self.templates.get_or_make(key, MAX_TEMPLATE_BYTES + 8 * self.base.len(), || {
-            let template = template::build(&self.subject, &self.base, start, &self.halt)?;
+            let template = template::build(self, start)?;
             let bytes = template.bytes.len();
             Ok((template, bytes))
         })
@@ -101,6 +112,38 @@ impl Setup {
         make: impl FnOnce() -> Result<(Outcome, usize)>,
     ) -> Result<Arc<Outcome>> {
         self.outputs.get_or_make(key, MAX_OUTPUT_BYTES, make)
+    }
+
+    pub fn uses_wal(&self) -> bool {
+        self.subject.database.journal == Journal::Wal
+    }
+
+    pub(crate) fn effective(&self, start: Start) -> Start {
+        Start { rollback_journal: start.rollback_journal || !self.uses_wal(), ..start }
+    }
+
+    pub(crate) fn has_rows(&self) -> bool {
+        self.subject.workload.has_rows(&self.subject.database)
+    }
+
+    pub(crate) fn is_append_only(&self) -> bool {
+        self.has_rows() && !self.subject.workload.deletes(&self.subject.database)
+    }
+
+    pub(crate) fn write(&self, name: &str) -> Option<&How> {
+        self.subject.writes.iter().find(|write| write.name == name).map(|write| &write.how)
+    }
+
+    /// The query with this name, or else with this number, counted from 1.
+    pub(crate) fn query(&self, name: &str) -> Option<&'static str> {
+        let mut all = self
+            .contract
+            .reads
+            .iter()
+            .filter_map(|kind| if let ReadKind::Query(it) = kind { Some(*it) } else { None });
+        all.clone()
+            .find(|known| *known == name)
+            .or_else(|| all.nth(name.parse::<usize>().ok()?.checked_sub(1)?))
     }
 
     /// The database's file name.
@@ -120,13 +163,33 @@ impl Setup {
         let schedule = &scenario.schedule;
         let beyond_contract = scenario.backend.is_some() && self.is_bound_by(scenario);
         let allowed = |fault: &Fault| {
-            self.contract.has(*fault) || (beyond_contract && !self.subject.contract.has(*fault))
+            (*fault == Fault::RollbackJournal && !self.uses_wal())
+                || self.contract.has(*fault)
+                || (beyond_contract && !self.subject.contract.has(*fault))
         };
         if let Some(fault) = schedule.faults().into_iter().find(|fault| !allowed(fault)) {
             return Some(format!("needs the fault {fault}"));
         }
+        let expects =
+            self.is_bound_by(scenario) && schedule.steps.iter().any(|step| !step.expect.is_empty());
+        let lacks = |name: &str| {
+            self.write(name).is_none().then(|| format!("needs the write {}", excerpt(name, 100)))
+        };
         schedule.steps.iter().find_map(|step| match &step.action {
             _ if step.until.is_some() && !self.pauses => Some("needs pause points".into()),
+            Action::Reader(_, Request::Read(Read::Query(name))) => self
+                .query(name)
+                .is_none()
+                .then(|| format!("needs the query {}", excerpt(name, 100))),
+            Action::Reader(_, Request::Apply(name, _)) => lacks(name),
+            Action::Writer(_, write @ (WriterStep::Commit { .. } | WriterStep::Spill(_))) => {
+                match write.named() {
+                    Some((name, _)) => lacks(name),
+                    // Other writes would take the place of its edits, and give other answers.
+                    None => (expects && (!self.has_rows() || self.is_append_only()))
+                        .then(|| "needs `put` and `delete`".into()),
+                }
+            }
             Action::Reader(_, Request::Read(read))
                 if !self.contract.reads.contains(&read.kind()) =>
             {
@@ -151,6 +214,6 @@ impl Setup {
     }
 
     pub(crate) fn writer(&self, number: u8, apart: bool) -> WriterCapabilities {
-        writer_for(&self.subject, number, apart).capabilities()
+        writer_for(&self.subject, number, apart, false).capabilities()
     }
 }

@@ -1,6 +1,8 @@
 //! How long the reader's calls have taken so far. Budgets and estimates follow from it; which
 //! cases the essentials hold does not.
 
+use crate::evidence::Work;
+use crate::schedule::WriterStep;
 use staleproof_model::Request;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -9,6 +11,7 @@ use std::time::Duration;
 pub struct Pace {
     pub opens: Mean,
     pub reads: Mean,
+    pub commits: Mean,
 }
 
 #[derive(Default)]
@@ -19,13 +22,17 @@ pub struct Mean {
 
 impl Pace {
     /// Closing counts towards the open that it belongs to.
-    pub fn record(&self, request: &Request, time: Duration) {
-        let mean = if matches!(request, Request::Open | Request::Close) {
-            &self.opens
-        } else {
-            &self.reads
+    pub fn record(&self, work: &Work, time: Duration) {
+        let mean = match work {
+            Work::Request(Request::Open | Request::Close) => &self.opens,
+            Work::Request(Request::Apply(..)) | Work::Write(WriterStep::Commit { .. }) => {
+                &self.commits
+            }
+            Work::Request(_) => &self.reads,
+            _ => return,
         };
-        mean.count.fetch_add((*request != Request::Close).into(), Ordering::Relaxed);
+        mean.count
+            .fetch_add((!matches!(work, Work::Request(Request::Close))).into(), Ordering::Relaxed);
         mean.microseconds.fetch_add(time.as_micros() as u64, Ordering::Relaxed);
     }
 }

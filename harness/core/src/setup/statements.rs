@@ -36,7 +36,9 @@ pub fn cycle(writer: u8, edits: Vec<Edit>) -> Vec<Action> {
 pub fn try_on_reader(setup: &Setup) -> Result<Run> {
     let after = |edits| setup.quiet_run(QUIET, cycle(2, edits));
     let run = after(every_edit())?;
-    let misread = run.placements.values().any(|placed| placed.fault.is_some());
+    let misread = !setup.learns_states
+        && run.due_outputs.is_empty()
+        && run.placements.values().any(|placed| placed.fault.is_some());
     let problem = match setup.sound(run) {
         Err(problem) if misread => problem,
         outcome => return outcome,
@@ -66,6 +68,7 @@ pub fn find_texts(setup: &Setup) -> Result<Option<String>> {
     let mut after = before.clone();
     let long = Some(values::text("z", 1, LONGEST_TEXT));
     let edits = [every_edit(), vec![Edit::Put { id: "z".into(), text: long, vector: None }]];
+    let edits = if setup.is_append_only() { [vec![Edit::Grow(3)], Vec::new()] } else { edits };
     let changes = start.values.clone().resolve(&edits.concat(), &mut after);
     template::commit(&setup.subject, &path, changes, &setup.halt)?;
 

@@ -1,7 +1,11 @@
-//! How the harness's writer turns changes into writes on a subject's database.
+//! Which writes a subject has, and how the harness's writer makes them.
 
+mod fit;
+mod named;
 mod statements;
 
+pub use fit::fit;
+pub use named::run_named;
 pub use statements::Statements;
 
 use crate::actor::WriterOutcome;
@@ -12,6 +16,16 @@ use staleproof_model::Change;
 pub trait Workload: Sync {
     /// Unique. A helper process is told by it which workload to play; see `become_helper`.
     fn name(&self) -> &'static str;
+
+    /// Whether it can put rows at all.
+    fn has_rows(&self, _: &Database) -> bool {
+        true
+    }
+
+    /// If not, the data is append-only.
+    fn deletes(&self, _: &Database) -> bool {
+        true
+    }
 
     fn attach(&self, database: &Database, connection: Connection) -> Box<dyn Session>;
 }

@@ -15,6 +15,14 @@ impl Workload for Statements {
         "statements"
     }
 
+    fn has_rows(&self, database: &Database) -> bool {
+        !database.put.trim().is_empty()
+    }
+
+    fn deletes(&self, database: &Database) -> bool {
+        !database.delete.trim().is_empty()
+    }
+
     fn attach(&self, database: &Database, connection: Connection) -> Box<dyn Session> {
         Box::new(Attached { database: database.clone(), connection })
     }

@@ -62,6 +62,7 @@ impl Trial<'_> {
                     continue;
                 }
                 // The statements work, and `check` will say this again until the file is edited.
+                Err(Objection::Varies(_, reason)) => told.push(format!("warning: {reason}")),
                 Err(Objection::Other(error)) => told.push(format!("warning: {error}")),
             }
             told.push(format!(

@@ -134,7 +134,7 @@ impl Folder {
         replace_file(&self.path.join(LIST), lines.as_bytes())
     }
 
-    /// Made of our own words alone: nothing that a reader says reaches a file name.
+    /// Made of our words and the letters of a query's name: nothing that a reader says reaches a file name.
     fn name_for(&self, finding: &Finding, taken: &[PathBuf]) -> PathBuf {
         let request = finding
             .cause
@@ -143,6 +143,7 @@ impl Folder {
             .as_deref()
             .unwrap_or_default()
             .replace(|letter: char| !letter.is_ascii_alphanumeric(), "");
+        let request: String = request.chars().take(40).collect();
         let stem = if request.is_empty() {
             finding.kind().to_string()
         } else {

@@ -5,8 +5,9 @@ mod copying;
 mod guarded;
 mod notes;
 mod plain;
+mod writing;
 
-use Design::{Copying, Guarded, Plain};
+use Design::{Copying, Guarded, Plain, Writing};
 use guarded::Hole;
 use plain::Habit;
 use staleproof_core::contract::Contract;
@@ -14,12 +15,14 @@ use staleproof_core::contract::Fault::{self, *};
 use staleproof_core::{Backend, Database, Reader, ReaderError};
 use staleproof_model::{Kind, ReadKind};
 use std::path::Path;
+use writing::Way;
 
 #[derive(Clone, Copy)]
 enum Design {
     Plain(Habit),
     Guarded(Option<Hole>),
     Copying { with_wal: bool },
+    Writing(Way),
 }
 
 #[derive(Clone, Copy)]
@@ -84,6 +87,10 @@ pub const PLANTED: &[Planted] = &[
     fault("probes-without-lock", hole(Hole::NoLock), &[], Kind::SideEffect, "lets the writer close between its probe and its first read"),
     fault("two-probes", hole(Hole::ProbesOnce), &[], Kind::Error, "refuses when a writer arrives between its two probes"),
     fault("batched-get", Plain(Habit::TransactionPerBatch), &[], Kind::Torn, "reads each 1,000 ids in a transaction of their own"),
+    fault("ignores-overwrite", Plain(Habit::ReopensOnNewInode), &[Replace, Overwrite], Kind::Stale, "reopens only when the inode changes"),
+    fault("cannot-recover", Writing(Way::ReadOnly), &[Kill], Kind::Error, "promises to recover, and opens read-only"),
+    fault("own-commit-hides-peers", Writing(Way::CountsReadsLate), &[], Kind::Stale, "takes the generation after its own commit for that of its cache"),
+    fault("counter-after-load", Writing(Way::CounterAfterLoad), &[], Kind::Stale, "reads the header's change counter after it has loaded the rows"),
 ];
 
 const BESIDE_REPLACE: &[Fault] =
@@ -119,7 +126,18 @@ pub const CONTROLS: &[Planted] = &[
     control(
         "per-call",
         Plain(Habit::PerCall),
-        EVERY_FAULT,
+        &[
+            Kill,
+            Sidecars,
+            FrozenStat,
+            OldWriter,
+            Replace,
+            Overwrite,
+            RollbackJournal,
+            ExclusiveLock,
+            OddPaths,
+            ReadOnlyDir,
+        ],
         "a new mode=ro connection for each read",
     ),
     control(
@@ -134,27 +152,53 @@ pub const CONTROLS: &[Planted] = &[
         EVERY_FAULT,
         "immutable while it can prove that nothing changed",
     ),
+    control(
+        "recovering",
+        Writing(Way::Recovers),
+        &[Kill, Replace, Overwrite],
+        "a read-write connection for each read, on a rollback journal",
+    ),
+    control(
+        "counting",
+        Writing(Way::CountsReads),
+        &[Kill, FrozenStat],
+        "commits with each read, in the transaction that checks its cache",
+    ),
+    control(
+        "change-counter",
+        Writing(Way::CounterBeforeLoad),
+        &[Kill, FrozenStat],
+        "a cache keyed on the header's change counter, on a rollback journal",
+    ),
 ];
 
 impl Backend for Planted {
     fn database(&self) -> Database {
-        notes::database()
+        match self.design {
+            Writing(way) if !way.commits() => notes::database().rollback_journal(),
+            _ => notes::database(),
+        }
     }
 
     fn open(&self, path: &Path) -> Result<Box<dyn Reader>, ReaderError> {
         Ok(match self.design {
             Plain(habit) => Box::new(plain::Plain::new(path, habit)),
             Guarded(hole) => Box::new(guarded::Guarded::new(path, hole)?),
+            Writing(way) => Box::new(writing::Writing::new(path, way)),
             Copying { with_wal } => Box::new(copying::Copying { path: path.into(), with_wal }),
         })
     }
 
     fn contract(&self) -> Contract {
         let is = |habit| matches!(self.design, Plain(own) if own == habit);
+        let recovers = matches!(self.design, Writing(Way::Recovers | Way::ReadOnly));
         Contract::default()
             .reads([ReadKind::Count, ReadKind::Get, ReadKind::Scan, ReadKind::Nearest])
             .faults(self.faults.iter().copied())
             .creates_sidecars(!matches!(self.design, Guarded(_)))
+            .commits(matches!(self.design, Writing(way) if way.commits()))
+            .recovers(recovers)
+            .checkpoints(recovers)
             .peers_excuse_busy(!is(Habit::GivesUpOnCommit))
             .refuses_writes(is(Habit::Writable) || is(Habit::LongLived))
             .close_is_final(is(Habit::ReopensAfterClose) || is(Habit::LongLived))

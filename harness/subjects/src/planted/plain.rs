@@ -34,6 +34,7 @@ pub enum Habit {
     DeletesLoneWal,
     HashesFiles,
     UnescapedPath,
+    ReopensOnNewInode,
 }
 
 pub struct Plain {
@@ -42,12 +43,21 @@ pub struct Plain {
     connection: Option<Connection>,
     cache: Option<(String, Vec<Note>)>,
     reads: usize,
+    inode: Option<u64>,
     closed: bool,
 }
 
 impl Plain {
     pub fn new(path: &Path, habit: Habit) -> Self {
-        Plain { path: path.into(), habit, connection: None, cache: None, reads: 0, closed: false }
+        Plain {
+            path: path.into(),
+            habit,
+            connection: None,
+            cache: None,
+            reads: 0,
+            inode: None,
+            closed: false,
+        }
     }
 
     fn stat(&self, suffix: &str) -> Option<probe::Stat> {
@@ -160,6 +170,11 @@ impl Reader for Plain {
         use Habit::*;
         if self.closed && self.habit != ReopensAfterClose {
             return Err(ReaderError::new(ErrorKind::Closed, "the reader was closed"));
+        }
+        if self.habit == ReopensOnNewInode {
+            let inode = self.stat("").map(|stat| stat.inode);
+            self.connection.take_if(|_| self.inode != inode);
+            self.inode = inode;
         }
         let connection = self.connection.take().map_or_else(|| self.connect(), Ok)?;
         let answer = self.answer(&connection, read);

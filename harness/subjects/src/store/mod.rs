@@ -48,8 +48,10 @@ impl Backend for Store {
 
     fn contract(&self) -> Contract {
         use ReadKind::{Count, Get, Nearest, Own, Scan};
-        let survives =
-            |fault: &Fault| *fault != Fault::SkipGeneration || self.0 == Strategy::Locked;
+        let survives = |fault: &Fault| {
+            *fault != Fault::Overwrite
+                && (*fault != Fault::SkipGeneration || self.0 == Strategy::Locked)
+        };
         Contract::default()
             .reads([Count, Get, Scan, Nearest].into_iter().chain(verbs().map(Own)))
             .faults(Fault::all().filter(survives))

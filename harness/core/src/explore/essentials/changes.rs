@@ -5,7 +5,8 @@ use super::probes::Probed;
 use crate::contract::Fault;
 use crate::evidence::Trace;
 use crate::explore::scenes::{
-    SEVERAL_PAGES, grow, housekeeping, open_reader, rewrite, widest_read, writer,
+    SEVERAL_PAGES, grow, housekeeping, named_writes, open_reader, rewrite, usual_start,
+    widest_read, writer,
 };
 use crate::schedule::{
     Action, Checkpoint, Edit, FileStep, OddPath, Start, Times, WriterStep, broad_read, values,
@@ -134,13 +135,21 @@ impl Builder<'_> {
             vec![Edit::Delete(first)],
         ]
         .map(|edits| Action::commit(1, edits));
-        let start = Start { apart: self.setup.capabilities.shares_process, ..SEVERAL_PAGES };
+        // Other workloads would make the same write of each.
+        let small: Vec<_> = small
+            .into_iter()
+            .filter(|_| self.setup.has_rows() && !self.setup.is_append_only())
+            .collect();
+        let named = named_writes(self.setup);
+        let start =
+            Start { apart: self.setup.capabilities.shares_process, ..usual_start(self.setup) };
 
         // A reader may leave its quiet ways for good once it has met a writer, so that comes last.
         let mut quiet: Vec<_> = small.iter().cloned().chain([grow()]).map(cycle).collect();
+        quiet.extend(named.iter().cloned().map(cycle));
         quiet.push(vec![open(), grow()]);
         let mut live: Vec<_> =
-            small.into_iter().chain([grow()]).map(|commit| vec![commit]).collect();
+            small.into_iter().chain([grow()]).chain(named).map(|commit| vec![commit]).collect();
         live.extend([
             self.reuse_wal(),
             keep(WriterStep::Spill(vec![Edit::Rewrite, Edit::Grow(1)])),
@@ -169,10 +178,14 @@ impl Builder<'_> {
         if coarse {
             let times = Action::Stat(if frozen { Times::Frozen } else { Times::Coarse });
             let same_size = vec![cycle(rewrite()), vec![open(), rewrite()], self.reuse_wal()];
-            self.warm(SEVERAL_PAGES, vec![times], same_size);
+            self.warm(usual_start(self.setup), vec![times], same_size);
         }
         // Some readers cache only files that have been left alone for a while.
-        self.warm(Start { aged: true, ..SEVERAL_PAGES }, Vec::new(), vec![vec![open(), grow()]]);
+        self.warm(
+            Start { aged: true, ..usual_start(self.setup) },
+            Vec::new(),
+            vec![vec![open(), grow()]],
+        );
     }
 
     /// Some caches and pools renew themselves on every Nth call. A commit comes just before each
@@ -201,7 +214,7 @@ impl Builder<'_> {
         let promises: Vec<_> =
             write.into_iter().chain(contract.close_is_final.then(|| reuse.into())).collect();
         if !promises.is_empty() {
-            self.warm(SEVERAL_PAGES, Vec::new(), promises);
+            self.warm(usual_start(self.setup), Vec::new(), promises);
         }
     }
 
@@ -217,21 +230,27 @@ impl Builder<'_> {
         };
         if kills {
             let lost_index: &[_] = if sidecars { &[FileStep::RemoveShm] } else { &[] };
-            self.warm(SEVERAL_PAGES, Vec::new(), vec![killed(lost_index)]);
+            self.warm(usual_start(self.setup), Vec::new(), vec![killed(lost_index)]);
             // A reader that holds a lock keeps the sidecars from being touched, so it comes later.
-            self.cold(SEVERAL_PAGES, killed(lost_index));
+            self.cold(usual_start(self.setup), killed(lost_index));
         }
         if kills && sidecars {
-            self.cold(SEVERAL_PAGES, killed(&[FileStep::GarbleShm, FileStep::JunkWal]));
+            self.cold(usual_start(self.setup), killed(&[FileStep::GarbleShm, FileStep::JunkWal]));
         }
         for step in [FileStep::CreateWal, FileStep::CreateShm].into_iter().filter(|_| sidecars) {
-            self.cold(SEVERAL_PAGES, vec![Action::Files(step)]);
+            self.cold(usual_start(self.setup), vec![Action::Files(step)]);
+        }
+        for step in [FileStep::Overwrite, FileStep::Recreate]
+            .into_iter()
+            .filter(|_| self.setup.contract.has(Fault::Overwrite))
+        {
+            self.warm(usual_start(self.setup), cycle(rewrite()), vec![vec![Action::Files(step)]]);
         }
         if replace {
             let restore = vec![Action::Files(FileStep::Restore)];
             // The second brings every counter back to where it was, with other rows.
             for change in [restore.clone(), [restore, cycle(rewrite())].concat()] {
-                self.warm(SEVERAL_PAGES, cycle(rewrite()), vec![change]);
+                self.warm(usual_start(self.setup), cycle(rewrite()), vec![change]);
             }
         }
     }
@@ -240,33 +259,37 @@ impl Builder<'_> {
         let contract = &self.setup.contract;
         let changes = || vec![cycle(rewrite()), vec![open(), grow()]];
         for path in OddPath::all().filter(|_| contract.has(Fault::OddPaths)) {
-            self.warm(Start { path: Some(path), ..SEVERAL_PAGES }, Vec::new(), changes());
+            self.warm(Start { path: Some(path), ..usual_start(self.setup) }, Vec::new(), changes());
         }
         if contract.has(Fault::ReadOnlyDir) {
-            self.warm(Start { read_only: true, ..SEVERAL_PAGES }, Vec::new(), changes());
+            self.warm(Start { read_only: true, ..usual_start(self.setup) }, Vec::new(), changes());
         }
-        if contract.has(Fault::RollbackJournal) {
+        if contract.has(Fault::RollbackJournal) || !self.setup.uses_wal() {
             let spill = vec![
                 Action::open_writer(2),
                 Action::Writer(2, WriterStep::Spill(vec![Edit::Rewrite])),
             ];
             let kill = contract.has(Fault::Kill).then(|| vec![Action::Kill(2)]);
             let all = changes().into_iter().chain([spill]).chain(kill).collect();
-            self.warm(Start { rollback_journal: true, ..SEVERAL_PAGES }, Vec::new(), all);
+            self.warm(
+                Start { rollback_journal: self.setup.uses_wal(), ..usual_start(self.setup) },
+                Vec::new(),
+                all,
+            );
         }
         if contract.has(Fault::ExclusiveLock) {
             let exclusive = vec![
                 Action::Writer(2, WriterStep::Open { exclusive: true }),
                 Action::commit(2, vec![Edit::Rewrite]),
             ];
-            self.cold(SEVERAL_PAGES, exclusive.clone());
-            self.warm(SEVERAL_PAGES, Vec::new(), vec![exclusive]);
+            self.cold(usual_start(self.setup), exclusive.clone());
+            self.warm(usual_start(self.setup), Vec::new(), vec![exclusive]);
         }
         if contract.has(Fault::SkipGeneration) {
             let bare = writer(WriterStep::Commit { edits: vec![Edit::Rewrite], bare: true });
             let frozen = contract.has(Fault::FrozenStat).then_some(Action::Stat(Times::Frozen));
             self.warm(
-                SEVERAL_PAGES,
+                usual_start(self.setup),
                 frozen.into_iter().collect(),
                 vec![cycle(bare.clone()), vec![open(), bare]],
             );

@@ -4,7 +4,8 @@ use super::learn_sizes;
 use crate::error::Result;
 use crate::evidence::{Trace, traces};
 use crate::explore::scenes::{
-    SEVERAL_PAGES, glances, grow, housekeeping, open_reader, rewrite, widest_read, writer,
+    glances, grow, housekeeping, named_writes, open_reader, rewrite, usual_start, widest_read,
+    writer,
 };
 use crate::run::Runner;
 use crate::schedule::{Action, Checkpoint, Schedule, Start, WriterStep, broad_read};
@@ -27,6 +28,7 @@ pub struct Probed {
 
 pub struct Path {
     pub start: Start,
+    pub is_at_learnt_size: bool,
     pub actions: Vec<Action>,
     pub traces: Vec<Trace>,
 }
@@ -50,6 +52,11 @@ pub fn probes(setup: &Setup) -> Vec<Probe> {
         let others = glances(setup).into_iter().filter(|glance| *glance != read);
         paths.extend(others.map(|glance| vec![r1.clone(), glance, read.clone()]));
     }
+    let read = Action::read(1, broad_read(widest_read(setup)));
+    let each_write = named_writes(setup).into_iter().flat_map(|write| [read.clone(), write]);
+    paths.extend(
+        Some([r1].into_iter().chain(each_write).collect::<Vec<_>>()).filter(|path| path.len() > 1),
+    );
     paths.push(vec![open, rewrite(), close]);
     [Probe::Sizes].into_iter().chain(paths.into_iter().map(Probe::Steps)).collect()
 }
@@ -59,7 +66,7 @@ impl Probe {
         let mut probed = Probed::default();
         match self {
             Probe::Steps(actions) => {
-                probed.paths.push(follow(runner, SEVERAL_PAGES, actions.clone())?)
+                probed.paths.push(follow(runner, usual_start(runner.setup), actions.clone())?)
             }
             Probe::Sizes => {
                 for (kind, rows) in learn_sizes(runner, &mut probed.notes)? {
@@ -81,6 +88,9 @@ impl Probe {
 fn follow(runner: &mut Runner, start: Start, actions: Vec<Action>) -> Result<Path> {
     let schedule = Schedule { start, steps: actions.iter().cloned().map(Into::into).collect() };
     let mut traces = traces(&runner.begin(&schedule)?.into_observations()?);
-    traces.retain(|trace| trace.step < actions.len());
-    Ok(Path { start, actions, traces })
+    // A commit that became the reader's own write is no call of the writer's.
+    traces.retain(|trace| {
+        actions.get(trace.step).is_some_and(|action| action.who() == Some(trace.who))
+    });
+    Ok(Path { start, is_at_learnt_size: start != usual_start(runner.setup), actions, traces })
 }

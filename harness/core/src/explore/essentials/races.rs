@@ -4,7 +4,7 @@ use super::experiment::{Chain, Experiment, Rank};
 use super::probes::{Path, Probed};
 use crate::contract::Fault;
 use crate::evidence::{Gap, Shape, Trace, Window, windows, writer_windows};
-use crate::explore::scenes::{SEVERAL_PAGES, grow, housekeeping, open_reader, rewrite, writer};
+use crate::explore::scenes::{grow, housekeeping, named_writes, open_reader, rewrite, writer};
 use crate::schedule::{Action, Checkpoint, Step, Until, Who, WriterStep, broad_read};
 use crate::setup::Setup;
 use staleproof_model::Request;
@@ -32,7 +32,15 @@ pub fn decisive(setup: &Setup, gap: Gap, writer_open: bool) -> Vec<Vec<Action>> 
         steps
     };
     match gap {
-        Gap::BetweenSnapshots => vec![arrive(grow())],
+        Gap::BetweenSnapshots => {
+            // A lone named write is what the commit of rows becomes.
+            let named = named_writes(setup)
+                .into_iter()
+                .filter(|_| setup.has_rows() || setup.subject.writes.len() > 1);
+            let rows =
+                (setup.has_rows() || setup.subject.writes.len() == 1).then(|| arrive(grow()));
+            rows.into_iter().chain(named.map(|write| vec![write])).collect()
+        }
         // A change of size is the easier to notice, and the more damaging.
         Gap::AmongUnlockedReads => vec![whole(rewrite()), whole(grow())],
         Gap::AroundSidecarLook if !writer_open => vec![arrive(grow()), whole(grow())],
@@ -92,7 +100,7 @@ impl Scene<'_> {
     }
 
     fn is_at_learnt_size(&self) -> bool {
-        self.path.start != SEVERAL_PAGES
+        self.path.is_at_learnt_size
     }
 
     fn experiment(&self, index: usize, inside: Vec<Action>) -> Experiment {
@@ -143,7 +151,8 @@ impl Scene<'_> {
         });
         let experiments = |window: &Window| {
             let actions = match self.is_at_learnt_size() && window.gap == Gap::BetweenSnapshots {
-                true => vec![vec![rewrite()], vec![grow()]],
+                true if setup.has_rows() => vec![vec![rewrite()], vec![grow()]],
+                true => vec![vec![grow()]],
                 false => decisive(setup, window.gap, self.trace.writer_open),
             };
             actions

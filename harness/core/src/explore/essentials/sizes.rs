@@ -23,6 +23,13 @@ struct Table<'c, 'a> {
 /// For each read that has such a size: one row more than the least.
 pub fn learn_sizes(runner: &mut Runner, notes: &mut Vec<String>) -> Result<Vec<(ReadKind, usize)>> {
     let setup = runner.setup;
+    if !setup.has_rows() && setup.effects.grower.is_none() {
+        notes.push(
+            "large tables were not tried: that takes `put`, or a [[write]] in SQL that adds data"
+                .into(),
+        );
+        return Ok(Vec::new());
+    }
     let (mut small, reads) = (SEVERAL_PAGES.rows, &setup.contract.reads);
     let steps = [Action::open_writer(1), open_reader(1)]
         .into_iter()
@@ -32,7 +39,8 @@ pub fn learn_sizes(runner: &mut Runner, notes: &mut Vec<String>) -> Result<Vec<(
         steps: steps.map(Into::into).collect(),
     };
     let mut table = Table { case: runner.begin(&schedule)?, rows: small, per_row: Duration::ZERO };
-    let mut unchanged = Vec::new();
+    table.case.checks_invariants = false;
+let mut unchanged = Vec::new();
     for kind in reads {
         unchanged.extend(table.way(*kind, small)?.map(|way| (*kind, way)));
     }
@@ -65,7 +73,8 @@ pub fn learn_sizes(runner: &mut Runner, notes: &mut Vec<String>) -> Result<Vec<(
     }
     let mut learnt = Vec::new();
     for (kind, usual, mut small, mut large) in changed {
-        let mut precision = 1;
+        // A table that only grows cannot be searched by halves.
+        let mut precision = if setup.has_rows() && !setup.is_append_only() { 1 } else { large };
         while large - small > precision {
             let (middle, started) = (small.midpoint(large), Instant::now());
             *if table.way(kind, middle)?.as_ref() == Some(&usual) {

@@ -55,7 +55,7 @@ impl<'a> Author<'a> {
             moves: moves::swarm(profile, &mut swarm),
             shapes: some_of(&(0..SHAPES).collect::<Vec<_>>(), &mut swarm),
             reads: some_of(&contract.reads, &mut swarm),
-            readers: setting.pick(&[1, 1, 1, 2, 2, 3]),
+            readers: setting.pick(&[1, 1, 1, 2, 2, 3]).min(if profile.is_alone { 1 } else { 3 }),
             writers: setting.pick(&[1, 1, 2]),
             open: BTreeSet::new(),
             change_points: if profile.pauses { setting.pick(&[0, 1, 2, 3, 5]) } else { 0 },
@@ -133,6 +133,11 @@ impl<'a> Author<'a> {
         let (reader, writer) = (Who::Reader(r), Who::Writer(w));
         let start = self.schedule.start;
         let edits = moves::edits(dice.pick(&self.shapes), &start, dice);
+        let writes = &self.profile.writes;
+        let edits = match !writes.is_empty() && (!self.profile.has_rows || dice.one_in(2)) {
+            true => vec![Edit::Named { name: dice.pick(writes), times: 1 }],
+            false => edits,
+        };
         let bare = dice.one_in(2) && self.profile.contract.has(Fault::SkipGeneration);
         let read = Action::read(r, moves::read(self.profile, dice.pick(&self.reads), &start, dice));
         match choice {
@@ -213,10 +218,15 @@ impl<'a> Author<'a> {
             Move::Times => self.step(self.profile.times(dice.pick(Times::NAMES).0)),
             Move::Backup | Move::Restore => {
                 self.close_all(|who| !who.is_reader());
+                let ways = FileStep::all().filter(|step| step.restores());
+                let allowed = |step: &FileStep| {
+                    Action::Files(*step).fault().is_some_and(|it| self.profile.contract.has(it))
+                };
+                let ways: Vec<_> = ways.filter(allowed).collect();
                 self.step(Action::Files(if choice == Move::Backup {
                     FileStep::Backup
                 } else {
-                    FileStep::Restore
+                    dice.pick(&ways)
                 }));
             }
         }

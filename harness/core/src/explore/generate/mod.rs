@@ -49,6 +49,10 @@ pub struct Profile {
     pauses: bool,
     in_process: bool,
     has_application: bool,
+    writes: Vec<String>,
+    has_rows: bool,
+    /// All writes go through the first reader, so a second would stand for a peer that there is not.
+    is_alone: bool,
     /// Whether the reader lives from one read to the next, as a command does not.
     stays_alive: bool,
 }
@@ -60,6 +64,14 @@ impl Profile {
             contract: setup.contract.clone(),
             pauses: setup.pauses,
             in_process: setup.capabilities.shares_process,
+            writes: setup.subject.writes.iter().map(|write| write.name.clone()).collect(),
+            has_rows: setup.has_rows(),
+            is_alone: !setup.has_rows()
+                && setup
+                    .subject
+                    .writes
+                    .iter()
+                    .all(|write| matches!(write.how, crate::backend::How::Reader)),
             has_application: setup.subject.writer.is_some(),
             stays_alive: setup.capabilities.remembers,
         }

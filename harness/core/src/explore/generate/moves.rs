@@ -77,7 +77,8 @@ pub(super) fn swarm(profile: &Profile, dice: &mut Dice) -> Vec<Move> {
         Move::Exclusive => contract.has(Fault::ExclusiveLock),
         Move::Sidecar => contract.has(Fault::Sidecars),
         Move::Times => contract.has(Fault::CoarseStat),
-        Move::Backup | Move::Restore => contract.has(Fault::Replace),
+        Move::Backup => contract.has(Fault::Replace),
+        Move::Restore => contract.has(Fault::Replace) || contract.has(Fault::Overwrite),
         _ => true,
     };
     let absent_writer = dice.pick(&[Some(Move::Commit), Some(Move::Cycle), None]);

@@ -1,0 +1,75 @@
+//! What the placeholders in a backend file stand for, in one case.
+
+use crate::actor::Site;
+use crate::schedule::values;
+use regex::{Captures, Regex};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+#[derive(Clone, Default)]
+pub struct Places {
+    values: Vec<(&'static str, String)>,
+    /// What differs between copies of one state, and what stands for it in an answer.
+    varying: Vec<(String, &'static str)>,
+    tmp: PathBuf,
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into()
+}
+
+impl Places {
+    /// `reader` is the number of the reader whose `{tmp}` it is.
+    pub fn new(site: &Site, reader: u8) -> Self {
+        let (folder, tmp) =
+            (site.path.parent().unwrap_or(&site.path), site.root.join(format!("tmp-{reader}")));
+        Places {
+            values: vec![("db", text(&site.path)), ("dir", text(folder)), ("tmp", text(&tmp))],
+            varying: vec![
+                (text(folder), "{dir}"),
+                (text(site.folder.path()), "{dir}"),
+                (text(&tmp), "{tmp}"),
+            ],
+            tmp,
+        }
+    }
+
+    pub fn with_out(mut self, out: &Path) -> Self {
+        self.values.push(("out", text(out)));
+        self.varying.push((text(out), "{out}"));
+        self
+    }
+
+    pub fn with_port(mut self, port: u16) -> Self {
+        self.values.push(("port", port.to_string()));
+        self.varying.extend(
+            [format!("127.0.0.1:{port}"), format!("localhost:{port}")].map(|it| (it, "{host}")),
+        );
+        self
+    }
+
+    /// For the write with this number in its case.
+    pub fn with_serial(mut self, serial: usize) -> Self {
+        self.values.extend([("n", serial.to_string()), ("text", values::write_text(serial))]);
+        self
+    }
+
+    /// Other words in braces stay as they are.
+    pub fn fill(&self, word: &str) -> String {
+        static NAME: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\{(\w+)\}").expect("a valid pattern"));
+        if word.contains("{tmp}") {
+            // If this fails, the program that wants the folder says so.
+            let _ = std::fs::create_dir_all(&self.tmp);
+        }
+        let value = |found: &Captures| {
+            let known = self.values.iter().find(|(name, _)| *name == &found[1]);
+            known.map_or(&found[0], |(_, value)| value).to_owned()
+        };
+        NAME.replace_all(word, value).into()
+    }
+
+    pub fn hide(&self, text: &str) -> String {
+        self.varying.iter().fold(text.into(), |text, (real, name)| text.replace(real, name))
+    }
+}

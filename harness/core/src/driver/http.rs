@@ -1,0 +1,242 @@
+//! The driver for servers that speak HTTP on 127.0.0.1.
+
+use super::ports::Port;
+use super::server::{Conversation, Dialect, Heard, Sent, ServerDriver};
+use super::{Described, Keys, Place};
+use crate::actor::{Ending, Gate, MAX_REPLY_BYTES, Supervised};
+use crate::backend::{Places, Program};
+use crate::error::{Doing, Error, Result};
+use crate::text::excerpt;
+use serde::Deserialize;
+use staleproof_model::ReadKind;
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use ureq::http;
+
+pub const KEY: &str = "http";
+
+const CONNECT_INTERVAL: Duration = Duration::from_millis(5);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    serve: Vec<String>,
+    http: Vec<toml::Value>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Call {
+    method: Option<String>,
+    path: String,
+    body: Option<String>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+}
+
+impl Call {
+    /// From a path, or a table. With no `method`, one that has a body or `writes` is a POST.
+    fn of(value: toml::Value, writes: bool) -> std::result::Result<Call, String> {
+        let mut call: Call = match value {
+            toml::Value::String(path) => Call { path, ..Call::default() },
+            table => table
+                .try_into()
+                .map_err(|error: toml::de::Error| format!("`http`: {}", error.message()))?,
+        };
+        let usual = if writes || call.body.is_some() { "POST" } else { "GET" };
+        call.method = Some(call.method.map_or(usual.into(), |method| method.to_uppercase()));
+        if !call.path.starts_with('/') {
+            return Err(format!("`http` takes paths that begin with a slash, not {:?}", call.path));
+        }
+        call.request(1, &str::to_owned)
+            .map_err(|error| format!("`http`: {:?}: {error}", call.path))?;
+        Ok(call)
+    }
+
+    fn request(
+        &self,
+        port: u16,
+        fill: &dyn Fn(&str) -> String,
+    ) -> http::Result<http::Request<String>> {
+        // What a browser's address bar would escape.
+        const ESCAPED: &percent_encoding::AsciiSet = &percent_encoding::CONTROLS
+            .add(b' ')
+            .add(b'"')
+            .add(b'<')
+            .add(b'>')
+            .add(b'`')
+            .add(b'{')
+            .add(b'}');
+        let (path, body) = (fill(&self.path), self.body.as_deref().map(fill).unwrap_or_default());
+        let url = format!(
+            "http://127.0.0.1:{port}{}",
+            percent_encoding::utf8_percent_encode(&path, ESCAPED)
+        );
+        let mut request =
+            http::Request::builder().method(self.method.as_deref().unwrap_or_default()).uri(url);
+        if !body.is_empty()
+            && !self.headers.keys().any(|name| name.eq_ignore_ascii_case("content-type"))
+        {
+            let is_json = body.trim_start().starts_with(['{', '[']);
+            request = request.header(
+                "content-type",
+                if is_json { "application/json" } else { "application/x-www-form-urlencoded" },
+            );
+        }
+        self.headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(name, fill(value)))
+            .body(body)
+    }
+}
+
+pub fn describe(keys: &Keys) -> Described {
+    let Table { serve, http } = keys.parse()?;
+    let program = keys.program(&serve)?;
+    if !program.mentions("{port}") {
+        return Err("`serve` or `env` must tell the server its port, as {port}".into());
+    }
+    let calls = http
+        .into_iter()
+        .map(|value| Call::of(value, false))
+        .collect::<std::result::Result<Vec<_>, _>>()?;
+    let names = super::queries(
+        KEY,
+        calls
+            .iter()
+            .map(|call| format!("{} {}", call.method.as_deref().unwrap_or_default(), call.path)),
+    )?;
+    let writes =
+        keys.writes.iter().map(|(name, value)| Ok((name.clone(), Call::of(value.clone(), true)?)));
+    let writes = writes.collect::<std::result::Result<_, String>>()?;
+    let dialect =
+        Arc::new(Http { program, queries: names.iter().copied().zip(calls).collect(), writes });
+    Ok((
+        Arc::new(ServerDriver { dialect, patterns: keys.patterns.clone() }),
+        names.into_iter().map(ReadKind::Query).collect(),
+    ))
+}
+
+struct Http {
+    program: Program,
+    queries: BTreeMap<&'static str, Call>,
+    writes: BTreeMap<String, Call>,
+}
+
+impl Dialect for Http {
+    fn program(&self) -> &Program {
+        &self.program
+    }
+
+    fn silence(&self) -> &'static str {
+        "the server did not accept a connection on 127.0.0.1:{port} in time; check `serve`, or raise `timeout`"
+    }
+
+    fn start(
+        self: Arc<Self>,
+        places: &mut Places,
+        place: &Place,
+        gate: Arc<Gate<Heard>>,
+    ) -> Result<Box<dyn Conversation>> {
+        let port = Port::reserve()
+            .ok_or_else(|| Error::Inconclusive("no port is free on 127.0.0.1".into()))?;
+        *places = places.clone().with_port(port.number);
+        let ended = Arc::new(AtomicBool::new(false));
+        let has_ended = ended.clone();
+        let listen = move |output, ending: Ending, gate: &Gate<Heard>| {
+            // Without its output the server can still be tested.
+            let _ = ending.log.follow(output);
+            let status = ending.wait();
+            ended.store(true, Ordering::Relaxed);
+            gate.finish(Heard::Ended(status));
+        };
+        let command = self.program.command(&|word| places.fill(word))?;
+        let (process, input) =
+            Supervised::spawn(command, &place.supervision, gate.clone(), listen)?;
+        let address = (Ipv4Addr::LOCALHOST, port.number);
+        let await_port = move || {
+            while !has_ended.load(Ordering::Relaxed) {
+                if TcpStream::connect(address).is_ok() {
+                    gate.finish(Heard::Ready);
+                    return;
+                }
+                std::thread::sleep(CONNECT_INTERVAL);
+            }
+        };
+        std::thread::Builder::new().spawn(await_port).doing("start", "a thread")?;
+        Ok(Box::new(Running { http: self, process, _input: input, port }))
+    }
+}
+
+struct Running {
+    http: Arc<Http>,
+    process: Supervised<Heard>,
+    /// Some servers stop at the end of their input.
+    _input: std::io::PipeWriter,
+    /// Last, so that it is free only once the process is gone.
+    port: Port,
+}
+
+impl Conversation for Running {
+    fn process(&self) -> &Supervised<Heard> {
+        &self.process
+    }
+
+    fn send(&mut self, request: Sent, fill: &dyn Fn(&str) -> String) {
+        let call = match request {
+            Sent::Query(name) => &self.http.queries[name],
+            Sent::Write(name) => &self.http.writes[name],
+        };
+        let (request, gate) = (call.request(self.port.number, fill), self.process.gate.clone());
+        // It ends with the server at the latest.
+        std::thread::spawn(move || {
+            let heard = request.map_err(ureq::Error::from).and_then(exchange);
+            gate.finish(heard.unwrap_or_else(|error| match error {
+                ureq::Error::BodyExceedsLimit(_) => {
+                    Heard::Broken("a reply is longer than the limit of 64 MiB".into())
+                }
+                error => Heard::Broken(format!("the server gave no whole reply: {error}")),
+            }))
+        });
+    }
+
+    fn ask_to_stop(&mut self) {
+        self.process.child.terminate();
+    }
+}
+
+/// A redirection is an answer like any other, and no proxy is ever asked.
+fn exchange(request: http::Request<String>) -> std::result::Result<Heard, ureq::Error> {
+    let settings =
+        ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+    let agent = settings.allow_non_standard_methods(true).build().new_agent();
+    let mut response = match request.body().is_empty() && request.method().is_safe() {
+        true => agent.run(request.map(drop)),
+        false => agent.run(request),
+    }?;
+    let body = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec()?;
+    let (status, text) = (
+        response.status(),
+        String::from_utf8(body)
+            .unwrap_or_else(|binary| binary.as_bytes().escape_ascii().to_string()),
+    );
+    Ok(match serde_json::from_str(&text) {
+        _ if status.is_server_error() => {
+            // A page about the error begins with markup, and names its cause further on.
+            let gist = if text.trim_start().starts_with('<') {
+                ""
+            } else {
+                text.lines().next().unwrap_or_default()
+            };
+            Heard::Failed(
+                format!("status {} {}", status.as_u16(), excerpt(gist, 200)).trim_end().into(),
+                text,
+            )
+        }
+        Ok(value) => Heard::Json(Some(status.as_u16()), value),
+        Err(_) => Heard::Text(status.as_u16(), text),
+    })
+}

@@ -1,0 +1,237 @@
+//! The driver for Model Context Protocol servers on stdio.
+
+use super::server::{Conversation, Dialect, Heard, Sent, ServerDriver};
+use super::{Described, Keys, Place};
+use crate::actor::{Ending, Gate, MAX_REPLY_BYTES, Supervised};
+use crate::backend::{Places, Program};
+use crate::error::Result;
+use crate::text::excerpt;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use staleproof_model::ReadKind;
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+
+pub const KEY: &str = "mcp";
+
+/// A server may answer with an earlier one. Calling a tool is the same in all of them.
+const VERSION: &str = "2025-11-25";
+const INITIALIZE: u64 = 0;
+const METHOD_NOT_FOUND: i32 = -32601;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    serve: Vec<String>,
+    mcp: Vec<Call>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { tool = \"status\", arguments = {} }")]
+struct Call {
+    tool: String,
+    #[serde(default)]
+    arguments: Map<String, Value>,
+}
+
+pub fn describe(keys: &Keys) -> Described {
+    let Table { serve, mcp } = keys.parse()?;
+    let names = super::queries(KEY, mcp.iter().map(|call| call.tool.clone()))?;
+    let queries = names.iter().copied().zip(mcp).collect();
+    let dialect =
+        Arc::new(Mcp { program: keys.program(&serve)?, queries, writes: keys.parse_writes()? });
+    Ok((
+        Arc::new(ServerDriver { dialect, patterns: keys.patterns.clone() }),
+        names.into_iter().map(ReadKind::Query).collect(),
+    ))
+}
+
+struct Mcp {
+    program: Program,
+    queries: BTreeMap<&'static str, Call>,
+    writes: BTreeMap<String, Call>,
+}
+
+/// A message for the server, or `None` to end its input.
+type Outgoing = Sender<Option<Value>>;
+
+impl Dialect for Mcp {
+    fn program(&self) -> &Program {
+        &self.program
+    }
+
+    fn silence(&self) -> &'static str {
+        "the server did not answer `initialize` on stdout in time; check `serve`, or raise `timeout`"
+    }
+
+    fn start(
+        self: Arc<Self>,
+        places: &mut Places,
+        place: &Place,
+        gate: Arc<Gate<Heard>>,
+    ) -> Result<Box<dyn Conversation>> {
+        let (outgoing, queue) = mpsc::channel();
+        let (command, replies) =
+            (self.program.command(&|word| places.fill(word))?, outgoing.clone());
+        let (ready, written) = mpsc::channel();
+        let listen = move |output, ending, gate: &Gate<Heard>| {
+            listen(output, &ending, gate, &replies, &written)
+        };
+        let (process, input) = Supervised::spawn(command, &place.supervision, gate, listen)?;
+        std::thread::spawn(move || speak(input, &queue, &ready));
+        let client = json!({ "name": "staleproof", "version": env!("CARGO_PKG_VERSION") });
+        let params =
+            json!({ "protocolVersion": VERSION, "capabilities": {}, "clientInfo": client });
+        send(&outgoing, json!({ "id": INITIALIZE, "method": "initialize", "params": params }));
+        Ok(Box::new(Running { mcp: self, process, outgoing, last_id: INITIALIZE }))
+    }
+}
+
+/// A server that has gone shows as ended.
+fn send(outgoing: &Outgoing, mut message: Value) {
+    message["jsonrpc"] = "2.0".into();
+    let _ = outgoing.send(Some(message));
+}
+
+/// On a thread of its own, since a server that does not read would block it.
+fn speak(mut input: PipeWriter, queue: &mpsc::Receiver<Option<Value>>, notified: &Sender<()>) {
+    while let Ok(Some(message)) = queue.recv() {
+        let _ = input.write_all(format!("{message}\n").as_bytes());
+        if message.get("id").is_none() {
+            let _ = notified.send(());
+        }
+    }
+}
+
+fn listen(
+    output: PipeReader,
+    ending: &Ending,
+    gate: &Gate<Heard>,
+    outgoing: &Outgoing,
+    notified: &mpsc::Receiver<()>,
+) {
+    let mut output = BufReader::with_capacity(1 << 16, output);
+    loop {
+        let mut line = Vec::new();
+        let last =
+            match (&mut output).take(MAX_REPLY_BYTES).read_until(b'\n', &mut line).unwrap_or(0)
+                as u64
+            {
+                0 => Some(Heard::Ended(ending.wait())),
+                MAX_REPLY_BYTES => {
+                    Some(Heard::Broken("a reply is longer than the limit of 64 MiB".into()))
+                }
+                _ => None,
+            };
+        if let Some(last) = last {
+            gate.finish(last);
+            return;
+        }
+        let messages = match serde_json::from_slice(&line) {
+            Ok(Value::Array(batch)) => batch,
+            Ok(message @ Value::Object(_)) => vec![message],
+            // The specification forbids it, but many servers log to stdout.
+            _ => {
+                ending.log.add(&line);
+                continue;
+            }
+        };
+        for heard in messages.iter().filter_map(|message| hear(message, outgoing)) {
+            if let Heard::Ready = heard {
+                // Whatever the server does once it is initialised is then part of the same call.
+                let _ = notified.recv();
+            }
+            if !gate.finish(heard) {
+                return;
+            }
+        }
+    }
+}
+
+/// Answers the server's own requests, and passes over its notifications.
+fn hear(message: &Value, outgoing: &Outgoing) -> Option<Heard> {
+    let id = message.get("id")?;
+    if let Some(method) = message.get("method") {
+        // We declare no capability, so a ping is all that it may ask.
+        send(
+            outgoing,
+            match method == "ping" {
+                true => json!({ "id": id, "result": {} }),
+                false => {
+                    json!({ "id": id, "error": { "code": METHOD_NOT_FOUND, "message": "Method not found" } })
+                }
+            },
+        );
+        return None;
+    }
+    let (result, error) =
+        (message.get("result"), message.get("error").filter(|error| !error.is_null()));
+    let failed = |short: &Value, full: &Value| {
+        let short = short.as_str().map_or(short.to_string(), Into::into);
+        Heard::Failed(excerpt(short.lines().next().unwrap_or_default(), 300), full.to_string())
+    };
+    Some(match (result, error) {
+        (_, Some(error)) if *id == INITIALIZE => Heard::Broken(format!(
+            "the server refused `initialize`: {}",
+            excerpt(&error.to_string(), 300)
+        )),
+        (_, Some(error)) => failed(&error["message"], error),
+        (None, None) => return None,
+        (Some(_), None) if *id == INITIALIZE => {
+            send(outgoing, json!({ "method": "notifications/initialized" }));
+            Heard::Ready
+        }
+        (Some(result), None) if result["isError"] == true => {
+            failed(&result["content"][0]["text"], result)
+        }
+        (Some(result), None) => Heard::Json(None, result.clone()),
+    })
+}
+
+struct Running {
+    mcp: Arc<Mcp>,
+    process: Supervised<Heard>,
+    outgoing: Outgoing,
+    last_id: u64,
+}
+
+impl Conversation for Running {
+    fn process(&self) -> &Supervised<Heard> {
+        &self.process
+    }
+
+    fn send(&mut self, request: Sent, fill: &dyn Fn(&str) -> String) {
+        let call = match request {
+            Sent::Query(name) => &self.mcp.queries[name],
+            Sent::Write(name) => &self.mcp.writes[name],
+        };
+        self.last_id += 1;
+        let params =
+            json!({ "name": call.tool, "arguments": filled(&call.arguments.clone().into(), fill) });
+        send(
+            &self.outgoing,
+            json!({ "id": self.last_id, "method": "tools/call", "params": params }),
+        );
+    }
+
+    fn ask_to_stop(&mut self) {
+        let _ = self.outgoing.send(None);
+    }
+}
+
+/// `"{n}"` by itself becomes a number.
+fn filled(value: &Value, fill: &dyn Fn(&str) -> String) -> Value {
+    match value {
+        Value::String(text) if text == "{n}" => {
+            fill(text).parse::<u64>().map_or_else(|_| value.clone(), Into::into)
+        }
+        Value::String(text) => fill(text).into(),
+        Value::Array(all) => all.iter().map(|value| filled(value, fill)).collect(),
+        Value::Object(all) => {
+            all.iter().map(|(key, value)| (key.clone(), filled(value, fill))).collect()
+        }
+        other => other.clone(),
+    }
+}

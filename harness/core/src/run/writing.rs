@@ -1,0 +1,133 @@
+//! Writers' steps, and what each means for the ledger.
+//!
+//! With `put` and `delete` alone, the ledger knows each state before it is written. Otherwise it
+//! learns the state from the files, whenever someone who may commit has written them.
+
+use super::{Case, broken_invariants, file_steps};
+use crate::actor::{Job, WriterJob, WriterOutcome};
+use crate::backend::How;
+use crate::error::{Error, Result};
+use crate::evidence::{self, Observation};
+use crate::schedule::{Who, WriterStep};
+
+pub fn job(case: &mut Case, who: Who, step: &WriterStep) -> Job {
+    let continues = case.standing().writers.get(&who.number()).is_some_and(|it| it.in_transaction);
+    let (now, ledger) = (case.recorder.now(), &mut case.ledger);
+    if let Some((name, times)) = step.named() {
+        let Some(How::Sql(sql)) = case.setup.write(name) else {
+            return Job::Errand(name.into(), ledger.number_writes(1).start);
+        };
+        let commits = matches!(step, WriterStep::Commit { .. });
+        return Job::Writer(WriterJob::Named {
+            sql: sql.clone(),
+            serials: ledger.number_writes(times),
+            commits,
+        });
+    }
+    Job::Writer(match step {
+        WriterStep::Open { exclusive } => WriterJob::Open { exclusive: *exclusive },
+        WriterStep::Commit { edits, bare } if case.setup.learns_states => WriterJob::Commit {
+            changes: ledger.intend(who, edits, continues),
+            bare: *bare,
+            image: None,
+        },
+        WriterStep::Commit { edits, bare } => {
+            let (changes, image) = ledger.begin_commit(edits, continues, now);
+            WriterJob::Commit { changes, bare: *bare, image }
+        }
+        WriterStep::Spill(edits) => WriterJob::Spill(ledger.begin_draft(edits, continues, now)),
+        WriterStep::Rollback => WriterJob::Rollback,
+        WriterStep::Checkpoint(mode) => WriterJob::Checkpoint(*mode),
+        WriterStep::Vacuum => WriterJob::Vacuum,
+        WriterStep::Close => WriterJob::Close,
+    })
+}
+
+fn step_of<'a>(case: &'a Case, who: Who) -> Option<&'a WriterStep> {
+    case.standing().calls.get(&who)?.step()
+}
+
+/// Whether a writer's present call is the user's code.
+pub fn is_foreign(case: &Case, who: Who) -> bool {
+    match step_of(case, who).map(WriterStep::named) {
+        Some(Some((name, _))) => matches!(case.setup.write(name), Some(How::Run(_))),
+        Some(None) => case.setup.writer(who.number(), false).is_foreign,
+        None => false,
+    }
+}
+
+/// Whether the present call may commit any number of times.
+pub fn is_watched(case: &Case, who: Who) -> bool {
+    case.setup.learns_states
+        && if who.is_reader() { case.setup.contract.rules.commits } else { is_foreign(case, who) }
+}
+
+/// Whether the files must tell what the present call has committed.
+pub fn may_commit(case: &Case, who: Who) -> bool {
+    let writes = matches!(step_of(case, who), Some(WriterStep::Commit { .. } | WriterStep::Vacuum));
+    is_watched(case, who) || (case.setup.learns_states && writes)
+}
+
+pub fn learn_state(case: &mut Case, who: Who) -> Result<()> {
+    let (setup, now) = (case.setup, case.recorder.now());
+    let first = setup.template(&case.start)?;
+    let learnt = case.disk.recovered(&setup.halt, |connection, image| {
+        let is_new = case.ledger.learn(who, &image, &first.bytes, now)?.is_some();
+        let invariants = if is_new && case.checks_invariants { &setup.subject.database.invariant[..] } else { &[] };
+        // A write may have changed the schema so that an invariant no longer runs.
+        Ok(broken_invariants(connection, invariants).into_iter().flatten().collect::<Vec<_>>())
+    })?;
+    for message in learnt.transpose()?.into_iter().flatten() {
+        case.recorder.record(Observation::Broke(message));
+    }
+    Ok(())
+}
+
+pub fn publish(case: &mut Case, who: Who) {
+    if let Some(committed) = case.ledger.publish(who, case.recorder.now()) {
+        case.recorder.record(committed);
+    }
+}
+
+pub fn returned(case: &mut Case, who: Who, outcome: WriterOutcome) -> Result<()> {
+    let (setup, is_foreign, succeeded) =
+        (case.setup, is_foreign(case, who), outcome == WriterOutcome::Done);
+    // The database may reject a named write, or a `put` after one has changed the schema.
+    let may_be_rejected = !setup.subject.writes.is_empty() && !is_foreign;
+    if let (WriterOutcome::Rejected(reason), false) =
+        (&outcome, setup.halt.is_set() || may_be_rejected)
+    {
+        let effects =
+            evidence::side_effects(case.observations(), setup.file(), &setup.contract.own_files);
+        if is_foreign {
+            return Err(Error::Inconclusive(reason.clone()));
+        } else if effects.iter().all(|effect| effect.is_sidecar) {
+            return Err(Error::Usage(reason.clone()));
+        }
+    }
+    let closes = step_of(case, who) == Some(&WriterStep::Close);
+    match (case.standing().is_committing(who) && !setup.learns_states, succeeded) {
+        (true, true) => case.recorder.record(case.ledger.acknowledge(case.recorder.now())),
+        // We cannot know how far the application got.
+        (true, false) if is_foreign => case.recorder.record(case.ledger.leave_in_doubt()),
+        (true, false) => case.ledger.withdraw(),
+        (false, false) if closes => case.scheduler.kill(who),
+        (false, _) => drop(case.ledger.orphan(who)),
+    }
+    case.recorder.record(Observation::Wrote(who, outcome));
+    if closes && succeeded && !is_foreign {
+        file_steps::clean_up_as_older_sqlite(case)?;
+    }
+    Ok(())
+}
+
+pub fn kill(case: &mut Case, who: Who) {
+    case.scheduler.kill(who);
+    let doubt = match case.setup.learns_states {
+        true => case.ledger.orphan(who),
+        false => case.standing().is_committing(who).then(|| case.ledger.leave_in_doubt()),
+    };
+    doubt.into_iter().for_each(|doubt| case.recorder.record(doubt));
+    let look = case.disk.look(|_| false);
+    case.record_line(Observation::Killed(who, Box::new(look)));
+}
