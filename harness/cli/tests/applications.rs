@@ -1,0 +1,90 @@
+//! Real programs, unmodified and with no adapter, through the example backends.
+
+mod support;
+
+use std::fs;
+use support::{Outcome, Project, finish, repository};
+
+/// With a copy of a folder under examples/, subfolders included.
+fn example(name: &str) -> Project {
+    let project = Project::example(name);
+    let entries = fs::read_dir(repository("examples").join(name)).unwrap();
+    for folder in entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()) {
+        finish(project.program("cp").arg("-R").arg(folder).arg(".")).exits(0);
+    }
+    project
+}
+
+/// The essentials alone, up to the first finding.
+fn check(project: &Project, backend: &str) -> Outcome {
+    project.run(&format!("check --backend {backend}.toml --no-builtin --cases 0 --fail-fast"))
+}
+
+#[test]
+fn datasette_passes() {
+    check(&example("datasette"), "staleproof").exits(0);
+}
+
+#[test]
+fn datasette_is_stale_when_told_that_the_database_is_immutable() {
+    let project = example("datasette");
+    project.edit("staleproof.toml", r#""{db}""#, r#""--immutable", "{db}""#);
+    check(&project, "staleproof").exits(1).says("stale read");
+}
+
+#[test]
+fn frozen_file_times_hide_a_write_from_the_mempalace_server() {
+    check(&example("mempalace-server"), "mcp")
+        .exits(1)
+        .says("stale read: mempalace_search")
+        .says("Simulated: frozen-stat");
+}
+
+/// A replay, since the command is slow to start and `check` starts it for every read.
+#[test]
+fn the_mempalace_command_fails_when_a_writer_opens_between_its_probes() {
+    let project = example("mempalace-server");
+    project.write("staleproof.toml", &project.read("cli.toml"));
+    project
+        .replay("r1 open; r1 run until stat shm #1; w1 open; r1 resume")
+        .exits(1)
+        .says("run failed with nothing to excuse it")
+        .says("The next read is right");
+}
+
+#[test]
+fn backups_made_by_sqlite_pass() {
+    let project = example("backups");
+    check(&project, "backup").exits(0);
+    check(&project, "vacuum-into").exits(0);
+}
+
+#[test]
+fn a_copy_of_the_main_file_is_stale() {
+    check(&example("backups"), "cp").exits(1).says("stale read");
+}
+
+#[test]
+fn a_copy_of_the_main_file_and_the_wal_is_torn() {
+    check(&example("backups"), "rsync").exits(1).says("torn read");
+}
+
+#[test]
+fn the_django_shop_passes() {
+    check(&example("django-shop"), "staleproof").exits(0);
+}
+
+#[test]
+fn a_django_report_built_from_two_statements_is_torn() {
+    let project = example("django-shop");
+    project.edit("shop/urls.py", "with transaction.atomic():", "if True:");
+    check(&project, "staleproof").exits(1).says("torn read");
+}
+
+#[test]
+fn a_django_write_split_over_commits_breaks_the_invariant() {
+    let project = example("django-shop");
+    project.edit("shop/management/commands/order.py", "with transaction.atomic():", "if True:");
+    check(&project, "staleproof").exits(1);
+    assert_eq!(project.findings()[0]["kind"], "invariant");
+}
