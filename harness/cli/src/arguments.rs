@@ -72,7 +72,7 @@ pub enum Command {
     },
     /// Write a backend into this folder
     #[command(
-        after_help = "Examples:\n  staleproof init node\n  staleproof init --db app.db -- sqlite3 -readonly {db} 'SELECT * FROM notes'"
+        after_help = "Examples:\n  staleproof init node\n  staleproof init --db app.db -- sqlite3 -readonly {db} 'SELECT * FROM notes'\n  staleproof init --db app.db --http /notes -- python3 app.py {db} {port}\n  staleproof init --db app.db --mcp -- node server.js {db}"
     )]
     Init(Scaffolding),
     /// Combine the result folders of all shards of a run
@@ -182,9 +182,15 @@ pub struct Scaffolding {
     /// Instead of an adapter, test COMMAND on copies of this database
     #[arg(long, value_name = "FILE", requires = "command")]
     pub db: Option<PathBuf>,
-    /// The table to write to [default: the first that changes the command's output]
+    /// The table to write to [default: each that changes an answer]
     #[arg(long, requires = "db")]
     pub table: Option<String>,
+    /// COMMAND is an HTTP server: a path to get from it. May be repeated
+    #[arg(long, value_name = "PATH", requires = "db", conflicts_with = "mcp")]
+    pub http: Vec<String>,
+    /// COMMAND is an MCP server: a tool to call, as TOOL or TOOL=JSON [default: those that only read]
+    #[arg(long, value_name = "TOOL", requires = "db", num_args = 0..)]
+    pub mcp: Option<Vec<String>>,
     /// The command, with {db} for the database's path
     #[arg(last = true, requires = "db")]
     pub command: Vec<String>,

@@ -119,6 +119,11 @@ fn init(options: &Scaffolding) -> Result<()> {
             Language::Rust => staleproof::Language::Rust,
         }),
     };
+    let scaffold = match &options.mcp {
+        Some(calls) => scaffold.mcp(calls),
+        None if options.http.is_empty() => scaffold,
+        None => scaffold.http(&options.http),
+    };
     say(&scaffold.stop_on(session::interruption()?).write("".as_ref())?);
     say("Next: staleproof check");
     Ok(())

@@ -31,17 +31,30 @@ struct Table {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table such as { tool = \"status\", arguments = {} }")]
 struct Call {
-    tool: String,
-    #[serde(default)]
+    tool: Option<String>,
+    /// Any other request, such as `resources/read`.
+    method: Option<String>,
+    #[serde(default, alias = "params")]
     arguments: Map<String, Value>,
+}
+
+impl Call {
+    fn name(&self) -> std::result::Result<String, String> {
+        self.tool
+            .clone()
+            .xor(self.method.clone())
+            .ok_or("each call in `mcp` needs either `tool` or `method`".into())
+    }
 }
 
 pub fn describe(keys: &Keys) -> Described {
     let Table { serve, mcp } = keys.parse()?;
-    let names = super::queries(KEY, mcp.iter().map(|call| call.tool.clone()))?;
+    let writes: BTreeMap<_, Call> = keys.parse_writes()?;
+    writes.values().try_for_each(|call| call.name().map(drop))?;
+    let names = mcp.iter().map(Call::name).collect::<std::result::Result<Vec<_>, _>>()?;
+    let names = super::queries(KEY, names.into_iter())?;
     let queries = names.iter().copied().zip(mcp).collect();
-    let dialect =
-        Arc::new(Mcp { program: keys.program(&serve)?, queries, writes: keys.parse_writes()? });
+    let dialect = Arc::new(Mcp { program: keys.program(&serve)?, queries, writes });
     Ok((
         Arc::new(ServerDriver { dialect, patterns: keys.patterns.clone() }),
         names.into_iter().map(ReadKind::Query).collect(),
@@ -208,12 +221,12 @@ impl Conversation for Running {
             Sent::Write(name) => &self.mcp.writes[name],
         };
         self.last_id += 1;
-        let params =
-            json!({ "name": call.tool, "arguments": filled(&call.arguments.clone().into(), fill) });
-        send(
-            &self.outgoing,
-            json!({ "id": self.last_id, "method": "tools/call", "params": params }),
-        );
+        let arguments = filled(&call.arguments.clone().into(), fill);
+        let (method, params) = match &call.method {
+            Some(method) => (&**method, arguments),
+            None => ("tools/call", json!({ "name": call.tool, "arguments": arguments })),
+        };
+        send(&self.outgoing, json!({ "id": self.last_id, "method": method, "params": params }));
     }
 
     fn ask_to_stop(&mut self) {

@@ -32,8 +32,8 @@ pub struct Case<'c, 'a> {
     /// The read that was asked for last.
     watched: Option<ReadKind>,
     pub(super) backup: Option<(Vec<u8>, StateId)>,
-/// An invariant with no index may take minutes on a large table, which is there to test reads.
-pub checks_invariants: bool,
+    /// An invariant with no index may take minutes on a large table, which is there to test reads.
+    pub checks_invariants: bool,
 }
 
 impl<'c, 'a> Case<'c, 'a> {
@@ -74,7 +74,8 @@ impl<'c, 'a> Case<'c, 'a> {
             start,
             steps: Vec::new(),
             watched: None,
-            backup: None, checks_invariants: start.rows <= crate::schedule::MANY_ROWS,
+            backup: None,
+            checks_invariants: start.rows <= crate::schedule::MANY_ROWS,
         })
     }
 

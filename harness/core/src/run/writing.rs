@@ -73,9 +73,15 @@ pub fn learn_state(case: &mut Case, who: Who) -> Result<()> {
     let first = setup.template(&case.start)?;
     let learnt = case.disk.recovered(&setup.halt, |connection, image| {
         let is_new = case.ledger.learn(who, &image, &first.bytes, now)?.is_some();
-        let invariants = if is_new && case.checks_invariants { &setup.subject.database.invariant[..] } else { &[] };
+        let invariants = if is_new && case.checks_invariants {
+            &setup.subject.database.invariant[..]
+        } else {
+            &[]
+        };
         // A write may have changed the schema so that an invariant no longer runs.
-        Ok(broken_invariants(connection, invariants).into_iter().flatten().collect::<Vec<_>>())
+        Ok::<_, Error>(
+            broken_invariants(connection, invariants).into_iter().flatten().collect::<Vec<_>>(),
+        )
     })?;
     for message in learnt.transpose()?.into_iter().flatten() {
         case.recorder.record(Observation::Broke(message));

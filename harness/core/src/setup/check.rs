@@ -41,6 +41,17 @@ impl From<Error> for Objection {
     }
 }
 
+impl From<Objection> for Error {
+    fn from(objection: Objection) -> Self {
+        match objection {
+            Objection::Other(error) => error,
+            Objection::Insensitive(reason) | Objection::Varies(_, reason) => {
+                Error::Inconclusive(reason)
+            }
+        }
+    }
+}
+
 type Checked<T> = std::result::Result<T, Objection>;
 
 impl Setup {
@@ -51,24 +62,14 @@ impl Setup {
                 "{} during the set-up check: {error}",
                 if halt.is_raised() { "the run was interrupted" } else { "the time ran out" }
             )),
-            Objection::Other(error) => error,
-            Objection::Insensitive(reason) | Objection::Varies(_, reason) => {
-                Error::Inconclusive(reason)
-            }
+            objection => objection.into(),
         })
     }
 
     pub fn examine(subject: Subject, budget: Option<Duration>, halt: Halt) -> Checked<Setup> {
         let mut setup = Setup::before_reading(subject, halt)?;
         let started = Instant::now();
-        let quiet = setup.check_quiet_reads().map_err(|objection| {
-            match (objection, setup.variation.get()) {
-                (Objection::Other(error), Some(variation)) => {
-                    Objection::Varies(variation.clone(), error.to_string())
-                }
-                (objection, _) => objection,
-            }
-        })?;
+        let quiet = setup.check_quiet_reads().map_err(|error| setup.objection(error))?;
         let took = started.elapsed();
         if setup.capabilities.judged_by_copies {
             setup.effects = effects::learn(&setup)?;
@@ -88,7 +89,7 @@ impl Setup {
         Ok(setup)
     }
 
-    fn before_reading(subject: Subject, halt: Halt) -> Result<Setup> {
+    pub(super) fn before_reading(subject: Subject, halt: Halt) -> Result<Setup> {
         if let Some(mistake) = subject.database.mistake() {
             return Err(Error::Usage(mistake));
         }
@@ -169,6 +170,13 @@ impl Setup {
             setup.background = setup.learn_background()?;
         }
         Ok(setup)
+    }
+
+    pub(super) fn objection(&self, error: Error) -> Objection {
+        match self.variation.get() {
+            Some(variation) => Objection::Varies(variation.clone(), error.to_string()),
+            None => Objection::Other(error),
+        }
     }
 
     fn leave_out(&mut self, fault: Fault, reason: &str) {
@@ -282,17 +290,17 @@ impl Setup {
         Ok(Table::default().with(&rows.into_iter().map(put).collect::<Vec<_>>()))
     }
 
-    fn check_quiet_reads(&self) -> Checked<Run> {
+    fn check_quiet_reads(&self) -> Result<Run> {
         // The harness's own writer comes first, so that a fault in the SQL is not laid on `[writer]`.
         let run = statements::try_on_reader(self)?;
         if self.subject.writer.is_some() {
             let written = self.quiet_run(QUIET, statements::cycle(1, statements::every_edit()))?;
             if written.history.acknowledged_by(written.lines.len()) == 0 {
                 let notes = written.lines.iter().flat_map(|line| line.notes.first());
-                return Err(Objection::Other(Error::Inconclusive(format!(
+                return Err(Error::Inconclusive(format!(
                     "the [writer] cannot commit on a quiet database, so nothing would be tested: {}",
                     excerpt(&notes.map(ToString::to_string).next().unwrap_or_default(), 300)
-                ))));
+                )));
             }
             self.sound(written)?;
         }

@@ -5,10 +5,12 @@ mod check;
 mod effects;
 mod pace;
 mod statements;
+mod survey;
 mod template;
 
 pub use base::copy_consistently;
 pub use check::Objection;
+pub use survey::{Survey, first_answers, survey};
 
 use crate::backend::{How, Journal, Subject};
 use crate::contract::{Contract, Fault};

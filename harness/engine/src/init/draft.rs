@@ -1,4 +1,4 @@
-//! Drafts `put` and `delete` for a table, by trying values until its constraints accept them.
+//! Drafts the SQL that writes a table, by trying values until its constraints accept them.
 
 use super::schema::{Column, ForeignKey, Schema, Table, quoted};
 use rusqlite::Connection;
@@ -6,19 +6,41 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 const MAX_TRIES: usize = 3000;
 const MAX_ANCESTORS: usize = 8;
+const MAX_FAMILY: usize = 8;
 /// The number of the write, for tables that have no place for text.
 const SERIAL: &str = "CAST(substr(:text, length(:id) + 2) AS INTEGER)";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    PutAndDelete,
+    /// `put` only inserts, and there is no `delete`.
+    Append,
+    /// As `Append`, with a row in each table that refers to the new one.
+    AppendFamily,
+}
 
 pub struct Statements {
     pub put: String,
     pub delete: String,
 }
 
+impl Statements {
+    /// `put` in the parameters of a named write. Its numbers lie where no id's number does.
+    pub fn as_named(&self) -> String {
+        self.put.replace(SERIAL, ":n").replace(":id", ":text").replace(":number", "100000 + :n")
+    }
+}
+
 /// Which of its candidate values each column of each table takes. The first is the default.
 type Choices = BTreeMap<(String, String), usize>;
 
 /// The error is the constraint that no draft satisfied.
-pub fn draft(connection: &Connection, schema: &Schema, name: &str) -> Result<Statements, String> {
+pub fn draft(
+    connection: &Connection,
+    schema: &Schema,
+    name: &str,
+    purpose: Purpose,
+) -> Result<Statements, String> {
     let table = schema.table(name).expect("the name comes from the schema");
     let (mut queue, mut seen) = (VecDeque::from([Choices::new()]), BTreeSet::new());
     let mut objections: BTreeMap<String, usize> = BTreeMap::new();
@@ -29,8 +51,9 @@ pub fn draft(connection: &Connection, schema: &Schema, name: &str) -> Result<Sta
             choices: &choices,
             open_choices: Vec::new(),
             parents: Vec::new(),
+            family: Vec::new(),
         };
-        let statements = drafter.statements(table)?;
+        let statements = drafter.statements(table, purpose)?;
         let Err(objection) = attempt(connection, &statements) else { return Ok(statements) };
         let suspects = suspects(schema, &objection, drafter.open_choices);
         let times = objections.entry(objection).or_default();
@@ -107,13 +130,21 @@ struct Drafter<'a> {
     open_choices: Vec<(String, String)>,
     /// Statements that create the rows which ours refers to.
     parents: Vec<String>,
+    /// The new rows so far, by table.
+    family: Vec<(String, Values)>,
 }
 
 /// A row's columns, each with its SQL expression.
 type Values = Vec<(String, String)>;
 
 impl Drafter<'_> {
-    fn statements(&mut self, table: &Table) -> Result<Statements, String> {
+    fn statements(&mut self, table: &Table, purpose: Purpose) -> Result<Statements, String> {
+        if purpose != Purpose::PutAndDelete {
+            return Ok(Statements {
+                put: self.insertions(table, purpose)?.join(";\n"),
+                delete: String::new(),
+            });
+        }
         let values = self.row(table, 0)?;
         let (name, is_ours) = (quoted(&table.name), identity(table, &values));
         let varying = values.iter().filter(|(_, value)| value.contains(":text"));
@@ -131,6 +162,34 @@ impl Drafter<'_> {
             put: put.join(";\n"),
             delete: format!("DELETE FROM {name} WHERE {is_ours}"),
         })
+    }
+
+    fn insertions(&mut self, first: &Table, purpose: Purpose) -> Result<Vec<String>, String> {
+        let (mut statements, mut next) = (Vec::new(), Some(first));
+        while let Some(table) = next {
+            let values = self.row(table, 0)?;
+            statements.append(&mut self.parents);
+            statements.push(insertion(table, &values));
+            self.family.push((table.name.clone(), values));
+            let is_child = |table: &&Table| {
+                self.member(&table.name).is_none()
+                    && table.foreign_keys.iter().any(|key| self.member(&key.parent).is_some())
+            };
+            next = self
+                .schema
+                .tables
+                .iter()
+                .find(is_child)
+                .filter(|_| purpose == Purpose::AppendFamily && self.family.len() < MAX_FAMILY);
+        }
+        Ok(statements)
+    }
+
+    fn member(&self, table: &str) -> Option<&Values> {
+        self.family
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(table))
+            .map(|(_, values)| values)
     }
 
     fn choice(&self, table: &Table, column: &Column) -> usize {
@@ -204,6 +263,15 @@ impl Drafter<'_> {
             ours.iter().map(|column| column.name.clone()).zip(values).collect()
         };
 
+        let referring_to = |values: &Values| {
+            let value = |target: &String| {
+                Some(values.iter().find(|(name, _)| name.eq_ignore_ascii_case(target))?.1.clone())
+            };
+            targets.iter().map(value).collect::<Option<_>>().map(paired).ok_or_else(missing)
+        };
+        if let Some(values) = self.member(&parent.name) {
+            return referring_to(values);
+        }
         let literals = targets
             .iter()
             .map(|target| format!("quote({})", quoted(target)))
@@ -222,16 +290,7 @@ impl Drafter<'_> {
             None => {
                 let values = self.row(parent, depth + 1)?;
                 self.parents.push(insertion(parent, &values));
-                let value = |target: &String| {
-                    Some(
-                        values
-                            .iter()
-                            .find(|(name, _)| name.eq_ignore_ascii_case(target))?
-                            .1
-                            .clone(),
-                    )
-                };
-                targets.iter().map(value).collect::<Option<_>>().map(paired).ok_or_else(missing)
+                referring_to(&values)
             }
         }
     }
@@ -246,22 +305,8 @@ impl Drafter<'_> {
 
     /// In order of preference. Only the main table's rows carry the text that changes.
     fn candidates(&self, table: &Table, column: &Column, is_main: bool) -> Vec<String> {
-        let has = |parts: &[&str]| parts.iter().any(|part| column.declared_type.contains(part));
-        let holds_text = column.sample.as_ref().is_some_and(|sample| sample.starts_with('\''));
-        let is_text = has(&["CHAR", "CLOB", "TEXT", "STRING", "UUID"])
-            || holds_text
-            || (column.declared_type.is_empty() && column.sample.is_none());
-        // A program is likely to parse dates and JSON, so those keep a value of their own kind.
-        let is_parsed = has(&["DATE", "TIME", "JSON"])
-            || column.sample.as_ref().is_some_and(|sample| {
-                sample.starts_with("'{")
-                    || sample.starts_with("'[")
-                    || sample.get(5..6) == Some("-")
-            })
-            || column
-                .default
-                .as_ref()
-                .is_some_and(|default| default.contains("CURRENT_") || default.contains("'now'"));
+        let has = |parts: &[&str]| column.type_has(parts);
+        let (is_text, is_parsed) = (column.holds_text(), column.is_parsed());
         let wrap = |value: &str| {
             if has(&["BLOB"]) { format!("CAST({value} AS BLOB)") } else { value.into() }
         };

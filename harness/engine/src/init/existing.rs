@@ -1,139 +1,280 @@
-//! A backend file for a command that reads an existing database.
+//! Drafts a backend file for a program and its database, by trying the program on copies.
 
-use super::draft::{Statements, draft};
-use super::schema::Schema;
+use super::draft::{Purpose, draft};
+use super::file::File;
+use super::program::{self, Requests};
+use super::schema::{Schema, Table};
+use super::writes::{self, Kind, Write};
 use crate::{Error, Result};
-use staleproof_core::backend::describe;
+use rusqlite::Connection;
+use staleproof_core::account::difference::outline;
+use staleproof_core::backend::{Subject, describe};
 use staleproof_core::error::Doing;
 use staleproof_core::halt::Halt;
-use staleproof_core::setup::{Objection, Setup, copy_consistently};
+use staleproof_core::setup::{self, Objection, Setup, Survey, copy_consistently};
 use staleproof_core::sql::connect;
-use staleproof_core::text::suggest;
-use std::path::Path;
-use toml::Value;
+use staleproof_core::text::{excerpt, suggest};
+use staleproof_model::{Answer, Outcome, Touch};
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-/// Where the command is tried.
-pub struct Trial<'a> {
-    pub folder: &'a Path,
-    pub halt: &'a Halt,
+/// Each round finds some of what varies, in one read.
+const MAX_ROUNDS: usize = 12;
+/// The place of the header's byte that is 2 in WAL mode.
+const WRITE_VERSION: usize = 18;
+
+pub struct Existing {
+    pub database: PathBuf,
+    pub words: Vec<String>,
+    pub table: Option<String>,
+    pub requests: Requests,
 }
 
-impl Trial<'_> {
-    /// Adds what the user should know to `told`.
+struct Trial<'a> {
+    folder: &'a Path,
+    halt: &'a Halt,
+    file: File,
+    /// What the user should know.
+    told: &'a mut Vec<String>,
+}
+
+impl Existing {
     pub fn backend_file(
         &self,
-        database: &Path,
-        table: Option<&str>,
-        command: &[String],
+        folder: &Path,
+        halt: &Halt,
         told: &mut Vec<String>,
     ) -> Result<String> {
-        let (halt, named) = (self.halt, database);
-        let database = &self.folder.join(database);
+        let database = &folder.join(&self.database);
         let scratch = tempfile::tempdir().doing("create", "a temporary folder")?;
         let copy = scratch.path().join("copy.db");
         copy_consistently(database, &copy)?;
         let connection = connect(&copy, halt).doing("open", database)?;
         let schema = Schema::read(&connection).doing("read the schema of", database)?;
-        let words = with_placeholder(command, database)?;
-        let file = database.file_name().unwrap_or_default().to_string_lossy();
+        let file = self.first_draft(database, copy)?;
+        let mut trial = Trial { folder, halt, file, told };
+        let objections = self.draft_writes(&connection, &schema, &mut trial.file)?;
+        trial.choose_reads()?;
+        let survey = trial.steadied(setup::survey)?.map_err(Error::from)?;
+        trial.keep_what_matters(&survey, objections)?;
+        trial.draft_rows(&connection, &schema)?;
+        let Trial { file, told, .. } = trial;
+        told.extend(file.rollback_journal.then(|| {
+            "the database is not in WAL mode, so it is tested with a rollback journal".into()
+        }));
+        Ok(File { from: self.database.clone(), ..file }.to_string())
+    }
 
-        let mut objections = Vec::new();
-        for name in candidates(&schema, table, command)? {
-            let statements = match draft(&connection, &schema, name) {
-                Ok(statements) => statements,
-                Err(constraint) => {
-                    objections.push(format!("cannot write a row of {name}: {constraint}"));
-                    continue;
-                }
-            };
-            let subject = describe(
-                &render(&words, &file, &copy, &statements),
-                &self.folder.join(super::BACKEND_FILE),
-            )?;
-            match Setup::examine(subject, None, halt.clone()) {
-                Ok(_) => {}
-                Err(Objection::Insensitive(_)) => {
-                    objections
-                        .push(format!("the command's output does not vary with writes to {name}"));
-                    continue;
-                }
-                Err(Objection::Other(error @ Error::Usage(_))) => {
-                    objections.push(format!("cannot write a row of {name}: {error}"));
-                    continue;
-                }
-                // The statements work, and `check` will say this again until the file is edited.
-                Err(Objection::Varies(_, reason)) => told.push(format!("warning: {reason}")),
-                Err(Objection::Other(error)) => told.push(format!("warning: {error}")),
+    fn first_draft(&self, database: &Path, from: PathBuf) -> Result<File> {
+        let mut words = program::with_placeholder(&self.words, database)?;
+        if let Requests::Http(_) = self.requests {
+            program::with_port(&mut words);
+        }
+        let mut header = Vec::new();
+        std::fs::File::open(database)
+            .and_then(|file| file.take(100).read_to_end(&mut header))
+            .doing("read", database)?;
+        Ok(File {
+            words,
+            requests: self.requests.listed()?,
+            from,
+            name: database.file_name().unwrap_or_default().to_string_lossy().into(),
+            rollback_journal: header.get(WRITE_VERSION) == Some(&1),
+            ..File::default()
+        })
+    }
+
+    /// Tables that the command or its requests name come first. Returns why others were left out.
+    fn draft_writes(
+        &self,
+        connection: &Connection,
+        schema: &Schema,
+        file: &mut File,
+    ) -> Result<Vec<String>> {
+        let requests = file.requests.iter().flat_map(|(_, all)| all).map(ToString::to_string);
+        let text =
+            self.words.iter().cloned().chain(requests).collect::<Vec<_>>().join(" ").to_lowercase();
+        let words: Vec<_> = text
+            .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+            .filter(|word| !word.is_empty())
+            .collect();
+        let mut tables: Vec<&Table> = schema.tables.iter().collect();
+        tables.sort_by_key(|table| {
+            words.iter().position(|word| *word == table.name.to_lowercase()).unwrap_or(usize::MAX)
+        });
+        if let Some(chosen) = &self.table {
+            let names: Vec<_> = tables.iter().map(|table| &*table.name).collect();
+            let unknown =
+                || Error::Usage(format!("there is no table {chosen}; {}", suggest(chosen, &names)));
+            tables = vec![schema.table(chosen).ok_or_else(unknown)?];
+        }
+        let objections;
+        (file.writes, objections) = writes::drafts(connection, schema, &tables, &words);
+        if file.writes.is_empty() {
+            return Err(no_writes(if tables.is_empty() {
+                vec!["the database has no table".into()]
+            } else {
+                objections
+            }));
+        }
+        Ok(objections)
+    }
+}
+
+fn no_writes(reasons: Vec<String>) -> Error {
+    Error::Usage(format!(
+        "no backend was written:\n  {}\nChoose a table with --table, or write a [[write]] yourself.",
+        reasons.join("\n  ")
+    ))
+}
+
+impl Trial<'_> {
+    fn subject(&self) -> Result<Subject> {
+        describe(&self.file.to_string(), &self.folder.join(super::BACKEND_FILE))
+    }
+
+    /// Asks an MCP server for its tools, leaves out requests that fail, and tells a backup tool.
+    fn choose_reads(&mut self) -> Result<()> {
+        if self.file.lacks_port() {
+            self.told.push("the command names no port, so it is given one in the variable PORT; else write {port} in it".into());
+        }
+        if self.file.requests.as_ref().is_some_and(|(_, calls)| calls.is_empty()) {
+            self.file.requests = Some(("mcp", vec![toml::toml! { method = "tools/list" }.into()]));
+            let tools =
+                program::tools(&setup::first_answers(self.subject()?, self.halt.clone())?[0]);
+            let chosen = tools
+                .iter()
+                .filter(|(_, is_read)| *is_read)
+                .map(|(name, _)| program::tool_call(name));
+            let chosen = chosen.collect::<Result<Vec<_>>>()?;
+            if chosen.is_empty() {
+                let names: Vec<_> = tools.iter().map(|(name, _)| excerpt(name, 60)).collect();
+                return Err(Error::Usage(format!(
+                    "no tool is known to read without arguments; name one with --mcp 'TOOL={{\"KEY\": VALUE}}'. The server has: {}",
+                    names.join(", ")
+                )));
             }
-            told.push(format!(
-                "the harness will write to the table {name}, in copies of {}",
-                named.display()
-            ));
-            return Ok(render(&words, &file, named, &statements));
+            self.file.requests = Some(("mcp", chosen));
         }
-        Err(Error::Usage(format!(
-            "no backend was written:\n  {}\nChoose a table with --table, or write `put` and `delete` yourself.",
-            objections.join("\n  ")
-        )))
-    }
-}
-
-/// Tables that the command names come first.
-fn candidates<'a>(
-    schema: &'a Schema,
-    chosen: Option<&str>,
-    command: &[String],
-) -> Result<Vec<&'a str>> {
-    let mut names: Vec<_> = schema.tables.iter().map(|table| table.name.as_str()).collect();
-    match chosen {
-        _ if names.is_empty() => Err(Error::Usage("the database has no ordinary table; for a virtual one, write `put` and `delete` yourself".into())),
-        Some(chosen) => schema.table(chosen).map(|table| vec![&*table.name]).ok_or_else(|| {
-            Error::Usage(format!("there is no table {chosen}; {}", suggest(chosen, &names)))
-        }),
-        None => {
-            let text = command.join(" ").to_lowercase();
-            let words: Vec<_> =
-                text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
-            names.sort_by_key(|name| {
-                words.iter().position(|word| *word == name.to_lowercase()).unwrap_or(usize::MAX)
+        let answers = setup::first_answers(self.subject()?, self.halt.clone())?;
+        self.file.answers_database = self.file.words.iter().any(|word| word.contains("{out}"))
+            && matches!(&*answers[0], Outcome::Answered(Answer::Output(text)) if text.starts_with("SQLite format 3"));
+        if answers.iter().any(|answer| matches!(**answer, Outcome::Answered(_))) {
+            self.drop_reads(|read| {
+                matches!(*answers[read], Outcome::Failed(_)).then(|| outline(&answers[read]))
             });
-            Ok(names)
+        }
+        Ok(())
+    }
+
+    fn drop_reads(&mut self, reason: impl Fn(usize) -> Option<String>) {
+        let Some((_, requests)) = &mut self.file.requests else { return };
+        for (read, request) in std::mem::take(requests).into_iter().enumerate() {
+            match reason(read) {
+                Some(reason) => self.told.push(format!("left out {request}: {reason}")),
+                None => requests.push(request),
+            }
         }
     }
-}
 
-/// The command must never be pointed at the user's own file.
-fn with_placeholder(command: &[String], database: &Path) -> Result<Vec<String>> {
-    let real = database.canonicalize().doing("read", database)?;
-    let is_it = |path: &str| Path::new(path).canonicalize().is_ok_and(|path| path == real);
-    let in_word = regex::Regex::new(r#"[^\s=:?'"]+"#).expect("a valid pattern");
-    let replace = |word: &String| match is_it(word) {
-        true => "{db}".into(),
-        false => in_word
-            .replace_all(
-                word,
-                |part: &regex::Captures| {
-                    if is_it(&part[0]) { "{db}".into() } else { part[0].to_owned() }
-                },
-            )
-            .into_owned(),
-    };
-    let words: Vec<String> = command.iter().map(replace).collect();
-    if !words.iter().any(|word| word.contains("{db}") || word.contains("{dir}")) {
-        return Err(Error::Usage(
-            "the command does not name the database; write {db} for its path, or {dir} for its folder".into(),
-        ));
+    /// Tries again for as long as that shows something more to ignore or mask.
+    fn steadied<T>(
+        &mut self,
+        attempt: impl Fn(Subject, Halt) -> std::result::Result<T, Objection>,
+    ) -> Result<std::result::Result<T, Objection>> {
+        let mut outcome = attempt(self.subject()?, self.halt.clone());
+        for _ in 0..MAX_ROUNDS {
+            let Err(Objection::Varies(variation, _)) = &outcome else { break };
+            let before = self.file.to_string();
+            for (known, new) in
+                [(&mut self.file.ignore, &variation.ignore), (&mut self.file.mask, &variation.mask)]
+            {
+                let new: Vec<_> = new.iter().filter(|it| !known.contains(it)).cloned().collect();
+                self.told.extend(new.iter().map(|it| {
+                    format!(
+                        "left out of the answers, since it varies by itself: {}",
+                        excerpt(it, 100)
+                    )
+                }));
+                known.extend(new);
+            }
+            if before == self.file.to_string() {
+                break;
+            }
+            outcome = attempt(self.subject()?, self.halt.clone());
+        }
+        Ok(outcome)
     }
-    Ok(words)
-}
 
-fn render(words: &[String], file: &str, database: &Path, statements: &Statements) -> String {
-    format!(
-        "[reader]\nrun = {}\n\n[database]\nfile = {}\nfrom = {}\nput = {}\ndelete = {}\n",
-        Value::from(words.to_vec()),
-        Value::from(file),
-        Value::from(&*database.to_string_lossy()),
-        Value::from(&*statements.put),
-        Value::from(&*statements.delete),
-    )
+    fn keep_what_matters(&mut self, survey: &Survey, mut objections: Vec<String>) -> Result<()> {
+        let tried: Vec<_> =
+            std::mem::take(&mut self.file.writes).into_iter().zip(&survey.changes).collect();
+        let shown_by_row = |table: &str, read: &usize| {
+            tried.iter().any(|(it, reads)| {
+                it.kind == Kind::Row && it.table == table && reads.contains(read)
+            })
+        };
+        let matters = |(write, reads): &&(Write, &Vec<usize>)| {
+            reads.iter().any(|read| write.kind != Kind::Change || !shown_by_row(&write.table, read))
+        };
+        self.file.writes = tried.iter().filter(matters).map(|(write, _)| write.clone()).collect();
+        if self.file.writes.is_empty() {
+            objections.push(format!(
+                "the answer does not vary with writes to any table; it is {}",
+                outline(&survey.last[0])
+            ));
+            return Err(no_writes(objections));
+        }
+        self.drop_reads(|read| {
+            survey
+                .changes
+                .iter()
+                .all(|reads| !reads.contains(&read))
+                .then(|| "no drafted write changes its answer".into())
+        });
+        let file = &mut self.file;
+        // The program turns WAL mode on by itself.
+        file.rollback_journal &= !survey.habits.iter().any(|habit| habit.is_sidecar);
+        if file.requests.is_some() {
+            file.commits =
+                survey.habits.iter().any(|habit| habit.is_commit && !habit.is_housekeeping);
+            let own = survey.habits.iter().filter(|habit| {
+                habit.touch == Touch::Created && !habit.is_sidecar && !habit.is_commit
+            });
+            file.own_files = own.map(|habit| habit.file.clone()).collect();
+        }
+        Ok(())
+    }
+
+    /// `put` and `delete` also update, delete and try large tables, so they take the place of the
+    /// first plain insertion. A table that refuses them is append-only.
+    fn draft_rows(&mut self, connection: &Connection, schema: &Schema) -> Result<()> {
+        let named = self.file.writes.clone();
+        let tables: std::collections::BTreeSet<_> =
+            named.iter().map(|write| &*write.table).collect();
+        self.told.push(format!(
+            "the harness will write to {}, in copies of {}",
+            Vec::from_iter(tables).join(", "),
+            self.file.name
+        ));
+        if let Some(place) = named.iter().position(|write| write.kind == Kind::Row) {
+            let table = self.file.writes.remove(place).table;
+            self.file.rows = [Purpose::PutAndDelete, Purpose::Append]
+                .into_iter()
+                .find_map(|purpose| draft(connection, schema, &table, purpose).ok());
+            if self.examine()?.is_none() {
+                return Ok(());
+            }
+            (self.file.rows, self.file.writes) = (None, named);
+        }
+        // `check` will say this again until the file is edited.
+        let warning = self.examine()?.map(|error| format!("warning: {error}"));
+        self.told.extend(warning);
+        Ok(())
+    }
+
+    fn examine(&mut self) -> Result<Option<Error>> {
+        let examined = self.steadied(|subject, halt| Setup::examine(subject, None, halt))?;
+        Ok(examined.err().map(Error::from))
+    }
 }

@@ -2,12 +2,17 @@
 
 mod draft;
 mod existing;
+mod file;
+mod program;
 mod schema;
+mod writes;
 
 use crate::{Error, Result};
+use existing::Existing;
+use program::Requests;
 use staleproof_core::error::Doing;
 use staleproof_core::halt::Halt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -39,7 +44,7 @@ pub struct Scaffold {
 
 enum Kind {
     Adapter(Language),
-    Command { database: PathBuf, words: Vec<String>, table: Option<String> },
+    Existing(Existing),
 }
 
 impl Scaffold {
@@ -49,14 +54,33 @@ impl Scaffold {
     }
 
     /// A backend file that tests a command on copies of a database. It writes to `table`, or else
-    /// to the first table that changes the command's output.
+    /// to each table that changes the command's output.
     pub fn command(database: &Path, words: &[String], table: Option<&str>) -> Self {
-        let kind = Kind::Command {
+        let existing = Existing {
             database: database.into(),
             words: words.into(),
             table: table.map(Into::into),
+            requests: Requests::None,
         };
-        Scaffold { kind, halt: Halt::default() }
+        Scaffold { kind: Kind::Existing(existing), halt: Halt::default() }
+    }
+
+    /// The [`command`](Self::command) starts an HTTP server, from which to get these paths.
+    pub fn http(self, paths: &[String]) -> Self {
+        self.requesting(Requests::Http(paths.into()))
+    }
+
+    /// The [`command`](Self::command) starts an MCP server. Each call is `TOOL` or `TOOL=JSON`;
+    /// with none, those of its tools are called that read and need no argument.
+    pub fn mcp(self, calls: &[String]) -> Self {
+        self.requesting(Requests::Mcp(calls.into()))
+    }
+
+    fn requesting(mut self, requests: Requests) -> Self {
+        if let Kind::Existing(existing) = &mut self.kind {
+            existing.requests = requests;
+        }
+        self
     }
 
     /// Raising this flag ends the trial runs.
@@ -68,7 +92,7 @@ impl Scaffold {
     pub fn write(&self, folder: &Path) -> Result<String> {
         let (reader, files) = match self.kind {
             Kind::Adapter(language) => language.templates(),
-            Kind::Command { .. } => ("", &[][..]),
+            Kind::Existing(_) => ("", &[][..]),
         };
         let mut names = files.iter().map(|(name, _)| *name).chain([BACKEND_FILE]);
         if let Some(name) = names.find(|name| folder.join(name).exists()) {
@@ -77,10 +101,7 @@ impl Scaffold {
         let mut told = Vec::new();
         let backend = match &self.kind {
             Kind::Adapter(_) => format!("{reader}\n{}", template!("database.toml")),
-            Kind::Command { database, words, table } => {
-                let trial = existing::Trial { folder, halt: &self.halt };
-                trial.backend_file(database, table.as_deref(), words, &mut told)?
-            }
+            Kind::Existing(existing) => existing.backend_file(folder, &self.halt, &mut told)?,
         };
         for (name, text) in [(BACKEND_FILE, &*backend)].iter().chain(files) {
             let path = folder.join(name);

@@ -4,6 +4,8 @@ use rusqlite::{Connection, OptionalExtension, Result, Row};
 
 pub struct Schema {
     pub tables: Vec<Table>,
+    /// The full-text ones.
+    pub indexes: Vec<Table>,
 }
 
 pub struct Table {
@@ -53,7 +55,17 @@ impl Schema {
         let tables = rows(connection, sql, "table", |row| {
             Table::read(connection, row.get(0)?, row.get(1)?)
         })?;
-        Ok(Schema { tables })
+        let mut virtuals: Vec<(String, String)> =
+            rows(connection, sql, "virtual", |row| row.try_into())?;
+        virtuals.retain(|(_, sql)| {
+            sql.to_lowercase().split_whitespace().collect::<String>().contains("usingfts")
+        });
+        // One with a tokenizer of the application's cannot be opened here.
+        let indexes = virtuals
+            .into_iter()
+            .flat_map(|(name, sql)| Table::read(connection, name, sql))
+            .collect();
+        Ok(Schema { tables, indexes })
     }
 
     pub fn table(&self, name: &str) -> Option<&Table> {
@@ -99,6 +111,13 @@ impl Table {
         Ok(Table { foreign_keys: foreign_keys.collect(), name, sql, columns })
     }
 
+    /// The value of a virtual table's option.
+    pub fn option(&self, name: &str) -> Option<String> {
+        let pattern = regex::Regex::new(&format!(r#"(?i)\b{name}\s*=\s*['"\[`]?([^'"\]`,)]*)"#))
+            .expect("a valid pattern");
+        Some(pattern.captures(&self.sql)?[1].trim().into())
+    }
+
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))
     }
@@ -107,5 +126,33 @@ impl Table {
         let mut key: Vec<_> = self.columns.iter().filter(|column| column.key_place > 0).collect();
         key.sort_by_key(|column| column.key_place);
         key
+    }
+}
+
+impl Column {
+    pub fn type_has(&self, parts: &[&str]) -> bool {
+        parts.iter().any(|part| self.declared_type.contains(part))
+    }
+
+    pub fn holds_text(&self) -> bool {
+        self.type_has(&["CHAR", "CLOB", "TEXT", "STRING", "UUID"])
+            || self
+                .sample
+                .as_ref()
+                .map_or(self.declared_type.is_empty(), |sample| sample.starts_with('\''))
+    }
+
+    /// A program is likely to parse dates and JSON, so those keep a value of their own kind.
+    pub fn is_parsed(&self) -> bool {
+        self.type_has(&["DATE", "TIME", "JSON"])
+            || self.sample.as_ref().is_some_and(|sample| {
+                sample.starts_with("'{")
+                    || sample.starts_with("'[")
+                    || sample.get(5..6) == Some("-")
+            })
+            || self
+                .default
+                .as_ref()
+                .is_some_and(|default| default.contains("CURRENT_") || default.contains("'now'"))
     }
 }

@@ -40,7 +40,7 @@ pub fn learn_sizes(runner: &mut Runner, notes: &mut Vec<String>) -> Result<Vec<(
     };
     let mut table = Table { case: runner.begin(&schedule)?, rows: small, per_row: Duration::ZERO };
     table.case.checks_invariants = false;
-let mut unchanged = Vec::new();
+    let mut unchanged = Vec::new();
     for kind in reads {
         unchanged.extend(table.way(*kind, small)?.map(|way| (*kind, way)));
     }

@@ -1,0 +1,119 @@
+//! Servers, named writes and invariants, on the application in fixtures/shop.py. Each fault is
+//! caught, and the application passes without it.
+
+mod support;
+
+use support::{Project, fixture_path, repository};
+
+const ORDER: &str = r#"sql = "INSERT INTO orders (note, total) VALUES (:text, :n); INSERT INTO items VALUES (last_insert_rowid(), :n)""#;
+const HTTP: &str = "serve = [SHOP, 'http', '{db}', '{port}', HABIT]\nhttp = ['/report']";
+const MCP: &str = "serve = [SHOP, 'mcp', '{db}', HABIT]\nmcp = [{ tool = 'report' }]";
+const ADAPTER: &str = "command = [SHOP, 'adapter', '-', HABIT]\nqueries = ['report']";
+const CHECK: &str = "check --no-builtin --cases 4 --fail-fast";
+
+fn shop(reader: &str, write: &str, habit: &str) -> Project {
+    let text = format!(
+        "[reader]\n{reader}\n[database]\nfile = 'shop.db'\ncreate = [SHOP, 'migrate', '{{db}}']\n\
+         invariant = 'SELECT id FROM orders WHERE id NOT IN (SELECT order_id FROM items)'\n\
+         [[write]]\nname = 'order'\n{write}\n"
+    );
+    let program =
+        format!("{:?}, {:?}", repository("target/tools/venv/bin/python"), fixture_path("shop.py"));
+    let project = Project::new();
+    project.write(
+        "staleproof.toml",
+        &text.replace("SHOP", &program).replace("HABIT", &format!("{habit:?}")),
+    );
+    project
+}
+
+#[track_caller]
+fn tells_apart(reader: &str, write: &str, [faulty, correct]: [&str; 2], finding: &str) {
+    let project = shop(reader, write, faulty);
+    project.run(CHECK).exits(1);
+    assert!(project.found().contains(&finding.into()), "{:?}", project.found());
+    project.replay_findings();
+    shop(reader, write, correct).run(CHECK).exits(0);
+}
+
+#[test]
+fn a_write_to_two_tables_tears_a_report_of_two_statements() {
+    tells_apart(HTTP, ORDER, ["two-statements", "threads"], "torn GET /report");
+}
+
+#[test]
+fn a_server_that_forks_is_traced_whole() {
+    let project = shop(&HTTP.replace("HABIT", "'forks', HABIT"), ORDER, "two-statements");
+    project.run(CHECK).exits(1).says("paused before");
+}
+
+#[test]
+fn a_command_that_commits_twice_breaks_the_invariant() {
+    let write = "run = [SHOP, 'order', '{db}', '{n}', HABIT]";
+    tells_apart(ADAPTER, write, ["two-commits", "plain"], "invariant -");
+}
+
+#[test]
+fn a_write_through_the_reader_shows_a_cache_that_it_does_not_clear() {
+    let habits = ["forgets-own-writes", "clears-on-write"];
+    tells_apart(
+        HTTP,
+        r#"http = { path = "/order", body = '{"n": {n}}' }"#,
+        habits,
+        "stale GET /report",
+    );
+    tells_apart(MCP, "mcp = { tool = 'order', arguments = { n = '{n}' } }", habits, "stale report");
+    tells_apart(ADAPTER, "call = true", habits, "stale report");
+}
+
+#[test]
+fn a_change_of_schema_shows_remembered_columns() {
+    let writes = format!(
+        "{ORDER}\n[[write]]\nname = 'migrate'\nsql = 'ALTER TABLE orders ADD paid DEFAULT 0'"
+    );
+    tells_apart(ADAPTER, &writes, ["first-columns", "plain"], "torn report");
+}
+
+#[test]
+fn a_cache_in_tmp_outlives_the_process() {
+    let reader = "run = [SHOP, 'print', '{db}', HABIT]\nenv = { CACHE = '{tmp}' }";
+    tells_apart(reader, ORDER, ["file-cache", "plain"], "stale -");
+}
+
+#[test]
+fn what_varies_by_itself_is_named_and_can_be_ignored() {
+    shop(MCP, ORDER, "timed").run(CHECK).exits(3).says(r#"ignore = ["/content/*/text/took"]"#);
+    let project = shop(&format!("{MCP}\nignore = ['/took']"), ORDER, "timed");
+    project.replay("r1 open; w1 write order; r1 query 1").exits(0);
+}
+
+#[test]
+fn a_rejected_write_makes_no_state() {
+    let project = shop(
+        ADAPTER,
+        &format!("{ORDER}\n[[write]]\nname = 'once'\nsql = 'CREATE TABLE t (x)'"),
+        "plain",
+    );
+    project
+        .replay("w1 write once; w1 write once; w1 write order")
+        .exits(0)
+        .says("skipped: table t already exists")
+        .says("state 2")
+        .never_says("state 3");
+}
+
+#[test]
+fn mistakes_are_named() {
+    for (reader, write, status, message) in [
+        (HTTP.replace("{port}", "80"), ORDER, 2, "as {port}"),
+        (HTTP.replace("/report", "report"), ORDER, 2, "begin with a slash"),
+        (HTTP.replace("'http'", "'htp'"), ORDER, 3, "KeyError: 'htp'"),
+        (MCP.replace("'report'", "'rport'"), ORDER, 3, "Unknown tool"),
+        (format!("{MCP}\nignore = ['took']"), ORDER, 2, "`ignore` takes JSON pointers"),
+        (ADAPTER.into(), "http = '/order'", 2, "needs a [reader] with `http`"),
+        (ADAPTER.into(), "sql = 'INSERT INTO nowhere VALUES (:n)'", 2, "no such table: nowhere"),
+        (ADAPTER.into(), "sql = 'PRAGMA user_version = 1'", 3, "does not vary with the writes"),
+    ] {
+        shop(&reader, write, "plain").run(CHECK).exits(status).says(message);
+    }
+}

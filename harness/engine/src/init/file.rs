@@ -1,0 +1,76 @@
+//! A backend file in the making.
+
+use super::draft::Statements;
+use super::writes::Write;
+use std::fmt;
+use std::path::PathBuf;
+use toml::Value;
+
+#[derive(Default)]
+pub struct File {
+    pub words: Vec<String>,
+    /// For a server: the key of its requests, and those.
+    pub requests: Option<(&'static str, Vec<Value>)>,
+    pub answers_database: bool,
+    pub ignore: Vec<String>,
+    pub mask: Vec<String>,
+    pub from: PathBuf,
+    pub name: String,
+    pub rollback_journal: bool,
+    pub rows: Option<Statements>,
+    pub writes: Vec<Write>,
+    pub commits: bool,
+    pub own_files: Vec<String>,
+}
+
+impl File {
+    pub fn lacks_port(&self) -> bool {
+        matches!(self.requests, Some(("http", _)))
+            && !self.words.iter().any(|word| word.contains("{port}"))
+    }
+}
+
+impl fmt::Display for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |items: &[String]| (!items.is_empty()).then(|| Value::from(items.to_vec()));
+        let text = |text: &str| (!text.is_empty()).then(|| Value::from(text));
+        let (rows, is_server) = (self.rows.as_ref(), self.requests.is_some());
+        let (key, requests) = self.requests.clone().unzip();
+        let reader = vec![
+            (if is_server { "serve" } else { "run" }, list(&self.words)),
+            (key.unwrap_or_default(), requests.map(Value::from)),
+            ("env.PORT", self.lacks_port().then(|| "{port}".into())),
+            ("answer", self.answers_database.then(|| "database".into())),
+            ("ignore", list(&self.ignore)),
+            ("mask", list(&self.mask)),
+        ];
+        let database = vec![
+            ("file", text(&self.name)),
+            ("from", text(&self.from.to_string_lossy())),
+            ("journal", self.rollback_journal.then(|| "rollback".into())),
+            ("put", rows.and_then(|rows| text(&rows.put))),
+            ("delete", rows.and_then(|rows| text(&rows.delete))),
+        ];
+        let writes = self.writes.iter().map(|write| {
+            ("[[write]]", vec![("name", text(&write.name())), ("sql", text(&write.sql))])
+        });
+        // An application's connections are seldom read-only.
+        let contract = vec![
+            ("checkpoints", is_server.then(|| true.into())),
+            ("commits", self.commits.then(|| true.into())),
+            ("own_files", list(&self.own_files)),
+        ];
+        let tables = [("[reader]", reader), ("[database]", database)]
+            .into_iter()
+            .chain(writes)
+            .chain([("[contract]", contract)]);
+        let tables = tables.filter_map(|(title, keys)| {
+            let lines: String = keys
+                .into_iter()
+                .filter_map(|(key, value)| Some(format!("{key} = {}\n", value?)))
+                .collect();
+            (!lines.is_empty()).then(|| format!("{title}\n{lines}"))
+        });
+        f.write_str(&tables.collect::<Vec<_>>().join("\n"))
+    }
+}

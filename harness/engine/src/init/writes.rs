@@ -1,0 +1,133 @@
+//! Drafts named writes from a schema.
+
+use super::draft::{Purpose, draft};
+use super::schema::{Schema, Table, quoted};
+use rusqlite::Connection;
+
+/// Each costs a start of the reader.
+const MAX_TABLES: usize = 30;
+const MAX_TERMS: usize = 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Row,
+    Family,
+    /// To rows that are there already, which a read with a limit may be all that it shows.
+    Change,
+    Search,
+}
+
+#[derive(Clone)]
+pub struct Write {
+    pub kind: Kind,
+    pub table: String,
+    pub sql: String,
+}
+
+impl Write {
+    pub fn name(&self) -> String {
+        let table =
+            self.table.replace(|letter: char| !letter.is_alphanumeric() && letter != '_', "-");
+        match self.kind {
+            Kind::Row => format!("add-{table}"),
+            Kind::Family => format!("add-{table}-with-children"),
+            Kind::Change => format!("change-{table}"),
+            Kind::Search => format!("index-{table}"),
+        }
+    }
+}
+
+/// For `tables`, in their order, and for full-text indexes. `words` are those of the reader's
+/// requests. Also returns why each table that was left out cannot be written.
+pub fn drafts(
+    connection: &Connection,
+    schema: &Schema,
+    tables: &[&Table],
+    words: &[&str],
+) -> (Vec<Write>, Vec<String>) {
+    let (mut writes, mut objections) = (Vec::new(), Vec::new());
+    for table in tables.iter().take(MAX_TABLES) {
+        let mut add = |kind, sql: Option<String>| {
+            writes.extend(sql.map(|sql| Write { kind, table: table.name.clone(), sql }))
+        };
+        let named =
+            |purpose| draft(connection, schema, &table.name, purpose).map(|it| it.as_named());
+        let row = named(Purpose::Append)
+            .map_err(|reason| {
+                objections.push(format!("cannot write a row of {}: {reason}", table.name))
+            })
+            .ok();
+        add(Kind::Row, row.clone());
+        add(
+            Kind::Family,
+            named(Purpose::AppendFamily).ok().filter(|family| Some(family) != row.as_ref()),
+        );
+        add(Kind::Change, change(table));
+    }
+    for index in &schema.indexes {
+        let sql = search(connection, schema, index, words);
+        writes.extend(sql.map(|sql| Write { kind: Kind::Search, table: index.name.clone(), sql }));
+    }
+    let mut names = std::collections::BTreeSet::new();
+    writes.retain(|write| names.insert(write.name()));
+    (writes, objections)
+}
+
+fn change(table: &Table) -> Option<String> {
+    let is_reference = |name: &String| {
+        table.foreign_keys.iter().flat_map(|key| &key.columns).any(|(ours, _)| ours == name)
+    };
+    let column = table.columns.iter().find(|it| {
+        it.holds_text()
+            && !it.is_parsed()
+            && it.sample.is_some()
+            && !it.unique
+            && !is_reference(&it.name)
+    })?;
+    Some(format!("UPDATE {} SET {} = :text", quoted(&table.name), quoted(&column.name)))
+}
+
+/// The new text holds what the reader searches for, or else it would never be found.
+fn search(
+    connection: &Connection,
+    schema: &Schema,
+    index: &Table,
+    words: &[&str],
+) -> Option<String> {
+    let name = quoted(&index.name);
+    let matches = |word: &&str| {
+        connection
+            .query_row(
+                &format!("SELECT 1 FROM {name} WHERE {name} MATCH ?"),
+                [quoted(word)],
+                |_| Ok(()),
+            )
+            .is_ok()
+    };
+    let known: Vec<_> = words.iter().copied().filter(matches).collect();
+    let terms = if known.is_empty() { words } else { &known };
+    let text =
+        format!("(:text || ' {}')", terms[terms.len().saturating_sub(MAX_TERMS)..].join(" "));
+    let columns =
+        index.columns.iter().map(|column| quoted(&column.name)).collect::<Vec<_>>().join(", ");
+    let Some(content) = index.option("content").and_then(|table| schema.table(&table)) else {
+        return Some(format!(
+            "INSERT INTO {name} ({columns}) VALUES ({})",
+            vec![&*text; index.columns.len()].join(", ")
+        ));
+    };
+    let row = draft(connection, schema, &content.name, Purpose::Append)
+        .ok()?
+        .as_named()
+        .replace(":text", &text);
+    let triggers =
+        "SELECT 1 FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? AND instr(sql, ?)";
+    if connection.query_row(triggers, [&content.name, &index.name], |_| Ok(())).is_ok() {
+        return Some(row);
+    }
+    let key = index.option("content_rowid").map_or("rowid".into(), |key| quoted(&key));
+    Some(format!(
+        "{row};\nINSERT INTO {name} (rowid, {columns})\n  SELECT {key}, {columns} FROM {} WHERE rowid = last_insert_rowid()",
+        quoted(&content.name)
+    ))
+}
