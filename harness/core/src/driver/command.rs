@@ -108,18 +108,22 @@ impl CommandReader {
 
     fn outcome(&mut self, (mut output, status): Finished) -> Outcome {
         let Running { process, places, out } = self.running.take().expect("it just ended");
-        let (patterns, errors) = (&self.commands.patterns, process.log.take());
+        let (patterns, mut errors) = (&self.commands.patterns, process.log.take());
+        // Many programs report their errors on stdout.
+        if errors.trim().is_empty() && status.is_some_and(|status| !status.success()) {
+            errors = String::from_utf8_lossy(&output).into();
+        }
         let log = patterns.steady(&actor::last_lines(&errors).join("\n"), &places);
         let Some(status) = status else {
             return Outcome::Crashed("the output is longer than the limit of 64 MiB".into());
         };
-        let last_words = log.lines().last().unwrap_or("nothing on stderr");
+        let last_words = log.lines().last().unwrap_or("no output");
         if status.code().is_none() {
             return Outcome::Crashed(format!("the command ended with {status}; {last_words}"));
         }
         if !status.success() {
             let earlier = log.lines().rev().skip(1).collect::<Vec<_>>();
-            let earlier = earlier.iter().rev().map(|line| format!("\n  stderr: {line}"));
+            let earlier = earlier.iter().rev().map(|line| format!("\n  log: {line}"));
             let message = format!("{last_words} ({status}){}", earlier.collect::<String>());
             return Outcome::Failed(ReadError { kind: patterns.classify(&errors), message });
         }

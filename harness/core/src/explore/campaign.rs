@@ -126,8 +126,10 @@ impl Shared<'_> {
         let accepted = results.accepted.iter().flat_map(|known| &known.cause);
         let known = accepted.chain(results.candidates.iter().map(|found| &found.cause));
         if known.into_iter().all(|cause| cause.symptom != *symptom) {
-            let doubt =
-                format!("the run ended before a {} failure could be confirmed", symptom.kind);
+            let doubt = format!(
+                "the run ended before a failure of the kind {} could be confirmed",
+                symptom.kind
+            );
             results.doubts.push(doubt);
         }
     }

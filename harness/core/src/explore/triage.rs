@@ -167,7 +167,7 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
         } else if !confirmed {
             let divergence = trace::divergence(&rows, &trace::rows(&fresh, runner.setup.file()));
             shared.disown(&cause, format!(
-                "a {} failure did not happen again on a fresh reader, so the backend is not deterministic or keeps \
+                "a failure of the kind {} did not happen again on a fresh reader, so the backend is not deterministic or keeps \
                  state from one database to the next. The first step that differs, {divergence}",
                 cause.symptom.kind
             ));
