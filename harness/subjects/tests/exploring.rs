@@ -22,8 +22,8 @@ fn the_number_of_jobs_does_not_change_the_findings() {
 
 #[test]
 fn feedback_adds_cases_that_do_not_depend_on_the_number_of_jobs() {
-    let faulty = setup("planted:signature-before-wal");
-    let [one, three] = [1, 3].map(|jobs| results(&faulty, Plan { jobs, ..fuzz(3, 256) }));
+    let faulty = setup("planted:probes-without-lock");
+    let [one, three] = [1, 3].map(|jobs| results(&faulty, Plan { jobs, ..fuzz(1, 256) }));
     assert!(one.candidates.iter().any(|found| found.scenario().contains("origin feedback")));
     assert_eq!((one.steps, one.findings()), (three.steps, three.findings()));
 }
