@@ -51,7 +51,9 @@ fn an_http_server_gets_its_port_an_ignore_line_and_a_write_of_parent_and_child()
         ))
         .exits(0);
     let file = project.read("staleproof.toml");
-    for part in ["\"{port}\"", "ignore = [\"/took\"]", "add-orders-with-children"] {
+    for part in
+        ["\"{port}\"", "ignore = [\"/took\"]", "add-orders-with-children", "change-all-at-once"]
+    {
         assert!(file.contains(part) && !file.contains("unread"), "{part}: {file}");
     }
     project.run("check --no-builtin --cases 0 --fail-fast").exits(1);

@@ -218,6 +218,8 @@ impl Trial<'_> {
             reads.iter().any(|read| write.kind != Kind::Change || !shown_by_row(&write.table, read))
         };
         self.file.writes = tried.iter().filter(matters).map(|(write, _)| write.clone()).collect();
+        let shown = tried.iter().filter(|(_, reads)| !reads.is_empty()).map(|(write, _)| write);
+        self.file.writes.extend(writes::together(shown));
         if self.file.writes.is_empty() {
             objections.push(format!(
                 "the answer does not vary with writes to any table; it is {}",

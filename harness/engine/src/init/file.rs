@@ -6,6 +6,12 @@ use std::fmt;
 use std::path::PathBuf;
 use toml::Value;
 
+const PREFACE: &str = "\
+# Each case runs the program on a copy of `from`, named `file`, while the SQL below writes to it.
+# A pass holds only for these writes, so add those that your application makes as [[write]] tables.
+# :n counts the writes, :text is unique, and :id and :number name one of the harness's own rows.
+";
+
 #[derive(Default)]
 pub struct File {
     pub words: Vec<String>,
@@ -71,6 +77,6 @@ impl fmt::Display for File {
                 .collect();
             (!lines.is_empty()).then(|| format!("{title}\n{lines}"))
         });
-        f.write_str(&tables.collect::<Vec<_>>().join("\n"))
+        write!(f, "{PREFACE}\n{}", tables.collect::<Vec<_>>().join("\n"))
     }
 }

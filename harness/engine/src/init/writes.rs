@@ -12,9 +12,11 @@ const MAX_TERMS: usize = 20;
 pub enum Kind {
     Row,
     Family,
-    /// To rows that are there already, which a read with a limit may be all that it shows.
+    /// To rows that are there already, which may be all that a read with a limit or a key shows.
     Change,
     Search,
+    /// To every table that an answer depends on, in one transaction.
+    Together,
 }
 
 #[derive(Clone)]
@@ -33,6 +35,7 @@ impl Write {
             Kind::Family => format!("add-{table}-with-children"),
             Kind::Change => format!("change-{table}"),
             Kind::Search => format!("index-{table}"),
+            Kind::Together => "change-all-at-once".into(),
         }
     }
 }
@@ -71,6 +74,18 @@ pub fn drafts(
     let mut names = std::collections::BTreeSet::new();
     writes.retain(|write| names.insert(write.name()));
     (writes, objections)
+}
+
+/// Only a commit that changes what two statements read can tear their answer.
+pub fn together<'a>(shown: impl Iterator<Item = &'a Write>) -> Option<Write> {
+    let parts: Vec<_> = shown.filter(|write| write.kind != Kind::Family).collect();
+    let table = parts.first()?.table.clone();
+    let sql = parts.iter().map(|write| &*write.sql).collect::<Vec<_>>().join(";\n");
+    parts.iter().any(|write| write.table != table).then_some(Write {
+        kind: Kind::Together,
+        table,
+        sql,
+    })
 }
 
 fn change(table: &Table) -> Option<String> {
