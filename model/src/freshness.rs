@@ -1,6 +1,6 @@
 //! Places each answer among the committed states.
 
-use crate::{Answer, Call, Expectations, History, Kind, Read, StateId, Tick};
+use crate::{Answer, Call, Expectations, History, Kind, Read, StateId};
 
 /// Where one answer lies in the history.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,21 +17,21 @@ pub struct Placement {
 pub(crate) struct Placer<'a> {
     pub history: &'a History,
     pub expectations: &'a mut dyn Expectations,
-    /// For each right answer so far: when it returned, and the newest state proven visible by then.
-    pub proven: Vec<(Tick, StateId)>,
+    /// Each right answer so far, with the state that it proves to be visible.
+    pub proven: Vec<(&'a Call, StateId)>,
 }
 
-impl Placer<'_> {
+impl<'a> Placer<'a> {
     /// Calls must come in order of return.
-    pub fn place(&mut self, call: &Call, read: &Read, answer: &Answer) -> Placement {
-        let acknowledged = self.history.acknowledged_by(call.called);
-        let oldest = acknowledged.max(self.proven_before(call.called));
+    pub fn place(&mut self, call: &'a Call, read: &Read, answer: &Answer) -> Placement {
+        let acknowledged = self.history.acknowledged_by(call.due());
+        let oldest = acknowledged.max(self.proven_before(call));
         let newest = self.history.started_by(call.returned);
         let mut candidates = (oldest..=newest).chain((0..oldest).rev());
         let matched = candidates.find(|state| self.expectations.fits(*state, read, answer));
         let fault = match matched {
             Some(state) if state >= oldest => {
-                self.proven.push((call.returned, state.max(self.proven_before(Tick::MAX))));
+                self.proven.push((call, state));
                 None
             }
             Some(state) if state >= acknowledged => Some(Kind::Backwards),
@@ -44,8 +44,19 @@ impl Placer<'_> {
         Placement { oldest, newest, matched, fault }
     }
 
-    fn proven_before(&self, moment: Tick) -> StateId {
-        let earlier = self.proven.iter().rev().find(|(returned, _)| *returned < moment);
-        earlier.map_or(0, |(_, state)| *state)
+    /// Caches that may lag expire apart, so each is held only to its own earlier answers.
+    fn proven_before(&self, call: &Call) -> StateId {
+        let shares_cache = |other: &Call| {
+            call.lag.is_none_or(|lag| {
+                other.lag.is_some_and(|it| it.session == lag.session)
+                    && other.request == call.request
+            })
+        };
+        let earlier = self
+            .proven
+            .iter()
+            .rev()
+            .filter(|(other, _)| other.returned < call.called && shares_cache(other));
+        earlier.map(|(_, state)| *state).max().unwrap_or(0)
     }
 }

@@ -67,6 +67,22 @@ pub struct Call {
     pub returned: Tick,
     pub outcome: Outcome,
     pub witnesses: Witnesses,
+    /// Set if the reader may lag.
+    pub lag: Option<Lag>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lag {
+    /// The answer must show every commit that was acknowledged by this moment.
+    pub due: Tick,
+    /// Which reader answered, counting each opening apart.
+    pub session: usize,
+}
+
+impl Call {
+    pub fn due(&self) -> Tick {
+        self.lag.map_or(self.called, |lag| lag.due)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

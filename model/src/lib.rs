@@ -20,7 +20,9 @@ pub use expected::{
     DISTANCE_TOLERANCE, Ranking, agrees, expected, found, same_rows, same_sequence,
 };
 pub use freshness::Placement;
-pub use history::{Call, Effect, Fate, History, Outcome, Request, State, StateId, Tick, Touch};
+pub use history::{
+    Call, Effect, Fate, History, Lag, Outcome, Request, State, StateId, Tick, Touch,
+};
 pub use oracle::{Judgement, Rules, judge};
 pub use read::{Answer, Argument, ErrorKind, Found, Read, ReadError, ReadKind, Verb};
 pub use table::{Change, Row, Table};

@@ -63,6 +63,9 @@ fn misbehaviour(
 ) -> Option<(Kind, String)> {
     let error = match (&call.request, &call.outcome) {
         (_, Outcome::Hung) => return Some((Kind::Hang, "no answer, with every peer idle".into())),
+        (_, Outcome::Crashed(_) | Outcome::Failed(_)) if call.witnesses.made_to_fail => {
+            return None;
+        }
         (_, Outcome::Crashed(message)) => return Some((Kind::Error, message.clone())),
         (Request::Write | Request::Apply(..), Outcome::Failed(_)) => return None,
         (_, Outcome::Failed(error)) => error,
@@ -78,7 +81,7 @@ fn misbehaviour(
         Request::UseAfterClose => error.kind == ErrorKind::Closed,
         _ if call.witnesses.excuse(error, rules) => true,
         // A command may use its exit status to say "no rows".
-        Request::Read(read) => (history.acknowledged_by(call.called)
+        Request::Read(read) => (history.acknowledged_by(call.due())
             ..=history.started_by(call.returned))
             .any(|state| expectations.fails(state, read, error)),
         _ => false,

@@ -21,6 +21,8 @@ pub struct Witnesses {
     /// A peer shortened the WAL inside the call. A connection that cannot write the index scans
     /// the WAL with no lock against that.
     pub wal_cut: bool,
+    /// The harness made one of the call's file operations fail.
+    pub made_to_fail: bool,
 }
 
 /// SQLite's own words when a read-only connection would have to write.

@@ -27,7 +27,7 @@ fn history(fate: Fate) -> History {
 }
 
 fn call(request: Request, (called, returned): (Tick, Tick), outcome: Outcome) -> Call {
-    Call { request, called, returned, outcome, witnesses: Witnesses::default() }
+    Call { request, called, returned, outcome, lag: None, witnesses: Witnesses::default() }
 }
 
 fn scan(span: (Tick, Tick), texts: &[&str]) -> Call {

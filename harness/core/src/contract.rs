@@ -32,6 +32,10 @@ named! {
         CoarseStat = "coarse-stat",
         /// Another state is copied over the database in place, or the file is deleted and made anew.
         Overwrite = "overwrite",
+/// One of the reader's file operations fails. That call may fail; no answer may be wrong.
+IoErrors = "io-errors",
+/// A watcher reacts to a commit's last file event before the commit has become visible.
+SilentCommit = "silent-commit",
     }
 }
 
@@ -47,6 +51,8 @@ pub struct Contract {
     pub(crate) refuses_writes: bool,
     pub(crate) close_is_final: bool,
     pub(crate) own_files: Vec<String>,
+    /// How long an answer may lag.
+    pub(crate) stale_for: Option<std::time::Duration>,
 }
 
 impl Default for Contract {
@@ -64,6 +70,7 @@ impl Default for Contract {
             refuses_writes: false,
             close_is_final: false,
             own_files: Vec::new(),
+            stale_for: None,
         }
     }
 }

@@ -25,7 +25,7 @@ pub struct Stat {
 
 /// Looks at a file, following links.
 pub fn stat(path: impl AsRef<Path>) -> io::Result<Stat> {
-    let role = operate(Op::Stat, path.as_ref()).filter(|role| *role != Role::Other);
+    let role = operate(Op::Stat, path.as_ref())?.filter(|role| *role != Role::Other);
     let time = role.zip(thread_observer()).map(|(role, observer)| observer.time(role));
     let real = std::fs::metadata(path)?;
     let modified = time.map_or_else(|| real.modified(), |time| Ok(UNIX_EPOCH + time))?;
@@ -34,6 +34,6 @@ pub fn stat(path: impl AsRef<Path>) -> io::Result<Stat> {
 
 /// Reads a whole file. Like any plain access, it drops this process's locks on that file.
 pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
-    operate(Op::Read, path.as_ref());
+    operate(Op::Read, path.as_ref())?;
     std::fs::read(path)
 }

@@ -62,6 +62,17 @@ pub fn intern(name: &str) -> &'static str {
     known
 }
 
+/// As one word, such as `1m30s`.
+pub fn span(duration: std::time::Duration) -> String {
+    humantime::format_duration(duration).to_string().replace(' ', "")
+}
+
+/// Up to ten years.
+pub fn parse_span(text: &str) -> std::result::Result<std::time::Duration, String> {
+    let span = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    if span.as_secs() > 3653 * 24 * 3600 { Err("the limit is ten years".into()) } else { Ok(span) }
+}
+
 pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

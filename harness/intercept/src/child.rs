@@ -2,6 +2,7 @@
 
 use crate::quiet::Roster;
 use crate::trace::{self, Doorbell};
+use crate::{Companions, Task, VirtualClock};
 use crate::{Observer, obey_file_modes};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use std::io::{self, PipeReader, PipeWriter};
@@ -18,6 +19,8 @@ pub struct Launch {
     pub command: Command,
     /// Traces the child and all its descendants.
     pub observer: Option<Arc<dyn Observer>>,
+    /// For a traced child, the time that it is to see.
+    pub clock: Option<Arc<VirtualClock>>,
     pub obey_file_modes: bool,
     /// Called on the supervising thread once the child and its descendants are gone.
     pub on_exit: Box<dyn FnOnce(ExitStatus) + Send>,
@@ -41,10 +44,19 @@ pub enum Refusal {
 /// What the supervising thread shares with the owner of the [`Child`].
 #[derive(Default)]
 pub(crate) struct Shared {
-    pub roster: Roster,
+    pub roster: Arc<Roster>,
+    pub clock: Option<Arc<VirtualClock>>,
+    /// What the tracer is to interrupt when the doorbell rings.
+    pub interruption: std::sync::Mutex<Option<Interruption>>,
     pub doorbell: Doorbell,
     /// The first process has been reaped, so its id may be someone else's.
     pub ended: AtomicBool,
+}
+
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) enum Interruption {
+    Wait(Task),
+    Listeners,
 }
 
 /// Dropping it kills the process and its descendants, and waits for them.
@@ -60,14 +72,14 @@ impl Child {
             (io::pipe()?, io::pipe()?, io::pipe()?);
         let streams = [stdin.into(), stdout.into(), stderr.into()];
         let (started, start) = mpsc::channel();
-        let shared = Arc::new(Shared::default());
+        let shared = Arc::new(Shared { clock: launch.clock.clone(), ..Shared::default() });
         let theirs = shared.clone();
         // Both ptrace and the parent-death signal bind a child to the thread that made it.
         let supervisor = std::thread::Builder::new().spawn(move || {
-            let Launch { command, observer, obey_file_modes: confined, on_exit } = launch;
+            let Launch { command, observer, clock, obey_file_modes: confined, on_exit } = launch;
             let confinement = if confined { obey_file_modes() } else { Ok(()) };
             let id = confinement.and_then(|()| match observer {
-                Some(_) => trace::start(&command, streams),
+                Some(_) => trace::start(&command, streams, clock.is_some()),
                 None => start_untraced(command, streams),
             });
             let id = match id {
@@ -103,6 +115,31 @@ impl Child {
     /// Has the tracer ask again about each parked task, and returns once it has.
     pub fn reconsider(&self) {
         self.supervisor.iter().for_each(|thread| self.shared.doorbell.ring(thread));
+    }
+
+    /// Ends a task's wait as its timeout would.
+    pub fn time_out(&self, task: Task) {
+        self.interrupt(Interruption::Wait(task));
+    }
+
+    /// Each task that is blocked reading file events starts that read again, and so can be parked.
+    pub fn recall_listeners(&self) {
+        self.interrupt(Interruption::Listeners);
+    }
+
+    fn interrupt(&self, what: Interruption) {
+        *self.shared.interruption.lock().unwrap_or_else(std::sync::PoisonError::into_inner) =
+            Some(what);
+        self.reconsider();
+    }
+
+    pub fn companions(&self) -> Companions {
+        Companions(self.shared.roster.clone())
+    }
+
+    /// Whether every task and companion is asleep or parked.
+    pub fn is_quiet(&self) -> bool {
+        self.shared.roster.is_quiet()
     }
 
     /// Waits until every task is asleep or parked. A program may reply first and close its

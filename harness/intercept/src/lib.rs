@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod child;
+mod clock;
 mod observer;
 mod pages;
 mod process;
@@ -16,9 +17,11 @@ mod trace;
 mod trace;
 
 pub use child::{Child, Launch, Pipes, Refusal};
+pub use clock::{VirtualClock, Wait};
 pub use observer::{Effect, Event, Folder, Observer, Op, Order, Role, Task};
 pub use pages::pages;
 pub use process::{Lock, current_core, obey_file_modes, pin_to_core, strongest_lock};
+pub use quiet::Companions;
 pub use shim::{install_shim, observe_thread, operate, thread_observer};
 pub use strays::{OWNER, kill_strays};
 pub use trace::tracing_refusal;

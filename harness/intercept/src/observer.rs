@@ -24,10 +24,12 @@ pub enum Op {
     Barrier,
     /// Also a rename.
     Remove,
+    /// No file operation: the process has nothing to do until its virtual clock moves.
+    Sleep,
 }
 
 impl Op {
-    pub const COUNT: usize = Op::Remove as usize + 1;
+    pub const COUNT: usize = Op::Sleep as usize + 1;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -77,6 +79,10 @@ pub enum Effect {
     Removed(PathBuf),
     /// The process started a program that the tracer cannot follow, and was killed.
     Untraceable(String),
+    /// The process has asked to be told of changes to files.
+    Watches,
+    /// It has set a timer with this call, which no virtual clock controls.
+    RealTimer(String),
 }
 
 /// A thread or process of the subject, by the kernel's id. In process there is only [`Task::OWN`].
@@ -153,6 +159,8 @@ pub trait Observer: Send + Sync {
     fn was_refused(&self) -> bool;
     /// The task is about to wait for a lock. `Park` lets the lock's holder run.
     fn waits(&self, task: Task) -> Order;
+    /// The task is about to read which files have changed.
+    fn listens(&self, task: Task) -> Order;
     /// The order for a parked task as it stands now.
     fn reconsider(&self, task: Task) -> Order;
     /// Blocks until a parked task's order is no longer `Park`.

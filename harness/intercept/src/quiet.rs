@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::sync::Arc;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -19,11 +20,35 @@ struct Member {
     parked: bool,
     /// It never sleeps, so it is no longer waited for.
     restless: bool,
+    /// It is a thread of ours.
+    is_companion: bool,
 }
 
 /// The live tasks of one child, shared between the tracer and the runner.
 #[derive(Default)]
 pub(crate) struct Roster(Mutex<BTreeMap<i32, Member>>);
+
+/// Starts our own threads that carry a child's requests and replies. While one is awake, a reply
+/// may be on its way though the child is asleep.
+#[derive(Clone)]
+pub struct Companions(pub(crate) Arc<Roster>);
+
+impl Companions {
+    pub fn spawn(&self, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+        let (roster, (enlisted, has_enlisted)) = (self.0.clone(), std::sync::mpsc::channel());
+        std::thread::Builder::new().spawn(move || {
+            #[cfg(target_os = "linux")]
+            let id = rustix::thread::gettid().as_raw_pid();
+            #[cfg(not(target_os = "linux"))]
+            let id = 0;
+            roster.lock().entry(id).or_default().is_companion = true;
+            let _ = enlisted.send(());
+            work();
+            roster.remove(id);
+        })?;
+        has_enlisted.recv().map_err(std::io::Error::other)
+    }
+}
 
 /// Each task that is not parked, with its `schedstat`, which changes whenever it runs.
 type Pass = Vec<(i32, [u8; 64])>;
@@ -46,9 +71,11 @@ impl Roster {
     }
 
     /// The error is a task that is awake.
-    fn pass(&self) -> Result<Pass, i32> {
+    fn pass(&self, with_companions: bool) -> Result<Pass, i32> {
         let mut members = self.lock();
-        let watched = members.iter_mut().filter(|(_, member)| !member.parked && !member.restless);
+        let watched = members.iter_mut().filter(|(_, member)| {
+            !member.parked && !member.restless && (with_companions || !member.is_companion)
+        });
         let look = |(id, member): (&i32, &mut Member)| {
             let open = |name| File::open(format!("/proc/{id}/task/{id}/{name}")).ok();
             let files = member.files.get_or_insert_with(|| ["stat", "schedstat"].map(open));
@@ -62,12 +89,16 @@ impl Roster {
         watched.map(look).collect()
     }
 
+    pub fn is_quiet(&self) -> bool {
+        self.pass(true).is_ok_and(|first| self.pass(true) == Ok(first))
+    }
+
     /// Returns false if a task stayed awake for `limit`. It is left out from then on.
     pub fn settle(&self, limit: Duration) -> bool {
         let (mut started, mut settled) = (Instant::now(), true);
         let mut previous = None;
         for round in 0.. {
-            match self.pass() {
+            match self.pass(false) {
                 Ok(pass) if pass.len() <= 1 || previous.as_ref() == Some(&pass) => break,
                 Ok(pass) if previous.is_none() => {
                     previous = Some(pass);

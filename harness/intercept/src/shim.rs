@@ -34,11 +34,10 @@ pub fn thread_observer() -> Option<Arc<dyn Observer>> {
 }
 
 /// Announces an operation that the calling thread is about to do by other means than SQLite.
-pub fn operate(op: Op, path: &Path) -> Option<Role> {
-    let observer = thread_observer()?;
-    let (role, _) = observer.folder()?.resolve(path, true)?;
-    announce(op, Some(role));
-    Some(role)
+pub fn operate(op: Op, path: &Path) -> std::io::Result<Option<Role>> {
+    let role =
+        thread_observer().and_then(|observer| Some(observer.folder()?.resolve(path, true)?.0));
+    announce(op, role).map_or(Ok(role), |errno| Err(std::io::Error::from_raw_os_error(errno)))
 }
 
 /// Makes the shim the process's default VFS. Threads with no observer notice nothing.
@@ -69,9 +68,13 @@ struct File {
     role: Option<Role>,
 }
 
-fn announce(op: Op, role: Option<Role>) {
-    if let (Some(role), Some(observer)) = (role, thread_observer()) {
-        obey(&*observer, observer.before(Task::OWN, Event { op, role }));
+/// Returns the errno with which the operation is to fail, if any.
+fn announce(op: Op, role: Option<Role>) -> Option<i32> {
+    let (role, observer) = (role?, thread_observer()?);
+    if let Order::Fail(errno) = obey(&*observer, observer.before(Task::OWN, Event { op, role })) {
+        Some(errno)
+    } else {
+        None
     }
 }
 
@@ -116,10 +119,14 @@ unsafe extern "C" fn open(
     // file. A file that has methods gets closed even if opening failed, so ours mirror the real's.
     unsafe {
         let role = role_of(path(name));
-        announce(Op::Open, role);
+        let fails = announce(Op::Open, role).is_some();
         let inner: *mut sqlite3_file = file.cast::<File>().add(1).cast();
         (*inner).pMethods = std::ptr::null();
-        let status = real_vfs!(xOpen(name, inner, flags, granted));
+        let status = if fails {
+            ffi::SQLITE_CANTOPEN
+        } else {
+            real_vfs!(xOpen(name, inner, flags, granted))
+        };
         let writable = |flags| flags & ffi::SQLITE_OPEN_READWRITE != 0;
         let demoted = status == ffi::SQLITE_OK
             && writable(flags)
@@ -155,7 +162,9 @@ unsafe extern "C" fn access(
 ) -> c_int {
     // SAFETY: SQLite's arguments are passed on unchanged.
     unsafe {
-        announce(Op::Stat, role_of(path(name)));
+        if announce(Op::Stat, role_of(path(name))).is_some() {
+            return ffi::SQLITE_IOERR_ACCESS;
+        }
         real_vfs!(xAccess(name, flags, result))
     }
 }
@@ -213,7 +222,9 @@ macro_rules! methods {
                         let event: Option<Event> = (*file.cast::<File>()).role.and_then($event);
                         let guard = event.filter(|_| false $(|| $guard)?);
                         report_guard(guard, Op::Unlock, Effect::Releasing);
-                        event.inspect(|event| announce(event.op, Some(event.role)));
+                        if event.and_then(|event| announce(event.op, Some(event.role))).is_some() {
+                        return ffi::SQLITE_IOERR;
+                    }
                         // Watched files are scratch, so they need not reach the disk.
                         if event.is_some_and(|event| event.op == Op::Sync) {
                             return ffi::SQLITE_OK;

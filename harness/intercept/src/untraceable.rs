@@ -19,7 +19,7 @@ pub fn tracing_refusal() -> Option<Refusal> {
     Some(Refusal::Whole(REASON.into()))
 }
 
-pub fn start(_: &Command, _: [OwnedFd; 3]) -> io::Result<rustix::process::Pid> {
+pub fn start(_: &Command, _: [OwnedFd; 3], _: bool) -> io::Result<rustix::process::Pid> {
     Err(io::Error::other(REASON))
 }
 

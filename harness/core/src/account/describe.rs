@@ -14,6 +14,9 @@ pub fn headline(run: &Run, violation: &Violation) -> String {
     let (shown, due) =
         run.placements.get(&violation.at).map_or((0, 0), |at| (at.matched.unwrap_or(0), at.oldest));
     match violation.kind {
+        Kind::Stale if run.call(violation.at).is_some_and(|call| call.lag.is_some()) => format!(
+            "stale read: {request} showed state {shown}, but state {due} was committed longer ago than `stale_for` allows"
+        ),
         Kind::Stale
             if run.due_outputs.is_empty()
                 && matches!(outcome, Some(Outcome::Answered(Answer::Count(_)))) =>

@@ -38,8 +38,9 @@ pub fn rows(run: &Run, file: &str) -> Vec<TraceRow> {
 }
 
 fn row(run: &Run, line: &Line, number: usize, file: &str) -> TraceRow {
-    let (actor, what) = match line.part {
-        Part::Audit => ("files".into(), "audit".into()),
+    let (actor, what) = match (line.part, line.background) {
+        (Part::Audit, _) => ("files".into(), "audit".into()),
+        (_, Some(reader)) => (format!("r{reader}"), "background".into()),
         _ => run.steps[line.call].action.words(),
     };
     let what = excerpt(&what, MAX_ACTION);
@@ -52,6 +53,9 @@ fn row(run: &Run, line: &Line, number: usize, file: &str) -> TraceRow {
     };
     let pause = line.paused_at.map(|point| {
         let operation = point.operation();
+        if point.event.op == staleproof_intercept::Op::Sleep {
+            return format!("paused in sleep #{}", point.occurrence);
+        }
         let verb = operation.split(' ').next().unwrap_or_default();
         format!("paused before {verb} {file}{} #{}", point.event.role.suffix(), point.occurrence)
     });

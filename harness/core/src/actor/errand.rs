@@ -18,7 +18,7 @@ fn start(
     site: &Site,
     terms: Terms,
 ) -> Result<Supervised<ExitStatus>> {
-    let gate = Gate::new(halt.clone());
+    let gate = Gate::new(halt.clone(), None);
     gate.begin(site, terms);
     let listen = |output, ending: Ending, gate: &Gate<ExitStatus>| {
         // Without its output the status still tells.

@@ -1,12 +1,14 @@
 //! Readers and writers behind one interface: start a call, run it to a pause point or its end,
 //! resume it, kill it. The drivers build their actors from these parts.
 
+mod attend;
 mod errand;
 mod gate;
 mod helper;
 mod log;
 mod supervised;
 mod threaded;
+mod turns;
 mod writer;
 
 pub use errand::{Errands, run_to_end};
@@ -15,6 +17,7 @@ pub use helper::{Helper, become_helper, helper_is_available};
 pub use log::{Log, last_lines};
 pub use supervised::{Ending, MAX_REPLY_BYTES, Supervised, Supervision};
 pub use threaded::{Callee, Threaded};
+pub use turns::errno;
 pub use writer::{LocalWriter, WriterJob, WriterOutcome};
 
 use crate::error::Result;
@@ -42,6 +45,8 @@ pub enum Job {
     #[serde(skip)]
     Reader(Request),
     Inspect,
+    /// Lets a reader do what it does with no call, until it is quiet.
+    Settle,
     Writer(WriterJob),
     /// A named write that is a command, with its number in the case.
     Errand(String, usize),
@@ -57,10 +62,42 @@ pub enum Reply {
     Writer(WriterOutcome),
 }
 
+/// One actor's work goes on in lanes, of which one has the turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Lane {
+    #[default]
+    Call,
+    /// A second call, made while the first is paused.
+    Beside,
+    Background,
+}
+
+impl Lane {
+    pub const COUNT: usize = 3;
+
+    /// For a request and its reply. It is unique with `serial`, and tells the lane.
+    pub fn id(self, serial: u64) -> u64 {
+        2 * serial + u64::from(self == Lane::Beside)
+    }
+
+    pub fn of_id(id: u64) -> Lane {
+        if id % 2 == 1 { Lane::Beside } else { Lane::Call }
+    }
+}
+
 /// On what conditions an actor runs until it next stops.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Terms {
+    pub lane: Lane,
     pub until: Option<Until>,
+    /// Whether the operation at which it was paused is to fail.
+    pub fails: bool,
+    /// The harness's time, where the reader has a virtual clock.
+    pub now: Option<Duration>,
+    /// Whether its short timeouts may end late, so that a long step of the clock is quick.
+    pub hurries: bool,
+    /// Whether it is an open reader after this call, whose background is ours to schedule.
+    pub stays: bool,
     /// Whether a paused peer might hold a lock. If not, a wait for a lock ends at once.
     pub may_yield: bool,
     /// The virtual time of each file and of the folder, in the order of `Role`.
@@ -78,6 +115,8 @@ pub enum Stop<R = Reply> {
     Yielded,
     /// It has ended a transaction, and still holds the write lock.
     Committed,
+    /// It has nothing more to do in the background.
+    Quiet,
     /// Its patience ran out. The actor cannot be used again.
     Stuck,
 }
@@ -90,6 +129,14 @@ pub struct Activity {
     /// Each `Guarded` and `Releasing`, after the number of points that came before it.
     pub guards: Vec<(usize, Effect)>,
     pub read_times: bool,
+    /// What its virtual clock shows now.
+    pub now: Option<Duration>,
+    /// A timeout ended late.
+    pub hurried: bool,
+    /// It has asked for file events, now or earlier.
+    pub watches: bool,
+    /// The errno that an operation was made to fail with.
+    pub failed_with: Option<i32>,
 }
 
 impl Activity {
@@ -100,6 +147,9 @@ impl Activity {
         self.points.extend(later.points);
         self.effects.extend(later.effects);
         self.read_times |= later.read_times;
+        self.hurried |= later.hurried;
+        (self.now, self.watches, self.failed_with) =
+            (later.now, later.watches, self.failed_with.or(later.failed_with));
     }
 }
 
@@ -118,6 +168,7 @@ impl<R> Stop<R> {
             Stop::Paused(point) => Stop::Paused(point),
             Stop::Yielded => Stop::Yielded,
             Stop::Committed => Stop::Committed,
+            Stop::Quiet => Stop::Quiet,
             Stop::Stuck => Stop::Stuck,
         }
     }
@@ -126,6 +177,12 @@ impl<R> Stop<R> {
 /// The segment of a job that needed no work.
 pub fn nothing() -> Segment {
     (Stop::Done(Reply::Facts(Vec::new())), Activity::default())
+}
+
+/// The segment of a lane whose process another lane has found dead.
+pub fn ended(lane: Lane) -> Segment {
+    let crashed = Stop::Done(Reply::Reader(Outcome::Crashed("the process has ended".into())));
+    (if lane == Lane::Background { Stop::Quiet } else { crashed }, Activity::default())
 }
 
 /// Waits a moment for a pipe, so that its caller can look at the halt in between.

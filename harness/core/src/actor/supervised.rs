@@ -1,7 +1,9 @@
 //! A backend's process, with its gate and the tail of its log.
 
+use super::attend::{Attendant, never_quiet};
 use super::gate::Gate;
 use super::{Activity, Log, Stop, Terms};
+use super::{Lane, Site};
 use crate::error::{Error, Result};
 use crate::text::excerpt;
 use staleproof_intercept::{Child, Effect, Launch, OWNER, Observer};
@@ -57,6 +59,7 @@ impl<R: Send + 'static> Supervised<R> {
         let (child, pipes) = Child::spawn(Launch {
             command,
             observer: supervision.traced.then(|| gate.clone() as Arc<dyn Observer>),
+            clock: gate.clock.clone(),
             obey_file_modes: supervision.obeys_file_modes,
             on_exit: Box::new(move |status| exited.send(status).unwrap_or(())),
         })
@@ -65,26 +68,66 @@ impl<R: Send + 'static> Supervised<R> {
         let log = process.log.clone();
         log.follow(pipes.errors).map_err(failed)?;
         let listen = move || listen(pipes.output, Ending { status, log }, &gate);
-        std::thread::Builder::new().spawn(listen).map_err(failed)?;
+        process.child.companions().spawn(listen).map_err(failed)?;
         Ok((process, pipes.input))
+    }
+
+    pub fn begin(&self, site: &Site, terms: Terms) {
+        self.gate.begin(site, terms);
+        self.wake(terms);
     }
 
     pub fn release(&self, terms: Terms) {
         self.gate.release(terms);
-        self.child.reconsider();
+        self.wake(terms);
+    }
+
+    fn wake(&self, terms: Terms) {
+        if let (Some(clock), Some(now), false) =
+            (&self.gate.clock, terms.now, terms.lane == Lane::Background)
+        {
+            clock.advance_to(now);
+        }
+        if self.gate.turns(|turns| turns.has_parked()) {
+            self.child.reconsider();
+        }
     }
 
     pub fn wait(&self) -> Result<(Stop<R>, Activity)> {
-        self.wait_settling(SETTLE_LIMIT)
+        self.wait_until(None, SETTLE_LIMIT)
     }
 
-    /// `limit` is how long a task may keep running after the reply.
-    pub fn wait_settling(&self, limit: Duration) -> Result<(Stop<R>, Activity)> {
+    /// `ready` may give a reply that nobody sends. `limit` is how long a task may keep running
+    /// after the reply.
+    pub fn wait_until(
+        &self,
+        ready: Option<&dyn Fn() -> Option<R>>,
+        limit: Duration,
+    ) -> Result<(Stop<R>, Activity)> {
+        Attendant::new(&self.gate, &self.child).attend(ready)?;
+        let mut restless = None;
         let (stop, activity) = self.gate.wait(|| {
-            self.child.settle(limit);
+            let patience = self.gate.turns(|turns| {
+                (turns.is_lively() && !matches!(turns.stop, Some(Stop::Stuck)))
+                    .then_some(turns.terms.patience)
+            });
+            let is_quiet = self.child.settle(patience.unwrap_or(limit));
+            restless = patience.filter(|_| !is_quiet);
         });
+        if let Some(limit) = restless {
+            return Err(never_quiet(limit));
+        }
+        if activity.watches {
+            // All the events of a peer's step then reach it at once, however the machine schedules.
+            self.child.recall_listeners();
+            self.child.settle(limit);
+        }
         for effect in &activity.effects {
-            if let Effect::Untraceable(reason) = effect {
+            if let Effect::RealTimer(call) = effect {
+                return Err(Error::Inconclusive(format!(
+                    "the reader sets a timer with {call}, which the virtual clock cannot control"
+                )));
+            } else if let Effect::Untraceable(reason) = effect {
                 return Err(Error::Inconclusive(format!(
                     "{}, which cannot be traced; use a 64-bit build, or --no-trace",
                     excerpt(reason, 300)

@@ -22,7 +22,7 @@ pub struct Threaded<C> {
 impl<C: Callee> Threaded<C> {
     pub fn new(callee: C, obeys_file_modes: bool, halt: Halt) -> Result<Self> {
         install_shim();
-        let (callee, gate) = (Arc::new(Mutex::new(callee)), Gate::new(halt));
+        let (callee, gate) = (Arc::new(Mutex::new(callee)), Gate::new(halt, None));
         let (jobs, queue) = mpsc::channel::<(Job, Site)>();
         let shared = (callee.clone(), gate.clone());
         let serve = move || {

@@ -56,6 +56,7 @@ struct ContractTable {
     checkpoints: bool,
     commits: bool,
     recovers: bool,
+    stale_for: Option<String>,
     refuses_writes: bool,
     close_is_final: bool,
     own_files: Vec<String>,
@@ -97,7 +98,14 @@ pub fn describe(text: &str, path: &Path) -> Result<Subject> {
     };
     let (driver, reads) = driver::choose(&keys).map_err(wrong)?;
     let create = database.create.as_ref().map(|words| Program::new(words, &reader.env, folder));
-    let mut subject = Subject::new(&path.to_string_lossy(), database, contract.with(reads), driver);
+    let stale_for = contract.stale_for.as_deref().map(crate::text::parse_span).transpose();
+    let stale_for = stale_for.map_err(|problem| wrong(format!("`stale_for`: {problem}")))?;
+    let mut subject = Subject::new(
+        &path.to_string_lossy(),
+        database,
+        Contract { stale_for, ..contract.with(reads) },
+        driver,
+    );
     (subject.writes, subject.create) =
         (writes, create.transpose().map_err(|it| wrong(format!("`create`: {it}")))?);
     if let Some(writer) = writer {

@@ -34,6 +34,10 @@ impl Places {
         }
     }
 
+    pub fn tmp(&self) -> &Path {
+        &self.tmp
+    }
+
     pub fn with_out(mut self, out: &Path) -> Self {
         self.values.push(("out", text(out)));
         self.varying.push((text(out), "{out}"));

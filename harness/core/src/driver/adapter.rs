@@ -1,6 +1,7 @@
 //! The child-process driver: a reader, or the application's writer, that speaks the protocol.
 
 use super::{Capabilities, Described, Keys, Place, ReaderDriver, protocol};
+use crate::actor::Lane;
 use crate::actor::{
     self, Actor, Ending, Gate, Job, MAX_REPLY_BYTES, Reply, Segment, Site, Supervised, Terms,
     WriterJob, WriterOutcome,
@@ -24,6 +25,7 @@ struct Table {
     reads: Vec<Op>,
     #[serde(default)]
     queries: Vec<String>,
+    concurrent: Option<bool>,
 }
 
 named! {
@@ -36,7 +38,7 @@ named! {
 }
 
 pub fn describe(keys: &Keys) -> Described {
-    let Table { command, reads, queries } = keys.parse()?;
+    let Table { command, reads, queries, concurrent } = keys.parse()?;
     if reads.is_empty() && queries.is_empty() {
         let ops: Vec<_> = Op::all().map(Op::name).collect();
         return Err(format!("[reader] needs `queries`, or `reads` with any of {}", ops.join(", ")));
@@ -47,9 +49,10 @@ pub fn describe(keys: &Keys) -> Described {
     let reads = reads.iter().map(|op| kinds[*op as usize]).chain(queries).collect();
     Ok((
         Arc::new(Adapter {
-            program: keys.program(&command)?,
+            program: keys.concurrent_program(&command, concurrent)?,
             patterns: keys.patterns.clone(),
             has_queries,
+            concurrent: concurrent == Some(true),
         }),
         reads,
     ))
@@ -59,15 +62,22 @@ struct Adapter {
     program: Program,
     patterns: Patterns,
     has_queries: bool,
+    concurrent: bool,
 }
 
 impl ReaderDriver for Adapter {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { shares_process: false, remembers: true, judged_by_copies: self.has_queries }
+        Capabilities {
+            shares_process: false,
+            remembers: true,
+            judged_by_copies: self.has_queries,
+            concurrent: self.concurrent,
+        }
     }
 
     fn start(&self, place: Place) -> Result<Box<dyn Actor>> {
-        Ok(Box::new(Process::new(self.program.clone(), Some(self.patterns.clone()), place)))
+        let process = Process::new(self.program.clone(), Some(self.patterns.clone()), place);
+        Ok(Box::new(Process { serial: self.concurrent.then_some(0), ..process }))
     }
 
     fn programs(&self) -> &[Program] {
@@ -86,8 +96,10 @@ pub struct Process {
     place: Place,
     /// Started on demand, and again after a crash.
     running: Option<(Supervised<Heard>, PipeWriter)>,
-    /// The request in flight. For a writer it is `None`.
-    request: Option<Request>,
+    /// The request in flight in each lane. For a writer it is `None`.
+    requests: [Option<Request>; Lane::COUNT],
+    /// How many have been sent, if they carry numbers.
+    serial: Option<u64>,
 }
 
 impl Process {
@@ -98,7 +110,8 @@ impl Process {
             places: Places::default(),
             place,
             running: None,
-            request: None,
+            requests: Default::default(),
+            serial: None,
         }
     }
 
@@ -113,21 +126,34 @@ impl Process {
     }
     }
 
-    fn spawn(&self) -> Result<(Supervised<Heard>, PipeWriter)> {
+    fn spawn(&self, site: &Site, terms: Terms) -> Result<(Supervised<Heard>, PipeWriter)> {
         let command = self.program.command(&|word| self.places.fill(word))?;
-        let gate = Gate::new(self.place.halt.clone());
+        let (gate, is_numbered) =
+            (Gate::new(self.place.halt.clone(), terms.now), self.serial.is_some());
+        gate.begin(site, terms);
+        let listen =
+            move |output, ending, gate: &Gate<Heard>| listen(output, ending, gate, is_numbered);
         let (process, input) = Supervised::spawn(command, &self.place.supervision, gate, listen)?;
         rustix::io::ioctl_fionbio(&input, true).doing("set up", "a pipe")?;
         Ok((process, input))
     }
 
-    fn wait(&mut self) -> Result<Segment> {
-        let (stop, activity) = self.running.as_ref().expect("a call is in flight").0.wait()?;
-        Ok((stop.map(|heard| self.reply(heard)), activity))
+    fn wait(&mut self, terms: Terms) -> Result<Segment> {
+        let Some((process, _)) = &self.running else { return Ok(actor::ended(terms.lane)) };
+        let (stop, activity) = process.wait()?;
+        let stop = stop.map(|heard| self.reply(heard, terms.lane));
+        // Threads that it leaves behind would work in the background of later cases.
+        if (activity.watches || activity.now.is_some())
+            && !terms.stays
+            && matches!(stop, actor::Stop::Done(_))
+        {
+            self.running = None;
+        }
+        Ok((stop, activity))
     }
 
-    fn reply(&mut self, heard: Heard) -> Reply {
-        let request = self.request.as_ref().unwrap_or(&Request::Open);
+    fn reply(&mut self, heard: Heard, lane: Lane) -> Reply {
+        let request = self.requests[lane as usize].as_ref().unwrap_or(&Request::Open);
         let parsed = heard.and_then(|line| protocol::parse_reply(&line, request));
         let outcome = parsed.unwrap_or_else(|mut problem| {
             // Whatever it says next could be the answer to an earlier question.
@@ -139,7 +165,7 @@ impl Process {
             log.iter().for_each(|line| problem += &format!("\n  stderr: {line}"));
             Outcome::Crashed(problem)
         });
-        match (&self.request, outcome) {
+        match (&self.requests[lane as usize], outcome) {
             (Some(Request::Read(Question::Query(_))), Outcome::Answered(Answer::Output(json))) => {
                 Reply::Reader(self.fields(&json))
             }
@@ -157,28 +183,41 @@ impl Actor for Process {
     fn start(&mut self, job: Job, site: &Site, terms: Terms) -> Result<Segment> {
         if matches!(job, Job::Reader(Request::Open) | Job::Writer(WriterJob::Open { .. })) {
             self.places = Places::new(site, self.place.number);
-            if self.is_bound_to_its_case() {
+            if self.is_bound_to_its_case() || terms.now.is_some() {
                 self.running = None;
             }
         }
+        self.serial = self.serial.map(|serial| serial + 1);
         let line;
-        (line, self.request) = match job {
-            Job::Reader(request) => (protocol::reader_line(&request, &site.path), Some(request)),
+        (line, self.requests[terms.lane as usize]) = match job {
+            Job::Reader(request) => (
+                protocol::reader_line(
+                    &request,
+                    &site.path,
+                    self.serial.map(|serial| terms.lane.id(serial)),
+                ),
+                Some(request),
+            ),
             Job::Writer(job) => (protocol::writer_line(job, &site.path), None),
-            Job::Inspect | Job::Reset | Job::Errand(..) => return Ok(actor::nothing()),
+            Job::Settle if self.running.is_some() => (String::new(), None),
+            Job::Settle | Job::Inspect | Job::Reset | Job::Errand(..) => {
+                return Ok(actor::nothing());
+            }
         };
-        let (process, input) = match &mut self.running {
-            Some(running) => running,
-            None => self.running.insert(self.spawn()?),
+        let (_, input) = match &mut self.running {
+            Some(running) => {
+                running.0.begin(site, terms);
+                running
+            }
+            None => self.running.insert(self.spawn(site, terms)?),
         };
-        process.gate.begin(site, terms);
         send(input, line.as_bytes(), &terms, &self.place.halt);
-        self.wait()
+        self.wait(terms)
     }
 
     fn resume(&mut self, terms: Terms) -> Result<Segment> {
         self.running.iter().for_each(|(process, _)| process.release(terms));
-        self.wait()
+        self.wait(terms)
     }
 }
 
@@ -196,7 +235,7 @@ fn send(input: &mut PipeWriter, mut bytes: &[u8], terms: &Terms, halt: &Halt) {
     }
 }
 
-fn listen(output: PipeReader, ending: Ending, gate: &Gate<Heard>) {
+fn listen(output: PipeReader, ending: Ending, gate: &Gate<Heard>, is_numbered: bool) {
     let mut output = BufReader::with_capacity(1 << 16, output);
     loop {
         let mut line = Vec::new();
@@ -206,9 +245,14 @@ fn listen(output: PipeReader, ending: Ending, gate: &Gate<Heard>) {
             MAX_REPLY_BYTES => Err("a reply is longer than the limit of 64 MiB".into()),
             _ => Ok(line),
         };
-        let last = heard.is_err();
-        if !gate.finish(heard) || last {
-            return;
+        let lane = match &heard {
+            Ok(line) if is_numbered => protocol::call_of(line).map(Lane::of_id),
+            other => other.as_ref().map(|_| Lane::Call).map_err(Clone::clone),
+        };
+        match lane {
+            Ok(lane) if gate.finish_in(lane, heard) => {}
+            Ok(_) => return,
+            Err(problem) => return gate.finish_all(Err(problem)),
         }
     }
 }

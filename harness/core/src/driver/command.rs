@@ -66,7 +66,12 @@ struct Commands {
 
 impl ReaderDriver for Commands {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { shares_process: false, remembers: false, judged_by_copies: true }
+        Capabilities {
+            shares_process: false,
+            remembers: false,
+            judged_by_copies: true,
+            concurrent: false,
+        }
     }
 
     fn start(&self, place: Place) -> Result<Box<dyn Actor>> {
@@ -172,8 +177,8 @@ impl Actor for CommandReader {
             let _ = std::fs::remove_dir_all(&self.place.own_path);
             std::fs::create_dir(&self.place.own_path).doing("create", &self.place.own_path)?;
         }
-        let gate = Gate::new(self.place.halt.clone());
-        gate.begin(site, terms);
+        let gate = Gate::new(self.place.halt.clone(), terms.now);
+        gate.begin(site, Terms { stays: false, ..terms });
         let listen = |output, ending: Ending, gate: &Gate<Finished>| {
             gate.finish(
                 bounded(output).map_or((Vec::new(), None), |bytes| (bytes, Some(ending.wait()))),
@@ -190,7 +195,9 @@ impl Actor for CommandReader {
     }
 
     fn resume(&mut self, terms: Terms) -> Result<Segment> {
-        self.running.iter().for_each(|running| running.process.release(terms));
+        self.running
+            .iter()
+            .for_each(|running| running.process.release(Terms { stays: false, ..terms }));
         self.wait()
     }
 }

@@ -3,28 +3,27 @@
 use super::ports::Port;
 use super::server::{Conversation, Dialect, Heard, Sent, ServerDriver};
 use super::{Described, Keys, Place};
+use crate::actor::Lane;
 use crate::actor::{Ending, Gate, MAX_REPLY_BYTES, Supervised};
 use crate::backend::{Places, Program};
-use crate::error::{Doing, Error, Result};
+use crate::error::{Error, Result};
 use crate::text::excerpt;
 use serde::Deserialize;
 use staleproof_model::ReadKind;
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+
 use ureq::http;
 
 pub const KEY: &str = "http";
-
-const CONNECT_INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Table {
     serve: Vec<String>,
     http: Vec<toml::Value>,
+    concurrent: Option<bool>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -94,8 +93,8 @@ impl Call {
 }
 
 pub fn describe(keys: &Keys) -> Described {
-    let Table { serve, http } = keys.parse()?;
-    let program = keys.program(&serve)?;
+    let Table { serve, http, concurrent } = keys.parse()?;
+    let program = keys.concurrent_program(&serve, concurrent)?;
     if !program.mentions("{port}") {
         return Err("`serve` or `env` must tell the server its port, as {port}".into());
     }
@@ -115,7 +114,11 @@ pub fn describe(keys: &Keys) -> Described {
     let dialect =
         Arc::new(Http { program, queries: names.iter().copied().zip(calls).collect(), writes });
     Ok((
-        Arc::new(ServerDriver { dialect, patterns: keys.patterns.clone() }),
+        Arc::new(ServerDriver {
+            dialect,
+            patterns: keys.patterns.clone(),
+            concurrent: concurrent != Some(false),
+        }),
         names.into_iter().map(ReadKind::Query).collect(),
     ))
 }
@@ -144,29 +147,13 @@ impl Dialect for Http {
         let port = Port::reserve()
             .ok_or_else(|| Error::Inconclusive("no port is free on 127.0.0.1".into()))?;
         *places = places.clone().with_port(port.number);
-        let ended = Arc::new(AtomicBool::new(false));
-        let has_ended = ended.clone();
         let listen = move |output, ending: Ending, gate: &Gate<Heard>| {
             // Without its output the server can still be tested.
             let _ = ending.log.follow(output);
-            let status = ending.wait();
-            ended.store(true, Ordering::Relaxed);
-            gate.finish(Heard::Ended(status));
+            gate.finish_all(Heard::Ended(ending.wait()));
         };
         let command = self.program.command(&|word| places.fill(word))?;
-        let (process, input) =
-            Supervised::spawn(command, &place.supervision, gate.clone(), listen)?;
-        let address = (Ipv4Addr::LOCALHOST, port.number);
-        let await_port = move || {
-            while !has_ended.load(Ordering::Relaxed) {
-                if TcpStream::connect(address).is_ok() {
-                    gate.finish(Heard::Ready);
-                    return;
-                }
-                std::thread::sleep(CONNECT_INTERVAL);
-            }
-        };
-        std::thread::Builder::new().spawn(await_port).doing("start", "a thread")?;
+        let (process, input) = Supervised::spawn(command, &place.supervision, gate, listen)?;
         Ok(Box::new(Running { http: self, process, _input: input, port }))
     }
 }
@@ -185,22 +172,32 @@ impl Conversation for Running {
         &self.process
     }
 
-    fn send(&mut self, request: Sent, fill: &dyn Fn(&str) -> String) {
+    fn send(&mut self, request: Sent, lane: Lane, fill: &dyn Fn(&str) -> String) {
         let call = match request {
             Sent::Query(name) => &self.http.queries[name],
             Sent::Write(name) => &self.http.writes[name],
         };
         let (request, gate) = (call.request(self.port.number, fill), self.process.gate.clone());
         // It ends with the server at the latest.
-        std::thread::spawn(move || {
+        let sent = self.process.child.companions().spawn(move || {
             let heard = request.map_err(ureq::Error::from).and_then(exchange);
-            gate.finish(heard.unwrap_or_else(|error| match error {
-                ureq::Error::BodyExceedsLimit(_) => {
-                    Heard::Broken("a reply is longer than the limit of 64 MiB".into())
-                }
-                error => Heard::Broken(format!("the server gave no whole reply: {error}")),
-            }))
+            gate.offer(
+                lane,
+                heard.unwrap_or_else(|error| match error {
+                    ureq::Error::BodyExceedsLimit(_) => {
+                        Heard::Broken("a reply is longer than the limit of 64 MiB".into())
+                    }
+                    error => Heard::Broken(format!("the server gave no whole reply: {error}")),
+                }),
+            );
         });
+        if let Err(error) = sent {
+            self.process.gate.offer(lane, Heard::Broken(format!("cannot start a thread: {error}")));
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        TcpStream::connect((Ipv4Addr::LOCALHOST, self.port.number)).is_ok()
     }
 
     fn ask_to_stop(&mut self) {

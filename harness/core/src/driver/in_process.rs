@@ -14,7 +14,12 @@ pub struct InProcess(pub Arc<dyn Backend>);
 
 impl ReaderDriver for InProcess {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { shares_process: true, remembers: true, judged_by_copies: false }
+        Capabilities {
+            shares_process: true,
+            remembers: true,
+            judged_by_copies: false,
+            concurrent: false,
+        }
     }
 
     fn start(&self, place: Place) -> crate::Result<Box<dyn Actor>> {
@@ -83,6 +88,7 @@ impl Callee for LocalReader {
             Job::Inspect => {
                 Reply::Facts(self.open.iter_mut().flat_map(|open| open.inspect()).collect())
             }
+            Job::Settle => Reply::Facts(Vec::new()),
             Job::Reset | Job::Writer(_) | Job::Errand(..) => {
                 (self.open, self.closed) = (None, None);
                 Reply::Reader(Outcome::Done)

@@ -2,8 +2,10 @@
 
 use super::server::{Conversation, Dialect, Heard, Sent, ServerDriver};
 use super::{Described, Keys, Place};
+use crate::actor::Lane;
 use crate::actor::{Ending, Gate, MAX_REPLY_BYTES, Supervised};
 use crate::backend::{Places, Program};
+use crate::error::Doing;
 use crate::error::Result;
 use crate::text::excerpt;
 use serde::Deserialize;
@@ -26,6 +28,7 @@ const METHOD_NOT_FOUND: i32 = -32601;
 struct Table {
     serve: Vec<String>,
     mcp: Vec<Call>,
+    concurrent: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -48,15 +51,20 @@ impl Call {
 }
 
 pub fn describe(keys: &Keys) -> Described {
-    let Table { serve, mcp } = keys.parse()?;
+    let Table { serve, mcp, concurrent } = keys.parse()?;
     let writes: BTreeMap<_, Call> = keys.parse_writes()?;
     writes.values().try_for_each(|call| call.name().map(drop))?;
     let names = mcp.iter().map(Call::name).collect::<std::result::Result<Vec<_>, _>>()?;
     let names = super::queries(KEY, names.into_iter())?;
     let queries = names.iter().copied().zip(mcp).collect();
-    let dialect = Arc::new(Mcp { program: keys.program(&serve)?, queries, writes });
+    let dialect =
+        Arc::new(Mcp { program: keys.concurrent_program(&serve, concurrent)?, queries, writes });
     Ok((
-        Arc::new(ServerDriver { dialect, patterns: keys.patterns.clone() }),
+        Arc::new(ServerDriver {
+            dialect,
+            patterns: keys.patterns.clone(),
+            concurrent: concurrent == Some(true),
+        }),
         names.into_iter().map(ReadKind::Query).collect(),
     ))
 }
@@ -93,7 +101,11 @@ impl Dialect for Mcp {
             listen(output, &ending, gate, &replies, &written)
         };
         let (process, input) = Supervised::spawn(command, &place.supervision, gate, listen)?;
-        std::thread::spawn(move || speak(input, &queue, &ready));
+        process
+            .child
+            .companions()
+            .spawn(move || speak(input, &queue, &ready))
+            .doing("start", "a thread")?;
         let client = json!({ "name": "staleproof", "version": env!("CARGO_PKG_VERSION") });
         let params =
             json!({ "protocolVersion": VERSION, "capabilities": {}, "clientInfo": client });
@@ -139,8 +151,7 @@ fn listen(
                 _ => None,
             };
         if let Some(last) = last {
-            gate.finish(last);
-            return;
+            return gate.finish_all(last);
         }
         let messages = match serde_json::from_slice(&line) {
             Ok(Value::Array(batch)) => batch,
@@ -151,12 +162,15 @@ fn listen(
                 continue;
             }
         };
-        for heard in messages.iter().filter_map(|message| hear(message, outgoing)) {
+        for (id, heard) in messages
+            .iter()
+            .filter_map(|message| Some((message["id"].as_u64(), hear(message, outgoing)?)))
+        {
             if let Heard::Ready = heard {
                 // Whatever the server does once it is initialised is then part of the same call.
                 let _ = notified.recv();
             }
-            if !gate.finish(heard) {
+            if !gate.finish_in(Lane::of_id(id.unwrap_or_default()), heard) {
                 return;
             }
         }
@@ -215,7 +229,7 @@ impl Conversation for Running {
         &self.process
     }
 
-    fn send(&mut self, request: Sent, fill: &dyn Fn(&str) -> String) {
+    fn send(&mut self, request: Sent, lane: Lane, fill: &dyn Fn(&str) -> String) {
         let call = match request {
             Sent::Query(name) => &self.mcp.queries[name],
             Sent::Write(name) => &self.mcp.writes[name],
@@ -226,7 +240,10 @@ impl Conversation for Running {
             Some(method) => (&**method, arguments),
             None => ("tools/call", json!({ "name": call.tool, "arguments": arguments })),
         };
-        send(&self.outgoing, json!({ "id": self.last_id, "method": method, "params": params }));
+        send(
+            &self.outgoing,
+            json!({ "id": lane.id(self.last_id), "method": method, "params": params }),
+        );
     }
 
     fn ask_to_stop(&mut self) {

@@ -40,6 +40,8 @@ pub struct Capabilities {
     pub remembers: bool,
     /// Its right answer is its own on a clean copy of a state, and not the row model's.
     pub judged_by_copies: bool,
+    /// It may be sent a second call while one is paused.
+    pub concurrent: bool,
 }
 
 pub trait ReaderDriver: Send + Sync {
@@ -98,6 +100,19 @@ impl Keys<'_> {
         parsed.map_err(|error: toml::de::Error| {
             format!("[[write]]: {}", error.to_string().replace('\n', " "))
         })
+    }
+
+    /// With one thread in Node's pool, a call that is paused there would hold up every other.
+    fn concurrent_program(
+        &self,
+        words: &[String],
+        concurrent: Option<bool>,
+    ) -> std::result::Result<Program, String> {
+        let mut program = self.program(words)?;
+        if concurrent == Some(true) {
+            program.environment.entry("UV_THREADPOOL_SIZE".into()).or_insert("2".into());
+        }
+        Ok(program)
     }
 
     fn program(&self, words: &[String]) -> std::result::Result<Program, String> {

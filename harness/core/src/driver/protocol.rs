@@ -34,7 +34,23 @@ impl Message {
     }
 }
 
-pub fn reader_line(request: &Request, path: &Path) -> String {
+/// The number of the call that a reply belongs to.
+pub fn call_of(line: &[u8]) -> std::result::Result<u64, String> {
+    #[derive(Deserialize)]
+    struct Numbered {
+        call: u64,
+    }
+    let start = String::from_utf8_lossy(&line[..line.len().min(1000)]);
+    let problem = |_| {
+        format!(
+            "with `concurrent`, each line must be a reply that repeats its request's \"call\": `{}`",
+            excerpt(start.trim_end(), 200)
+        )
+    };
+    serde_json::from_slice::<Numbered>(line).map(|reply| reply.call).map_err(problem)
+}
+
+pub fn reader_line(request: &Request, path: &Path, call: Option<u64>) -> String {
     let message = match request.clone() {
         Request::Open => Message::Open { path: path.into() },
         Request::Close => Message::Close,
@@ -47,7 +63,8 @@ pub fn reader_line(request: &Request, path: &Path) -> String {
         Request::Apply(name, n) => Message::Apply { name, n },
         Request::Read(_) => Message::Count,
     };
-    message.line()
+    let line = message.line();
+    call.map_or(line.clone(), |call| format!("{{\"call\":{call},{}", &line[1..]))
 }
 
 /// An application's writer only opens, commits and closes.

@@ -2,6 +2,7 @@
 //! is one request.
 
 use super::Place;
+use crate::actor::Lane;
 use crate::actor::{
     self, Activity, Actor, Gate, Job, Reply, Segment, Site, Stop, Supervised, Terms,
 };
@@ -18,6 +19,7 @@ const START_SETTLE_LIMIT: Duration = Duration::from_secs(5);
 /// How long one that keeps files in `{tmp}` may take to save them.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
 
+#[derive(Clone)]
 pub enum Heard {
     Ready,
     /// With the HTTP status, if there is one.
@@ -34,7 +36,12 @@ pub enum Heard {
 pub trait Conversation {
     fn process(&self) -> &Supervised<Heard>;
     /// `fill` is for the placeholders in what is sent.
-    fn send(&mut self, request: Sent, fill: &dyn Fn(&str) -> String);
+    fn send(&mut self, request: Sent, lane: Lane, fill: &dyn Fn(&str) -> String);
+
+    /// For a server that does not say so itself.
+    fn is_ready(&self) -> bool {
+        false
+    }
     fn ask_to_stop(&mut self);
 }
 
@@ -60,11 +67,17 @@ pub trait Dialect: Send + Sync {
 pub struct ServerDriver {
     pub dialect: Arc<dyn Dialect>,
     pub patterns: Patterns,
+    pub concurrent: bool,
 }
 
 impl super::ReaderDriver for ServerDriver {
     fn capabilities(&self) -> super::Capabilities {
-        super::Capabilities { shares_process: false, remembers: true, judged_by_copies: true }
+        super::Capabilities {
+            shares_process: false,
+            remembers: true,
+            judged_by_copies: true,
+            concurrent: self.concurrent,
+        }
     }
 
     fn start(&self, place: Place) -> Result<Box<dyn Actor>> {
@@ -75,7 +88,8 @@ impl super::ReaderDriver for ServerDriver {
             place,
             places: Places::default(),
             running: None,
-            request: Request::Open,
+            requests: [const { Request::Open }; Lane::COUNT],
+            lane: Lane::Call,
         }))
     }
 
@@ -90,7 +104,9 @@ struct Server {
     place: Place,
     places: Places,
     running: Option<Box<dyn Conversation>>,
-    request: Request,
+    /// In flight, by lane.
+    requests: [Request; Lane::COUNT],
+    lane: Lane,
 }
 
 fn done(outcome: Outcome, activity: Activity) -> Result<Segment> {
@@ -98,11 +114,20 @@ fn done(outcome: Outcome, activity: Activity) -> Result<Segment> {
 }
 
 impl Server {
+    fn request(&self) -> &Request {
+        &self.requests[self.lane as usize]
+    }
+
     fn wait(&mut self) -> Result<Segment> {
-        let process = self.running.as_ref().expect("the server is running").process();
-        let starts = self.request == Request::Open;
-        match if starts { process.wait_settling(START_SETTLE_LIMIT) } else { process.wait() }? {
-            (Stop::Done(_) | Stop::Stuck, activity) if self.request == Request::Close => {
+        let Some(running) = &self.running else { return Ok(actor::ended(self.lane)) };
+        let (process, ready) = (running.process(), || running.is_ready().then_some(Heard::Ready));
+        let starts = self.lane == Lane::Call && *self.request() == Request::Open;
+        match if starts {
+            process.wait_until(Some(&ready), START_SETTLE_LIMIT)
+        } else {
+            process.wait()
+        }? {
+            (Stop::Done(_) | Stop::Stuck, activity) if *self.request() == Request::Close => {
                 self.running = None;
                 done(Outcome::Done, activity)
             }
@@ -130,7 +155,7 @@ impl Server {
         let answer = match heard {
             Heard::Ready => return Outcome::Done,
             Heard::Broken(problem) => return Outcome::Crashed(with_log(problem)),
-            Heard::Ended(status) if self.request == Request::Open && status.code().is_some() => {
+            Heard::Ended(status) if *self.request() == Request::Open && status.code().is_some() => {
                 return failure(
                     patterns.classify(&log),
                     with_log(format!("the server ended with {status} before it was ready")),
@@ -144,14 +169,14 @@ impl Server {
                 return failure(patterns.classify(&format!("{full}\n{log}")), with_log(first));
             }
             Heard::Json(Some(status @ 400..), _) | Heard::Text(status @ 400.., _)
-                if !matches!(self.request, Request::Read(_)) =>
+                if !matches!(self.request(), Request::Read(_)) =>
             {
                 return failure(
                     staleproof_model::ErrorKind::Other,
                     with_log(format!("status {status}")),
                 );
             }
-            _ if !matches!(self.request, Request::Read(_)) => return Outcome::Done,
+            _ if !matches!(self.request(), Request::Read(_)) => return Outcome::Done,
             Heard::Json(status, value) => {
                 let mut fields = patterns.fields(&value, places);
                 fields.extend(
@@ -182,17 +207,22 @@ impl Server {
 
 impl Actor for Server {
     fn start(&mut self, job: Job, site: &Site, mut terms: Terms) -> Result<Segment> {
+        self.lane = terms.lane;
+        if let (Job::Settle, Some(running)) = (&job, &self.running) {
+            running.process().begin(site, terms);
+            return self.wait();
+        }
         let Job::Reader(request) = job else { return Ok(actor::nothing()) };
-        self.request = request;
-        if self.request == Request::Open {
+        self.requests[terms.lane as usize] = request.clone();
+        if request == Request::Open {
             (self.running, self.places) = (None, Places::new(site, self.place.number));
-            let gate = Gate::new(self.place.halt.clone());
+            let gate = Gate::new(self.place.halt.clone(), terms.now);
             // Starting is the slowest thing that a server does.
             gate.begin(site, Terms { patience: 2 * terms.patience, ..terms });
             self.running = Some(self.dialect.clone().start(&mut self.places, &self.place, gate)?);
             return self.wait();
         }
-        if self.request == Request::Close && !self.dialect.program().mentions("{tmp}") {
+        if request == Request::Close && !self.dialect.program().mentions("{tmp}") {
             self.running = None;
             return done(Outcome::Done, Activity::default());
         }
@@ -205,17 +235,16 @@ impl Actor for Server {
                 Activity::default(),
             );
         };
-        terms.patience =
-            if self.request == Request::Close { STOP_PATIENCE } else { terms.patience };
+        terms.patience = if request == Request::Close { STOP_PATIENCE } else { terms.patience };
         running.process().log.take();
-        running.process().gate.begin(site, terms);
-        match &self.request {
+        running.process().begin(site, terms);
+        match &request {
             Request::Read(Read::Query(name)) => {
-                running.send(Sent::Query(name), &|text| self.places.fill(text))
+                running.send(Sent::Query(name), terms.lane, &|text| self.places.fill(text))
             }
             Request::Apply(name, serial) => {
                 let places = self.places.clone().with_serial(*serial);
-                running.send(Sent::Write(name), &|text| places.fill(text));
+                running.send(Sent::Write(name), terms.lane, &|text| places.fill(text));
             }
             Request::Close => running.ask_to_stop(),
             _ => {
@@ -229,6 +258,7 @@ impl Actor for Server {
     }
 
     fn resume(&mut self, terms: Terms) -> Result<Segment> {
+        self.lane = terms.lane;
         self.running.iter().for_each(|running| running.process().release(terms));
         self.wait()
     }

@@ -51,13 +51,14 @@ pub fn calls(observations: &[Observed], sight: Sight) -> Vec<Call> {
                     matches!(event.role, Role::Wal | Role::Shm) && event.op != Op::Stat;
             }
             if activity.effects.iter().any(|effect| matches!(effect, Effect::Denied(_))) {
-                denied.insert(*who);
+                denied.insert(who.actor());
             }
             let met_it = match now.start.rollback_journal {
                 true => own.met_journal,
-                false => denied.contains(who) && own.tried_sidecars,
+                false => denied.contains(&who.actor()) && own.tried_sidecars,
             };
             own.witnesses.lone_sidecar |= before.lone_sidecar() || after.lone_sidecar();
+            own.witnesses.made_to_fail |= activity.failed_with.is_some();
             own.witnesses.lock_refused |= activity.effects.contains(&Effect::LockRefused);
             own.witnesses.unseen_contention |= blind && now.is_contended(*who);
             own.witnesses.needs_writer |= now.needs_writer(before) && (met_it || blind);
@@ -77,6 +78,7 @@ pub fn calls(observations: &[Observed], sight: Sight) -> Vec<Call> {
                 returned: at,
                 outcome: outcome.clone(),
                 witnesses: witnesses.unwrap_or_default(),
+                lag: None,
             }));
         }
         _ => {}

@@ -2,6 +2,7 @@
 
 use super::{Files, Observation, Observed, Ongoing, walk};
 use crate::actor::WriterOutcome;
+use crate::schedule::Who;
 use crate::schedule::{Point, Times, WriterStep};
 use staleproof_intercept::Role;
 use staleproof_model::{Outcome, Request, StateId};
@@ -28,6 +29,8 @@ pub struct Line {
     /// The step that began this call. It differs from `step` after a pause.
     pub call: usize,
     pub part: Part,
+    /// The reader whose background it shows.
+    pub background: Option<u8>,
     pub notes: Vec<Note>,
     pub points: Vec<Point>,
     pub paused_at: Option<Point>,
@@ -42,6 +45,7 @@ pub enum Note {
     Because(String),
     WaitsForLock,
     NeverReached(Point),
+    MadeToFail(Point, i32),
     Committed {
         state: StateId,
         undid_doubt: bool,
@@ -59,6 +63,12 @@ impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Note::Because(reason) => f.write_str(reason),
+            Note::MadeToFail(point, errno) => write!(
+                f,
+                "{} failed: {}",
+                point.operation(),
+                std::io::Error::from_raw_os_error(*errno)
+            ),
             Note::WaitsForLock => f.write_str("waits for a lock"),
             Note::NeverReached(point) => write!(f, "never reached {point}"),
             Note::Committed { state, undid_doubt: false } => write!(f, "state {state}"),
@@ -140,7 +150,10 @@ pub fn lines(observations: &[Observed]) -> Vec<Line> {
     let mut lines: Vec<Line> = Vec::new();
     walk(observations, |now, at, what| {
         use Observation::*;
-        if matches!(what, Began(..) | Step { .. } | Called(..) | ExcusesEnded) {
+        if matches!(
+            what,
+            Began(..) | Step { .. } | Called(..) | ExcusesEnded | Observation::Time(_)
+        ) {
             return;
         }
         let (step, files, times) = (now.step, now.files, now.times);
@@ -151,6 +164,13 @@ pub fn lines(observations: &[Observed]) -> Vec<Line> {
             Ran(who, activity, _) => {
                 let call = &now.calls[who];
                 line.part = if call.called == at { Part::Whole } else { Part::Last };
+                line.background = matches!(who, Who::Background(_)).then_some(who.number());
+                line.notes.extend(
+                    activity
+                        .failed_with
+                        .zip(activity.points.first())
+                        .map(|(errno, point)| Note::MadeToFail(*point, errno)),
+                );
                 (line.call, line.points) = (call.step, activity.points.clone());
             }
             Paused(_, point) => {

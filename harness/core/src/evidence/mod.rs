@@ -7,6 +7,7 @@ mod excuses;
 mod exposure;
 #[cfg(test)]
 mod handwritten;
+mod lag;
 mod lines;
 mod observation;
 mod side_effects;
@@ -18,6 +19,7 @@ mod windows;
 pub use blocked::blocked_writes;
 pub use circumstances::{Circumstance, circumstances};
 pub use excuses::{Sight, calls};
+pub use lag::{beyond, lags};
 pub use lines::{Line, Note, Part, lines};
 pub use observation::{FileState, Files, Look, Observation, Observed, Work};
 pub use side_effects::side_effects;

@@ -52,6 +52,12 @@ pub enum Observation {
     Edited(FileStep, Box<Look>),
     BackedUp(StateId),
     Times(Times),
+    /// What the virtual clock shows as a step begins.
+    Time(std::time::Duration),
+    /// A step that has nothing to show but that it ran.
+    Passed,
+    /// A reader has nothing more to do in the background.
+    Settled(Who),
     /// The reads from here on must succeed.
     ExcusesEnded,
     /// The texts that a fresh connection found at the very end.
@@ -73,6 +79,7 @@ impl Observation {
 pub enum Work {
     Request(Request),
     Inspect,
+    Settle,
     Write(WriterStep),
 }
 

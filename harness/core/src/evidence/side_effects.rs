@@ -1,6 +1,7 @@
 //! What readers did to the files in the database's folder.
 
 use super::{Look, Observation, Observed, walk};
+use crate::schedule::Who;
 use staleproof_intercept::{Effect, Role};
 use staleproof_model::{self as model, Request, Touch};
 
@@ -36,7 +37,10 @@ pub fn side_effects(
             .filter(|(_, _, name)| !own_files.iter().any(|ending| name.ends_with(ending)));
         found.extend(ours.chain(others).map(|(touch, role, name)| model::Effect {
             at,
-            during: now.calls[who].request().map_or("inspect".into(), Request::name),
+            during: now.calls[who].request().map_or_else(
+                || if let Who::Background(_) = who { "background work" } else { "inspect" }.into(),
+                Request::name,
+            ),
             touch,
             file: name.clone(),
             is_sidecar: matches!(role, Role::Wal | Role::Shm),

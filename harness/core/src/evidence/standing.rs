@@ -3,6 +3,7 @@
 use super::{Files, Observation, Observed, Work};
 use crate::actor::WriterOutcome;
 use crate::schedule::{FileStep, Start, Times, Who, WriterStep};
+use staleproof_intercept::Effect;
 use staleproof_intercept::{Op, Role};
 use staleproof_model::{Outcome, Request, Tick};
 use std::collections::BTreeMap;
@@ -51,6 +52,10 @@ pub struct ReaderStanding {
     /// It has answered since it was opened.
     pub warm: bool,
     pub last_call_failed: bool,
+    /// It has asked for file events.
+    pub watches: bool,
+    /// A background task has gone to sleep inside a transaction, so the reader is not idle.
+    sleeps_on_lock: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -90,6 +95,12 @@ impl Standing {
         self.readers.iter().filter(|(_, reader)| reader.open).map(|(number, _)| *number).collect()
     }
 
+    /// Which of a reader's lanes a step that resumes it means: a call before its background.
+    pub fn paused(&self, who: Who) -> Option<Who> {
+        let lanes = [Some(who), who.is_reader().then_some(Who::Background(who.number()))];
+        lanes.into_iter().flatten().find(|lane| self.calls.contains_key(lane))
+    }
+
     pub fn a_writer_is_in_a_call(&self) -> bool {
         self.calls.keys().any(|who| !who.is_reader())
     }
@@ -103,6 +114,9 @@ impl Standing {
         let mut others = self.writers.iter().filter(|(number, _)| Who::Writer(**number) != who);
         self.calls.keys().any(|other| *other != who)
             || others.any(|(_, writer)| writer.exclusive || writer.in_transaction)
+            || self.readers.iter().any(|(number, reader)| {
+                reader.open && reader.sleeps_on_lock && who.actor() != Who::Reader(*number)
+            })
     }
 
     /// Whether reading may take a repair that only a writer can make.
@@ -129,6 +143,15 @@ impl Standing {
             }
             Observation::Called(who, work) => self.called(*who, work, *at),
             Observation::Ran(who, activity, look) => {
+                if let Some(reader) =
+                    self.readers.get_mut(&who.number()).filter(|_| who.is_reader())
+                {
+                    reader.watches = activity.watches;
+                    if let Some((_, last)) = activity.guards.last() {
+                        reader.sleeps_on_lock =
+                            matches!((who, last), (Who::Background(_), Effect::Guarded(_)));
+                    }
+                }
                 for (caller, call) in &mut self.calls {
                     call.overtaken |= caller != who;
                     call.wrote_main_file |= caller == who && look.changed[Role::Db as usize];
@@ -139,7 +162,9 @@ impl Standing {
             }
             Observation::Stuck(_) => self.is_over = true,
             Observation::Replied(who, outcome) => self.replied(*who, outcome),
-            Observation::Inspected(who, _) => drop(self.calls.remove(who)),
+            Observation::Inspected(who, _) | Observation::Settled(who) => {
+                drop(self.calls.remove(who))
+            }
             Observation::Wrote(who, outcome) => self.wrote(*who, *outcome == WriterOutcome::Done),
             Observation::Committed { .. } => (self.in_doubt, self.unrecovered) = (false, false),
             Observation::LeftInDoubt { matters, .. } => self.in_doubt = *matters,

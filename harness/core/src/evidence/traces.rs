@@ -9,6 +9,7 @@ use std::ops::Range;
 pub struct Trace {
     /// The index of the step that made the call.
     pub step: usize,
+    pub at: staleproof_model::Tick,
     pub who: Who,
     pub files: Files,
     pub writer_open: bool,
@@ -91,6 +92,7 @@ pub fn traces(observations: &[Observed]) -> Vec<Trace> {
                 (now.files, !now.writers.is_empty(), activity.points.clone());
             traces.push(Trace {
                 step: now.step,
+                at,
                 who: *who,
                 files,
                 writer_open,

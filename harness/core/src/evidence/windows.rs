@@ -170,6 +170,7 @@ mod tests {
         let points = points(&operations.replace(['[', ']'], ""));
         Trace {
             step: 0,
+            at: 1,
             who: R1,
             files: Default::default(),
             writer_open: false,

@@ -158,8 +158,12 @@ impl<'a> CleanCopies<'a> {
         if let Some(answer) = setup.subject.driver.answer_from(path) {
             return Ok(vec![Outcome::Answered(answer); reads.len()]);
         }
-        let supervision =
-            Supervision { traced: false, obeys_file_modes: false, owner: self.root.path().into() };
+        // Only the tracer can wait for a load in the background.
+        let supervision = Supervision {
+            traced: setup.traced && setup.is_lively,
+            obeys_file_modes: false,
+            owner: self.root.path().into(),
+        };
         let place = Place {
             number: 1,
             own_path: copy.root.join("own"),

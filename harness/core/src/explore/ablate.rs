@@ -27,13 +27,14 @@ pub fn without(schedule: &Schedule, need: Need) -> Vec<Schedule> {
         Need::WritersApart => first.start.apart = false,
         Need::PausedReader | Need::PausedWriter => {
             let chosen = |action: &Action| {
-                action.who().is_some_and(|who| who.is_reader() == (need == Need::PausedReader))
+                action.pauses().is_some_and(|who| who.is_reader() == (need == Need::PausedReader))
             };
             return [false, true]
                 .map(|late| unpaused(schedule, late, |_, action| chosen(action)))
                 .into();
         }
         Need::Fault(Fault::RollbackJournal) => first.start.rollback_journal = false,
+        Need::Fault(Fault::SilentCommit) => first.start.silent_commits = false,
         Need::Fault(Fault::OddPaths) => first.start.path = None,
         Need::Fault(Fault::ReadOnlyDir) => first.start.read_only = false,
         Need::Fault(Fault::OldWriter) => first.start.old_writer = Some(false),
@@ -45,6 +46,9 @@ pub fn without(schedule: &Schedule, need: Need) -> Vec<Schedule> {
             first.steps.retain(|step| step.action.fault() != Some(fault));
             for step in second.steps.iter_mut().filter(|step| step.action.fault() == Some(fault)) {
                 match &mut step.action {
+                    Action::Fail(number) => {
+                        step.action = Action::Resume(crate::schedule::Who::Reader(*number))
+                    }
                     Action::Kill(number) => {
                         step.action = Action::Writer(*number, WriterStep::Close)
                     }
@@ -74,7 +78,7 @@ pub fn unpaused(
             continue;
         }
         result.steps[index].until = None;
-        let resume = result.steps[index].action.who().map(Action::Resume);
+        let resume = result.steps[index].action.pauses().map(Action::Resume);
         if let Some(offset) =
             result.steps[index + 1..].iter().position(|step| Some(&step.action) == resume.as_ref())
         {

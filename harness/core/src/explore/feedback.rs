@@ -36,9 +36,9 @@ impl Lane {
         if self.seen.len() > MAX_SHAPES {
             self.seen.clear();
         }
-        let whole = traces(&run.observations)
-            .into_iter()
-            .filter(|trace| trace.who.is_reader() && trace.paused_at.is_none());
+        let whole = traces(&run.observations).into_iter().filter(|trace| {
+            matches!(trace.who, crate::schedule::Who::Reader(_)) && trace.paused_at.is_none()
+        });
         for trace in whole.filter(|trace| trace.step < run.own_steps.min(MAX_LEAD_IN)) {
             let call = &run.steps[trace.step].action;
             let digest = trace.shape().digest();

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::report::Need;
 use crate::run::Runner;
 use crate::schedule::{
-    Action, Checkpoint, Edit, FileStep, Point, Schedule, Start, Step, Until, Who, WriterStep,
+    Action, Checkpoint, Edit, FileStep, Point, Schedule, Start, Step, Until, WriterStep,
 };
 use staleproof_intercept::Op;
 use staleproof_model::{Read, Request};
@@ -50,8 +50,9 @@ pub fn minimise(
     minimiser.tried.insert(schedule.to_string());
     minimiser.is_at_threshold = minimiser.needs_its_rows()?;
     // Cheap and sweeping passes come first, and any success starts over.
-    let passes: [fn(&Minimiser) -> Vec<Schedule>; 12] = [
+    let passes: [fn(&Minimiser) -> Vec<Schedule>; 13] = [
         |it| vec![dropping(&it.best, |index, _| it.skipped.contains(&index))],
+        |it| joined_times(&it.best),
         |it| it.smaller_starts(),
         |it| fewer_steps(&it.best),
         |it| fewer_actors(&it.best),
@@ -175,8 +176,7 @@ fn fewer_actors(schedule: &Schedule) -> Vec<Schedule> {
     let mut candidates = Vec::new();
     for who in actors {
         candidates.push(dropping(schedule, |_, action| action.who() == Some(who)));
-        let (Who::Reader(number) | Who::Writer(number)) = who;
-        for lower in 1..number {
+        for lower in 1..who.number() {
             let mut merged = schedule.clone();
             let own = merged.steps.iter_mut().filter(|step| step.action.who() == Some(who));
             own.filter_map(|step| step.action.number_mut()).for_each(|number| *number = lower);
@@ -237,6 +237,21 @@ fn joined_commits(schedule: &Schedule) -> Vec<Schedule> {
     (1..schedule.steps.len()).filter_map(join).collect()
 }
 
+/// Two steps of the clock as one, with or without the steps between them.
+fn joined_times(schedule: &Schedule) -> Vec<Schedule> {
+    let spans = schedule.steps.iter().enumerate().filter_map(|(index, step)| {
+        if let Action::Clock(span) = step.action { Some((index, span)) } else { None }
+    });
+    let spans: Vec<_> = spans.collect();
+    let join = |group: &[(usize, std::time::Duration)]| {
+        let (first, last) = (group[0].0, group[group.len() - 1].0);
+        let mut joined = dropping(schedule, |index, _| (first..last).contains(&index));
+        joined.steps[first].action = Action::Clock(group.iter().map(|(_, span)| *span).sum());
+        joined
+    };
+    spans.windows(spans.len().max(2)).chain(spans.windows(2)).map(join).collect()
+}
+
 /// A schedule with several writes may become shorter only together with a change that is no gain by itself: more
 /// rows, larger commits, or a close in place of a checkpoint.
 fn shorter_variants(schedule: &Schedule) -> Vec<Schedule> {
@@ -279,7 +294,7 @@ fn without_preparation(schedule: &Schedule) -> Vec<Schedule> {
     let Some(pause) = schedule.steps.iter().rposition(|step| step.until.is_some()) else {
         return Vec::new();
     };
-    let paused = schedule.steps[pause].action.who();
+    let paused = schedule.steps[pause].action.pauses();
     let opens_it = |action: &Action| action.who() == paused && action.opens();
     let mut bare = dropping(schedule, |index, action| index < pause && !opens_it(action));
     let mut candidates = vec![bare.clone()];

@@ -9,6 +9,7 @@ mod feedback;
 mod generate;
 mod minimise;
 mod plan;
+mod recovery;
 mod reproduce;
 mod scenes;
 mod sweep;

@@ -39,13 +39,16 @@ fn without_dead_steps(schedule: &Schedule) -> Schedule {
     let (mut opened, mut paused) = (BTreeSet::new(), BTreeSet::new());
     let mut steps = schedule.steps.clone();
     steps.retain(|step| {
-        let Some(who) = step.action.who() else { return true };
+        let Some(who) = step.action.who() else {
+            paused.extend(step.until.and(step.action.pauses()));
+            return true;
+        };
         opened.extend(step.action.opens().then_some(who));
         opened.extend(
             matches!(&step.action, Action::Writer(_, write) if write.named().is_some())
                 .then_some(who),
         );
-        let is_alive = if let Action::Resume(_) = step.action {
+        let is_alive = if let Action::Resume(_) | Action::Fail(_) = step.action {
             paused.contains(&who)
         } else {
             opened.contains(&who)
@@ -96,6 +99,7 @@ impl Target {
         };
         let is_made = self.ending == Ending::Thorough
             || self.symptom.request.is_none()
+            || self.symptom.kind == Kind::SideEffect
             || schedule.steps.iter().enumerate().any(returns)
             || actions().any(|action| matches!(action, Action::Inspect(_)));
         let commits = actions().any(|action| {

@@ -88,7 +88,7 @@ fn points_of(run: &Run, step: usize) -> Vec<Point> {
         .lines
         .iter()
         .filter(|line| line.step == step && run.steps[line.call].action.who() == who);
-    own.filter(|line| line.part != Part::Audit)
+    own.filter(|line| line.part != Part::Audit && line.background.is_none())
         .flat_map(|line| line.points.iter().copied())
         .collect()
 }
@@ -173,7 +173,7 @@ pub fn deeper(setup: &Setup, run: &Run) -> Vec<Schedule> {
         let intrusions = match (waiting, who) {
             // The call that was paused overtakes the one that interrupted it.
             (Some(outer), _) => vec![vec![Action::Resume(outer)]],
-            (None, Who::Reader(_)) => vec![
+            (None, Who::Reader(_) | Who::Beside(_) | Who::Background(_)) => vec![
                 vec![Action::open_writer(1), grow()],
                 vec![Action::open_writer(1), rewrite(), writer(WriterStep::Close)],
                 vec![writer(WriterStep::Close)],

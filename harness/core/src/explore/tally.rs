@@ -55,7 +55,8 @@ pub fn expect_everything(results: &mut Results, setup: &Setup) {
                 .filter(|_| setup.pauses)
                 .map(Action::Resume),
         )
-        .chain([Action::Kill(1)])
+        .chain([Action::Kill(1), Action::Fail(1)])
+        .chain(contract.stale_for.map(Action::Clock))
         .chain(FileStep::all().map(Action::Files))
         .chain(Times::all().map(Action::Stat));
     let possible =
@@ -81,7 +82,8 @@ pub fn count(results: &mut Results, run: &Run) {
                 .for_each(|kind| *results.step_kinds.entry(kind).or_default() += 1);
         }
         if let Some(point) = line.paused_at {
-            let side = if action.who().is_some_and(Who::is_reader) { "reader" } else { "writer" };
+            let side =
+                if action.pauses().is_some_and(Who::is_reader) { "reader" } else { "writer" };
             *results.pause_points.entry(format!("{side} {}", point.operation())).or_default() += 1;
         }
     }

@@ -50,6 +50,7 @@ pub fn as_given(
     scenario: Scenario,
 ) -> Result<Finding> {
     let mut finding = Finding::new(run, violation, scenario, runner.setup.file(), CaseId::Given);
+    finding.details.extend(super::recovery::advice(runner, run, violation));
     let simulated = finding.cause.needs.iter().any(|need| matches!(need, Need::Fault(_)))
         || run.lines.iter().any(|line| line.cleaned_up());
     if simulated && !(violation.kind == Kind::Contract && violation.request.is_none()) {
@@ -138,7 +139,7 @@ pub struct Lead {
 
 pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
     let Lead { case, cause, target, reduced, original, rows } = lead;
-    let publish = |runner: &Runner, fresh: &Run, schedule: &Schedule, minimised| {
+    let publish = |runner: &mut Runner, fresh: &Run, schedule: &Schedule, minimised| {
         let shown = fresh
             .violation(&target.symptom)
             .filter(|_| fresh.abandoned.is_none() || !runner.setup.halt.is_set());
@@ -150,7 +151,13 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
                     Finding::new(fresh, violation, scenario, runner.setup.file(), case);
                 finding.cause.needs.retain(|need| minimised || cause.needs.contains(need));
                 (finding.lead, finding.minimised) = (cause.clone(), minimised);
-                shared.publish(finding);
+                shared.publish(finding.clone());
+                if let Some(advice) =
+                    minimised.then(|| super::recovery::advice(runner, fresh, violation)).flatten()
+                {
+                    finding.details.push(advice);
+                    shared.publish(finding);
+                }
             })
             .is_some()
     };

@@ -132,15 +132,28 @@ pub fn ruled_out(setup: &Setup) -> String {
         Fault::ExclusiveLock => Some("exclusive locks"),
         Fault::OddPaths => Some("odd paths"),
         Fault::ReadOnlyDir => Some("a read-only folder"),
-        Fault::SkipGeneration | Fault::OldWriter => None,
+        Fault::IoErrors => Some("I/O errors"),
+        Fault::SilentCommit | Fault::SkipGeneration | Fault::OldWriter => None,
     });
     let changes: Vec<_> = [writes]
         .into_iter()
         .chain(
-            setup.uses_wal().then_some("checkpoints").into_iter().chain(faults).map(String::from),
+            setup
+                .uses_wal()
+                .then_some("checkpoints")
+                .into_iter()
+                .chain(
+                    (setup.capabilities.concurrent && setup.pauses).then_some("concurrent calls"),
+                )
+                .chain(faults)
+                .map(String::from),
         )
         .collect();
-    format!("{} held against {}", listed(&reads), listed(&changes))
+    let lag = setup
+        .contract
+        .stale_for
+        .map(|lag| format!(", lagging by at most {}", crate::text::span(lag)));
+    format!("{} held against {}{}", listed(&reads), listed(&changes), lag.unwrap_or_default())
 }
 
 /// The doubts, and then the verdict on the last line.

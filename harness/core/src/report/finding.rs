@@ -29,7 +29,7 @@ impl Need {
             .steps
             .iter()
             .filter(|step| step.until.is_some())
-            .filter_map(|step| step.action.who());
+            .filter_map(|step| step.action.pauses());
         let pauses =
             paused.map(|who| if who.is_reader() { Need::PausedReader } else { Need::PausedWriter });
         let apart = schedule.start.apart.then_some(Need::WritersApart);

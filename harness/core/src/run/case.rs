@@ -1,5 +1,6 @@
 //! One running case. It hands each step to the part that owns it, and records what comes back.
 
+use super::background;
 use super::disk::Disk;
 use super::ledger::Ledger;
 use super::recorder::Recorder;
@@ -17,9 +18,10 @@ use crate::workload::fit;
 use staleproof_intercept::{Effect, Role};
 use staleproof_model::{Argument, Outcome, Read, ReadError, ReadKind, Request, RowModel, StateId};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub struct Case<'c, 'a> {
-    pub(super) setup: &'a Setup,
+    pub setup: &'a Setup,
     /// Before the disk, so that actors are gone when their folder is removed.
     pub(super) scheduler: Scheduler<'c, 'a>,
     pub(super) disk: Disk,
@@ -29,6 +31,10 @@ pub struct Case<'c, 'a> {
     pub(super) start: Start,
     /// With every pause at the point that it really reached.
     pub(super) steps: Vec<Step>,
+    /// The readers that may have something to do in the background.
+    pub(super) stirred: std::collections::BTreeSet<u8>,
+    /// A timeout has ended late.
+    pub(super) hurried: bool,
     /// The read that was asked for last.
     watched: Option<ReadKind>,
     pub(super) backup: Option<(Vec<u8>, StateId)>,
@@ -47,7 +53,9 @@ impl<'c, 'a> Case<'c, 'a> {
         let scratch =
             Scratch::create(cast.root.new_path(), setup.file(), start.path, &template.bytes)?
                 .furnished(&setup.furniture)?;
-        let disk = Disk::new(scratch, start.aged);
+        let is_timed = setup.contract.stale_for.is_some()
+            || schedule.steps.iter().any(|step| matches!(step.action, Action::Clock(_)));
+        let disk = Disk::new(scratch, start.aged, is_timed && setup.traced);
         // Connections in one process share their index, even once it is read-only or has been removed.
         let faults = schedule.faults();
         let shares_index = setup.capabilities.shares_process
@@ -74,6 +82,8 @@ impl<'c, 'a> Case<'c, 'a> {
             start,
             steps: Vec::new(),
             watched: None,
+            stirred: Default::default(),
+            hurried: false,
             backup: None,
             checks_invariants: start.rows <= crate::schedule::MANY_ROWS,
         })
@@ -125,14 +135,19 @@ impl<'c, 'a> Case<'c, 'a> {
         if self.is_over() {
             return Ok(());
         }
+        background::catch_up(self, &step.action)?;
+        if self.is_over() {
+            return Ok(());
+        }
         let step = fit(self.setup, step, self.watched);
-        let (action, until) = (step.action.clone(), step.until);
+        let (action, mut until) = (step.action.clone(), step.until);
         if let Action::Reader(_, Request::Read(read)) = &action {
             self.watched = Some(read.kind());
         }
         let reader = if let Action::Reader(number, _) = action { Some(number) } else { None };
         self.recorder.record(Observation::Step { index: self.steps.len(), reader });
         self.steps.push(Step { until: None, ..step });
+        self.disk.now().inspect(|now| self.recorder.record(Observation::Time(*now)));
         if let Some(reason) =
             permits::refusal(self.setup, self.standing(), self.scheduler.apart, &action)
         {
@@ -142,17 +157,35 @@ impl<'c, 'a> Case<'c, 'a> {
         let (who, work, job) = match action {
             Action::Reader(number, request) => {
                 let request = self.spell_out(request);
-                (Who::Reader(number), Work::Request(request.clone()), Job::Reader(request))
+                let is_second = self.standing().calls.contains_key(&Who::Reader(number));
+                until = until.filter(|_| !is_second);
+                (
+                    if is_second { Who::Beside(number) } else { Who::Reader(number) },
+                    Work::Request(request.clone()),
+                    Job::Reader(request),
+                )
             }
             Action::Inspect(number) => (Who::Reader(number), Work::Inspect, Job::Inspect),
             Action::Writer(number, step) => {
                 let job = writing::job(self, Who::Writer(number), &step);
                 (Who::Writer(number), Work::Write(step), job)
             }
-            Action::Resume(who) => return self.drive(who, Turn::Resume, until),
-            Action::Files(step) => return file_steps::edit(self, step),
+            Action::Resume(who) => return self.resume(who, Turn::Resume, until),
+            Action::Fail(number) => return self.resume(Who::Reader(number), Turn::Fail, None),
+            Action::Clock(span) => return background::pass_time(self, span, until),
+            Action::Settle(number) => {
+                if !background::settle(self, number, until, self.disk.now())? {
+                    self.record_line(Observation::Passed);
+                }
+                return Ok(());
+            }
+            Action::Files(step) => {
+                background::stir(self, None);
+                return file_steps::edit(self, step);
+            }
             Action::Kill(number) => {
                 writing::kill(self, Who::Writer(number));
+                background::stir(self, None);
                 return Ok(());
             }
             Action::Stat(times) => {
@@ -194,9 +227,25 @@ impl<'c, 'a> Case<'c, 'a> {
         request
     }
 
-    /// Runs `who` until it returns or pauses. Whenever it waits for a lock, a paused peer finishes.
+    fn resume(&mut self, who: Who, turn: Turn, until: Option<Until>) -> Result<()> {
+        self.drive(self.standing().paused(who).unwrap_or(who), turn, until)
+    }
+
+    /// Runs `who` until it returns or pauses.
     fn drive(&mut self, who: Who, turn: Turn, until: Option<Until>) -> Result<()> {
-        let mut stop = self.give_turn(who, turn, until)?;
+        let segment = self.run(who, turn, until, self.disk.now())?;
+        let stop = self.account_for(who, segment)?;
+        self.follow(who, stop, until, self.disk.now())
+    }
+
+    /// Whenever `who` waits for a lock, a paused peer finishes.
+    pub(super) fn follow(
+        &mut self,
+        who: Who,
+        mut stop: Stop,
+        until: Option<Until>,
+        now: Option<Duration>,
+    ) -> Result<()> {
         while let Stop::Yielded = stop {
             self.record_line(Observation::Yielded);
             if let Some(holder) = self.scheduler.next_paused() {
@@ -205,7 +254,8 @@ impl<'c, 'a> Case<'c, 'a> {
             if self.is_over() {
                 return Ok(());
             }
-            stop = self.give_turn(who, Turn::Resume, until)?;
+            let segment = self.run(who, Turn::Resume, until, now.max(self.disk.now()))?;
+            stop = self.account_for(who, segment)?;
         }
         match stop {
             Stop::Paused(point) => {
@@ -213,6 +263,7 @@ impl<'c, 'a> Case<'c, 'a> {
                 self.record_line(Observation::Paused(who, point));
                 return Ok(());
             }
+            Stop::Quiet => self.recorder.record(Observation::Settled(who)),
             Stop::Done(Reply::Reader(outcome)) => self.reader_returned(who, outcome),
             Stop::Done(Reply::Writer(outcome)) => writing::returned(self, who, outcome)?,
             Stop::Done(Reply::Facts(facts)) => {
@@ -233,7 +284,14 @@ impl<'c, 'a> Case<'c, 'a> {
         Ok(())
     }
 
-    fn give_turn(&mut self, who: Who, turn: Turn, until: Option<Until>) -> Result<Stop> {
+    /// One turn, in which a reader's clock may go on to `now`.
+    pub(super) fn run(
+        &mut self,
+        who: Who,
+        turn: Turn,
+        until: Option<Until>,
+        now: Option<Duration>,
+    ) -> Result<Segment> {
         let shares_process = self.setup.capabilities.shares_process;
         if who.is_reader() && !shares_process {
             self.disk.remember_contents();
@@ -242,8 +300,15 @@ impl<'c, 'a> Case<'c, 'a> {
         if confined {
             self.disk.set_writable(false);
         }
+        let closes = self
+            .standing()
+            .calls
+            .get(&who)
+            .is_some_and(|call| call.request() == Some(&Request::Close));
         let terms = Terms {
             until,
+            now: now.filter(|_| who.is_reader()),
+            stays: who.is_reader() && !closes,
             times: self.disk.times(),
             stops_at_commits: writing::is_watched(self, who),
             ..Terms::default()
@@ -253,7 +318,20 @@ impl<'c, 'a> Case<'c, 'a> {
             self.disk.set_writable(true);
         }
         let (stop, activity) = segment?;
-        let mut look = self.disk.look(|role| activity.effects.contains(&Effect::Wrote(role)));
+        self.hurried |= activity.hurried;
+        if let Some(now) = activity.now {
+            self.disk.advance_to(now);
+            self.disk.restamp(who.number());
+        }
+        Ok((stop, activity))
+    }
+
+    /// Records a turn, with what it did to the files.
+    pub(super) fn account_for(&mut self, who: Who, (stop, activity): Segment) -> Result<Stop> {
+        let shares_process = self.setup.capabilities.shares_process;
+        background::stir(self, who.is_reader().then_some(who.number()));
+        writing::repeat_event(self, who);
+let mut look = self.disk.look(|role| activity.effects.contains(&Effect::Wrote(role)));
         if who.is_reader() || writing::is_foreign(self, who) {
             self.disk.look_closer(&mut look);
         } else if self.scheduler.apart && shares_process {
@@ -265,7 +343,7 @@ impl<'c, 'a> Case<'c, 'a> {
         if (has_written || !self.setup.traced) && writing::may_commit(self, who) {
             writing::learn_state(self, who)?;
         }
-        if matches!(stop, Stop::Done(_)) {
+        if matches!(stop, Stop::Done(_) | Stop::Quiet) {
             writing::publish(self, who);
         }
         Ok(stop)

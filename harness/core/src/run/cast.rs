@@ -34,6 +34,8 @@ pub struct Cast<'a> {
     pub patience: Duration,
     /// A known failure is being cut down. It is confirmed afterwards, so no check need be made twice.
     pub is_shrinking: bool,
+    /// Whether every timeout ends on time, however many there are.
+    pub is_punctual: bool,
     actors: BTreeMap<Seat, Box<dyn Actor>>,
     prober: Option<Helper>,
     /// Last, so that it is removed after the actors are gone.
@@ -47,6 +49,7 @@ impl<'a> Cast<'a> {
             setup,
             patience: setup.patience,
             is_shrinking: false,
+            is_punctual: false,
             actors: BTreeMap::new(),
             prober: None,
             root,
@@ -55,7 +58,6 @@ impl<'a> Cast<'a> {
 
     fn seat(&self, who: Who, manner: Manner) -> Seat {
         match who {
-            Who::Reader(_) => (who, None),
             Who::Writer(number) => (
                 who,
                 Some(
@@ -63,6 +65,7 @@ impl<'a> Cast<'a> {
                         .capabilities(),
                 ),
             ),
+            _ => (who.actor(), None),
         }
     }
 
@@ -82,10 +85,10 @@ impl<'a> Cast<'a> {
             halt: setup.halt.clone(),
         };
         let actor = match who {
-            Who::Reader(_) => setup.subject.driver.start(place),
             Who::Writer(number) => {
                 writer_for(&setup.subject, number, manner.apart, manner.errand).start(place)
             }
+            _ => setup.subject.driver.start(place),
         };
         Ok(&mut **vacant.insert(actor?))
     }

@@ -35,9 +35,15 @@ pub struct Disk {
 }
 
 impl Disk {
-    pub fn new(mut scratch: Scratch, aged: bool) -> Self {
+    pub fn new(mut scratch: Scratch, aged: bool, is_timed: bool) -> Self {
         let (held, strangers) = (Vec::new(), scratch.strangers());
-        Disk { files: scratch.observe(), scratch, clock: Clock::new(aged), held, strangers }
+        Disk {
+            files: scratch.observe(),
+            scratch,
+            clock: Clock::new(aged, is_timed),
+            held,
+            strangers,
+        }
     }
 
     pub fn site(&self) -> &Site {
@@ -60,6 +66,26 @@ impl Disk {
     pub fn times(&self) -> [Duration; 5] {
         self.clock.shown()
     }
+
+    /// `None` unless the clock is virtual.
+    pub fn now(&self) -> Option<Duration> {
+        self.clock.virtual_now()
+    }
+
+    pub fn advance_to(&mut self, time: Duration) {
+        self.clock.advance_to(time);
+    }
+
+    /// Keeps the files in a reader's `{tmp}` in step with its clock.
+    pub fn restamp(&self, reader: u8) {
+        self.now().inspect(|now| {
+            super::clock::restamp(crate::backend::Places::new(self.site(), reader).tmp(), *now)
+        });
+    }
+
+    /// Tells watchers of the last write to the WAL once more.
+    pub fn repeat_event(&self) {
+        super::clock::set_modified(self.path(Role::Wal), self.times()[Role::Wal as usize]); }
 
     pub fn set_times(&mut self, times: Times) {
         self.clock.set(times);

@@ -22,7 +22,7 @@ pub enum Ending {
 
 pub fn end(case: &mut Case, ending: Ending) -> Result<()> {
     while let Some(who) = case.scheduler.next_paused().filter(|_| !case.is_over()) {
-        case.perform(Action::Resume(who).into())?;
+        case.perform(Action::Resume(who.actor()).into())?;
     }
     if ending == Ending::Thorough {
         prove_recovery(case)?;
@@ -105,6 +105,20 @@ fn prove_recovery(case: &mut Case) -> Result<()> {
     read_everything(case, &newcomers)?;
     if !answered || repaired || in_doubt {
         read_everything(case, &veterans)?;
+    }
+    outlast_caches(case)
+}
+
+/// Steady reads show an entry that each hit renews, and the read after a quiet time a change that
+/// was marked as seen and never loaded.
+fn outlast_caches(case: &mut Case) -> Result<()> {
+    const STEADY_READS: u32 = 3;
+    let Some(span) = case.setup.contract.stale_for.map(evidence::beyond) else { return Ok(()) };
+    let part =
+        std::time::Duration::from_millis((span.as_millis() as u64).div_ceil(STEADY_READS.into()));
+    for span in [part; STEADY_READS as usize].into_iter().chain([span]) {
+        case.perform(Action::Clock(span).into())?;
+        read_everything(case, &case.standing().open_readers())?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Runs one schedule on real files, and has the model judge what happened.
 
+mod background;
 mod case;
 mod cast;
 mod clock;

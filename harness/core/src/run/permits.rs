@@ -9,6 +9,7 @@
 
 use crate::backend::How;
 use crate::evidence::Standing;
+use crate::schedule::Who;
 use crate::schedule::{Action, FileStep, WriterStep};
 use crate::setup::Setup;
 use staleproof_intercept::{Lock, Role};
@@ -16,19 +17,30 @@ use staleproof_model::Request;
 
 /// Why the step must be skipped, as far as that can be told without looking at locks.
 pub fn refusal(setup: &Setup, now: &Standing, apart: bool, action: &Action) -> Option<String> {
-    let in_call = action.who().filter(|who| now.calls.contains_key(who));
+    let in_call = action.who().and_then(|who| now.paused(who));
+    let is_beside = |who| setup.capabilities.concurrent || matches!(who, Who::Background(_));
     match (action, in_call) {
-        (Action::Resume(who), None) => Some(format!("{who} is not paused")),
+        (Action::Resume(_) | Action::Fail(_), None) => {
+            action.who().map(|who| format!("{who} is not paused"))
+        }
+        (Action::Clock(_), _) => {
+            now.calls.keys().find(|who| who.is_reader()).map(|who| format!("{who} is paused"))
+        }
+        (Action::Reader(number, request @ (Request::Read(_) | Request::Apply(..))), Some(who))
+            if is_beside(who) =>
+        {
+            of_reader(setup, now, *number, request)
+        }
         (Action::Kill(number), None) if !now.writers.contains_key(number) => {
             Some(format!("w{number} is not open"))
         }
         (Action::Kill(number), _) if !setup.writer(*number, apart).is_killable => {
             Some("no helper process can be started".into())
         }
-        (Action::Resume(_) | Action::Kill(_) | Action::Stat(_), _) => None,
+        (Action::Resume(_) | Action::Fail(_) | Action::Kill(_) | Action::Stat(_), _) => None,
         (_, Some(who)) => Some(format!("{who} is paused")),
         (Action::Reader(number, request), _) => of_reader(setup, now, *number, request),
-        (Action::Inspect(number), _) => {
+        (Action::Inspect(number) | Action::Settle(number), _) => {
             (!now.reader(*number).open).then(|| format!("r{number} is not open"))
         }
         (Action::Writer(number, step), _) if step.named().is_some() => {

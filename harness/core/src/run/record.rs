@@ -25,6 +25,8 @@ pub struct Run {
     pub abandoned: Option<String>,
     pub read_times: bool,
     pub crossed_second: bool,
+    /// Some of the reader's timeouts ended late.
+    pub hurried: bool,
 }
 
 impl Run {
@@ -40,6 +42,9 @@ impl Run {
     pub fn symptom(&self, violation: &Violation) -> Symptom {
         let around = self.circumstances.get(&violation.at).copied().unwrap_or_default();
         let detail = match violation.kind {
+            Kind::Stale if self.call(violation.at).is_some_and(|call| call.lag.is_some()) => {
+                "beyond stale_for".into()
+            }
             Kind::Stale | Kind::Backwards if around.restored => "after a restore".into(),
             Kind::Stale | Kind::Backwards if around.wal_held_data => "commit in the WAL".into(),
             Kind::Stale | Kind::Backwards => "commit in the main file".into(),

@@ -52,7 +52,14 @@ impl<'a> Runner<'a> {
     }
 
     pub fn run_once(&mut self, schedule: &Schedule, ending: Ending) -> Result<Run> {
-        let run = self.begin(schedule)?.finish(ending)?;
+        let mut run = self.begin(schedule)?.finish(ending)?;
+        // A reader that counts its ticks, or chains its timers, is late only through our hurry.
+        if run.hurried && !run.violations.is_empty() && !self.cast.is_shrinking {
+            self.cast.is_punctual = true;
+            let exact = self.begin(schedule).and_then(|case| case.finish(ending));
+            self.cast.is_punctual = exact.as_ref().is_ok_and(|exact| exact.violations.is_empty());
+            run = exact?;
+        }
         Ok(Run { own_steps: schedule.steps.len(), ..run })
     }
 

@@ -1,6 +1,7 @@
 //! Lets one actor run at a time, and knows which are paused. It knows nothing of SQL or files.
 
 use super::cast::{Cast, Manner};
+use crate::actor::Lane;
 use crate::actor::{Job, Segment, Site, Stop, Terms};
 use crate::error::Result;
 use crate::schedule::Who;
@@ -22,6 +23,8 @@ pub struct Scheduler<'c, 'a> {
 pub enum Turn {
     Start(Job),
     Resume,
+    /// Resume, and have the next operation fail.
+    Fail,
 }
 
 impl<'c, 'a> Scheduler<'c, 'a> {
@@ -46,16 +49,27 @@ impl<'c, 'a> Scheduler<'c, 'a> {
         match turn {
             Turn::Start(Job::Errand(..)) => self.errands.insert(who),
             Turn::Start(_) => self.errands.remove(&who),
-            Turn::Resume => false,
+            Turn::Resume | Turn::Fail => false,
         };
-        let terms =
-            Terms { may_yield: !self.paused.is_empty(), patience: self.cast.patience, ..terms };
+        let lane = match who {
+            Who::Beside(_) => Lane::Beside,
+            Who::Background(_) => Lane::Background,
+            _ => Lane::Call,
+        };
+        let terms = Terms {
+            lane,
+            hurries: !self.cast.is_punctual,
+            may_yield: !self.paused.is_empty(),
+            patience: self.cast.patience,
+            ..terms
+        };
         let actor = self
             .cast
             .actor(who, Manner { apart: self.apart, errand: self.errands.contains(&who) })?;
         let segment = match turn {
             Turn::Start(job) => actor.start(job, site, terms)?,
             Turn::Resume => actor.resume(terms)?,
+            Turn::Fail => actor.resume(Terms { fails: true, ..terms })?,
         };
         if matches!(segment.0, Stop::Paused(_)) {
             self.paused.insert(who);

@@ -8,15 +8,20 @@ use crate::schedule::{Action, WriterStep};
 use staleproof_model::{self as model, History};
 
 pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
-    let Case { setup, scheduler, disk, ledger, recorder, start, steps, .. } = case;
+    let Case { setup, scheduler, disk, ledger, recorder, start, steps, hurried, .. } = case;
     if recorder.standing().is_over {
         scheduler.cast.dismiss_all();
     }
-    let observations = recorder.into_observations();
+    let has_watcher = recorder.standing().readers.values().any(|reader| reader.watches);
+let observations = recorder.into_observations();
     let sight = if setup.pauses { Sight::Operations } else { Sight::RepliesOnly };
+    let mut calls = evidence::calls(&observations, sight);
+    if setup.contract.stale_for.is_some() || has_watcher { let lags = evidence::lags(&observations, setup.contract.stale_for);
+        calls.iter_mut().for_each(|call| call.lag = lags.get(&call.called).copied());
+    }
     let history = History {
         states: ledger.states,
-        calls: evidence::calls(&observations, sight),
+        calls,
         effects: evidence::side_effects(&observations, setup.file(), &setup.contract.own_files),
         blocked_writes: evidence::blocked_writes(&observations),
         broken: observations
@@ -78,6 +83,7 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
         read_times: observations
             .iter()
             .any(|it| matches!(&it.what, Observation::Ran(_, activity, _) if activity.read_times)),
+        hurried,
         crossed_second: disk.crossed_second(),
         observations,
     };

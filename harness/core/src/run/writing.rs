@@ -137,3 +137,11 @@ pub fn kill(case: &mut Case, who: Who) {
     let look = case.disk.look(|_| false);
     case.record_line(Observation::Killed(who, Box::new(look)));
 }
+
+/// A commit becomes visible through mapped memory, with no event. A watcher that has run since
+/// the last one would never hear of it.
+pub fn repeat_event(case: &mut Case, who: Who) {
+let now = case.standing();
+let is_watched = now.readers.values().any(|reader| reader.open && reader.watches);
+if is_watched && !who.is_reader() && now.calls[&who].overtaken && !case.start.silent_commits { case.disk.repeat_event(); }
+}

@@ -42,6 +42,8 @@ pub struct Start {
     pub old_writer: Option<bool>,
     /// The files were last written an hour ago, and not just now.
     pub aged: bool,
+    /// No file event follows the instant at which a paused commit becomes visible.
+    pub silent_commits: bool,
 }
 
 impl Default for Start {
@@ -61,6 +63,7 @@ impl Start {
             apart: false,
             old_writer: None,
             aged: false,
+            silent_commits: false,
         }
     }
 }
@@ -85,6 +88,7 @@ impl Schedule {
             self.start.rollback_journal.then_some(Fault::RollbackJournal),
             self.start.path.map(|_| Fault::OddPaths),
             self.start.read_only.then_some(Fault::ReadOnlyDir),
+            self.start.silent_commits.then_some(Fault::SilentCommit),
             (self.start.old_writer == Some(true)).then_some(Fault::OldWriter),
         ];
         let steps = self.steps.iter().map(|step| step.action.fault());

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::text::Names;
 use staleproof_intercept::Event;
+use staleproof_intercept::{Op, Role};
 use staleproof_model::{KINDS, Read, Request};
 use staleproof_scenarios::vocabulary::OWN_FACTS;
 
@@ -21,9 +22,9 @@ const MAX_ACTORS: u8 = 9;
 
 const HEADERS: [&str; 7] =
     ["staleproof", "backend", "expect", "finding", "accept", "origin", "start"];
-const READER_STEPS: [&str; 12] = [
-    "query", "open", "count", "get", "scan", "nearest", "run", "write", "close", "reuse",
-    "inspect", "resume",
+const READER_STEPS: [&str; 14] = [
+    "settle", "fail", "query", "open", "count", "get", "scan", "nearest", "run", "write", "close",
+    "reuse", "inspect", "resume",
 ];
 const WRITER_STEPS: [&str; 10] = [
     "write",
@@ -116,6 +117,7 @@ fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
         "old-writer",
         "new-writer",
         "aged",
+        "silent-commits",
     ];
     while !tokens.at_end() {
         match tokens.one_of("an option of `start`", &options)? {
@@ -127,6 +129,7 @@ fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
             "old-writer" => start.old_writer = Some(true),
             "new-writer" => start.old_writer = Some(false),
             "aged" => start.aged = true,
+            "silent-commits" => start.silent_commits = true,
             _ => start.apart = true,
         }
     }
@@ -136,16 +139,23 @@ fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
 fn step(tokens: &mut Tokens) -> Parsed<Step> {
     let action = if tokens.keyword("files") {
         Action::Files(tokens.choice("a file step", FileStep::NAMES)?)
+    } else if tokens.keyword("clock") {
+        tokens.symbol("+");
+        let span = crate::text::parse_span(tokens.peek()).map_err(|problem| {
+            tokens.mistake(format!("write a time such as +5s or +1h30m here; {problem}"))
+        })?;
+        tokens.text("a time")?;
+        Action::Clock(span)
     } else if tokens.keyword("stat") {
         Action::Stat(tokens.choice("a stat step", Times::NAMES)?)
     } else {
         let mut actors =
             (1..=MAX_ACTORS).flat_map(|number| [Who::Reader(number), Who::Writer(number)]);
         match actors.find(|who| tokens.keyword(&who.to_string())) {
-            Some(Who::Reader(number)) => reader_step(number, tokens)?,
             Some(Who::Writer(number)) => writer_step(number, tokens)?,
+            Some(reader) => reader_step(reader.number(), tokens)?,
             None => {
-                let choices = [&["r1", "w1", "files", "stat"][..], &HEADERS].concat();
+                let choices = [&["r1", "w1", "files", "stat", "clock"][..], &HEADERS].concat();
                 return Err(tokens.unknown("an actor (r1 to r9, w1 to w9) or a header", &choices));
             }
         }
@@ -178,7 +188,10 @@ fn until(tokens: &mut Tokens) -> Parsed<Until> {
         true => None,
         false => {
             let op = tokens.choice("a file operation", &OPS)?;
-            Some(Event { op, role: tokens.choice("a file", &FILES)? })
+            Some(Event {
+                op,
+                role: if op == Op::Sleep { Role::Db } else { tokens.choice("a file", &FILES)? },
+            })
         }
     };
     if !tokens.symbol("#") {
@@ -206,6 +219,8 @@ fn reader_step(number: u8, tokens: &mut Tokens) -> Parsed<Action> {
         "reuse" => return Ok(Action::Reader(number, Request::UseAfterClose)),
         "inspect" => return Ok(Action::Inspect(number)),
         "resume" => return Ok(Action::Resume(Who::Reader(number))),
+        "settle" => return Ok(Action::Settle(number)),
+        "fail" => return Ok(Action::Fail(number)),
         "count" => Read::Count,
         "scan" => Read::Scan,
         "get" => Read::Get(ids(tokens)?),

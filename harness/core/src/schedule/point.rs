@@ -18,6 +18,7 @@ pub const OPS: [(Op, &str); Op::COUNT] = [
     (Op::Map, "map"),
     (Op::Barrier, "barrier"),
     (Op::Remove, "remove"),
+    (Op::Sleep, "sleep"),
 ];
 
 pub const FILES: [(Role, &str); 4] =
@@ -34,7 +35,12 @@ pub struct Point {
 
 impl Point {
     pub fn operation(self) -> String {
-        format!("{} {}", OPS[self.event.op as usize].1, FILES[self.event.role as usize].1)
+        let op = OPS[self.event.op as usize].1;
+        if self.event.op == Op::Sleep {
+            op.into()
+        } else {
+            format!("{op} {}", FILES[self.event.role as usize].1)
+        }
     }
 }
 

@@ -32,8 +32,8 @@ fn vector(numbers: &[f32]) -> String {
 impl Display for Who {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
-            Who::Reader(number) => write!(f, "r{number}"),
             Who::Writer(number) => write!(f, "w{number}"),
+            reader => write!(f, "r{}", reader.number()),
         }
     }
 }
@@ -108,6 +108,11 @@ impl Action {
             Action::Writer(_, step) => step.to_string(),
             Action::Resume(_) => "resume".into(),
             Action::Kill(_) => "kill".into(),
+            Action::Clock(span) => {
+                return ("clock".into(), format!("+{}", crate::text::span(*span)));
+            }
+            Action::Settle(_) => "settle".into(),
+            Action::Fail(_) => "fail".into(),
         };
         (joined(self.who(), ""), what)
     }
@@ -138,6 +143,7 @@ impl Display for Start {
             self.apart.then(|| "writers-apart".into()),
             self.old_writer.map(|old| if old { "old-writer" } else { "new-writer" }.into()),
             self.aged.then(|| "aged".into()),
+            self.silent_commits.then(|| "silent-commits".into()),
         ];
         options.into_iter().flatten().try_for_each(|option| write!(f, " {option}"))
     }

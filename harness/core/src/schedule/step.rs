@@ -9,17 +9,29 @@ use staleproof_model::{Read, Request};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Who {
     Reader(u8),
+    /// The same reader's second call, made while its first is paused. No step names it.
+    Beside(u8),
+    /// What the same reader does with no call. No step names it either.
+    Background(u8),
     Writer(u8),
 }
 
 impl Who {
     pub fn number(self) -> u8 {
-        let (Who::Reader(number) | Who::Writer(number)) = self;
+        let (Who::Reader(number)
+        | Who::Beside(number)
+        | Who::Background(number)
+        | Who::Writer(number)) = self;
         number
     }
 
     pub fn is_reader(self) -> bool {
-        matches!(self, Who::Reader(_))
+        !matches!(self, Who::Writer(_))
+    }
+
+    /// As steps name it.
+    pub fn actor(self) -> Who {
+        if self.is_reader() { Who::Reader(self.number()) } else { self }
     }
 }
 
@@ -41,6 +53,12 @@ pub enum Action {
     Kill(u8),
     Files(FileStep),
     Stat(Times),
+    /// Time passes. If `r1` is paused in the background on the way, it stops there.
+    Clock(std::time::Duration),
+    /// The reader does what it does with no call. That also comes by itself before any other step.
+    Settle(u8),
+    /// The reader resumes, and the operation at which it was paused fails.
+    Fail(u8),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -164,11 +182,19 @@ impl Action {
 
     pub fn who(&self) -> Option<Who> {
         match *self {
-            Action::Reader(reader, _) | Action::Inspect(reader) => Some(Who::Reader(reader)),
+            Action::Reader(reader, _)
+            | Action::Inspect(reader)
+            | Action::Settle(reader)
+            | Action::Fail(reader) => Some(Who::Reader(reader)),
             Action::Writer(writer, _) | Action::Kill(writer) => Some(Who::Writer(writer)),
             Action::Resume(who) => Some(who),
-            Action::Files(_) | Action::Stat(_) => None,
+            Action::Files(_) | Action::Stat(_) | Action::Clock(_) => None,
         }
+    }
+
+    /// Whom an `until` on this step would pause.
+    pub fn pauses(&self) -> Option<Who> {
+        if let Action::Clock(_) = self { Some(Who::Reader(1)) } else { self.who() }
     }
 
     /// The number of the actor.
@@ -178,8 +204,15 @@ impl Action {
             | Action::Inspect(number)
             | Action::Writer(number, _)
             | Action::Kill(number)
-            | Action::Resume(Who::Reader(number) | Who::Writer(number)) => Some(number),
-            Action::Files(_) | Action::Stat(_) => None,
+            | Action::Settle(number)
+            | Action::Fail(number)
+            | Action::Resume(
+                Who::Reader(number)
+                | Who::Beside(number)
+                | Who::Background(number)
+                | Who::Writer(number),
+            ) => Some(number),
+            Action::Files(_) | Action::Stat(_) | Action::Clock(_) => None,
         }
     }
 
@@ -200,13 +233,21 @@ impl Action {
     }
 
     pub fn can_pause(&self) -> bool {
-        matches!(self, Action::Reader(..) | Action::Writer(..) | Action::Resume(_))
+        matches!(
+            self,
+            Action::Reader(..)
+                | Action::Writer(..)
+                | Action::Resume(_)
+                | Action::Clock(_)
+                | Action::Settle(_)
+        )
     }
 
     /// The fault that a contract must list for this step to run.
     pub fn fault(&self) -> Option<Fault> {
         match self {
             Action::Kill(_) => Some(Fault::Kill),
+            Action::Fail(_) => Some(Fault::IoErrors),
             Action::Files(FileStep::Backup | FileStep::Restore) => Some(Fault::Replace),
             Action::Files(FileStep::Overwrite | FileStep::Recreate) => Some(Fault::Overwrite),
             Action::Files(_) => Some(Fault::Sidecars),
@@ -223,8 +264,11 @@ impl Action {
         let one = match self {
             Action::Reader(_, request) => format!("reader {}", request.name()),
             Action::Inspect(_) => "reader inspect".into(),
-            Action::Resume(Who::Reader(_)) => "reader resume".into(),
             Action::Resume(Who::Writer(_)) => "writer resume".into(),
+            Action::Resume(_) => "reader resume".into(),
+            Action::Clock(_) => "clock".into(),
+            Action::Settle(_) => "reader settle".into(),
+            Action::Fail(_) => "reader fail".into(),
             Action::Kill(_) => "writer kill".into(),
             Action::Files(step) => format!("files {step}"),
             Action::Stat(times) => format!("stat {times}"),

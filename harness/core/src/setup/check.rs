@@ -7,6 +7,7 @@ use crate::actor::helper_is_available;
 use crate::backend::Subject;
 use crate::contract::Fault;
 use crate::error::{Error, Result};
+use crate::evidence::Observation;
 use crate::evidence::{traces, windows};
 use crate::expectations::Variation;
 use crate::halt::Halt;
@@ -82,6 +83,10 @@ impl Setup {
         }
         setup.brief_patience = (took * 3).max(SHORTEST_PATIENCE / 5).min(setup.patience);
         setup.reads_times = quiet.read_times;
+        setup.is_lively |= quiet
+            .observations
+            .iter()
+            .any(|it| matches!(&it.what, Observation::Ran(_, activity, _) if activity.watches));
         let calls = traces(&quiet.observations).into_iter().filter(|trace| trace.who.is_reader());
         setup.skips_snapshots = calls.clone().all(|trace| trace.snapshots.is_empty());
         setup.quiet_windows = calls.map(|trace| windows(&trace).len()).sum();
@@ -120,9 +125,15 @@ impl Setup {
             },
             (false, false) => Some("it is switched off".into()),
         };
+        if let (Some(reason), Some(_)) = (&refusal, subject.contract.stale_for) {
+            return Err(Error::Inconclusive(format!(
+                "`stale_for` needs tracing for its virtual clock, and there is none here ({reason})"
+            )));
+        }
         let (base, furniture) = base::make(&subject, &halt)?;
         let mut setup = Setup {
             learns_states,
+            is_lively: subject.contract.stale_for.is_some(),
             furniture,
             effects: Default::default(),
             variation: Default::default(),
@@ -191,6 +202,7 @@ impl Setup {
                 .push(format!("pauses inside calls were left out: no tracing here ({reason})"));
             self.leave_out(Fault::FrozenStat, "it needs tracing");
             self.leave_out(Fault::CoarseStat, "it needs tracing");
+            self.leave_out(Fault::IoErrors, "it needs tracing");
         }
         if !self.has_helper {
             self.leave_out(Fault::Kill, "no helper process can be started");

@@ -48,6 +48,8 @@ pub struct Setup {
     pub(crate) quiet_windows: usize,
     /// None of them took a snapshot there.
     pub(crate) skips_snapshots: bool,
+    /// It works with no call: it has a virtual clock, or watches files.
+    pub(crate) is_lively: bool,
     /// Whether child processes are traced.
     pub(crate) traced: bool,
     /// Whether the reader's file operations are visible, so that calls can be paused.
@@ -174,10 +176,16 @@ impl Setup {
         }
         let expects =
             self.is_bound_by(scenario) && schedule.steps.iter().any(|step| !step.expect.is_empty());
+        let minds_time = schedule.steps.iter().any(|step| matches!(step.action, Action::Clock(_)));
+        if expects && scenario.backend.is_none() && self.contract.stale_for.is_some() && !minds_time
+        {
+            return Some("expects answers with no lag".into());
+        }
         let lacks = |name: &str| {
             self.write(name).is_none().then(|| format!("needs the write {}", excerpt(name, 100)))
         };
         schedule.steps.iter().find_map(|step| match &step.action {
+            Action::Clock(_) if !self.traced => Some("needs a traced reader, for its clock".into()),
             _ if step.until.is_some() && !self.pauses => Some("needs pause points".into()),
             Action::Reader(_, Request::Read(Read::Query(name))) => self
                 .query(name)

@@ -18,7 +18,7 @@ pub fn render(results: &Results, scenarios: &[PathBuf]) -> String {
         let lanes: BTreeSet<_> = rows
             .iter()
             .map(|row| &row.actor)
-            .filter(|actor| !["files", "stat"].contains(&actor.as_str()))
+            .filter(|actor| !["files", "stat", "clock"].contains(&actor.as_str()))
             .collect();
         let mut in_call = BTreeSet::new();
         let timeline = rows.iter().map(|row| {

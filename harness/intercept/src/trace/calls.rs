@@ -39,6 +39,7 @@ pub enum Call {
     /// The argument that points at the duration.
     Sleep(usize),
     Select,
+    Watch,
 }
 
 const fn read(cursors: &'static [usize]) -> Call {
@@ -82,6 +83,7 @@ pub const CALLS: &[(i64, Call)] = &[
     (libc::SYS_nanosleep, Call::Sleep(0)),
     (libc::SYS_clock_nanosleep, Call::Sleep(2)),
     (libc::SYS_pselect6, Call::Select),
+    (libc::SYS_inotify_add_watch, Call::Watch),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_sendfile, copy(1, 0, 3)),
     #[cfg(target_arch = "x86_64")]

@@ -1,6 +1,7 @@
 //! The seccomp filters that stop a child only at the calls in which the tracer has an interest.
 
 use super::calls::CALLS;
+use super::time::{Form, Kind, TIMED, Timed};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
     SeccompFilter, SeccompRule,
@@ -19,6 +20,36 @@ pub static FILTERS: LazyLock<Compiled<[BpfProgram; 2]>> = LazyLock::new(|| {
         compile(traced.collect::<Compiled<_>>()?, SeccompAction::Trace(0))?,
     ])
 });
+
+/// Added for a child that has a virtual clock.
+pub static TIME_FILTER: LazyLock<Compiled<BpfProgram>> = LazyLock::new(|| {
+    let traced = TIMED.iter().map(|(number, call)| Ok((*number, time_rules(*call)?)));
+    compile(traced.collect::<Compiled<_>>()?, SeccompAction::Trace(0))
+});
+
+/// A wait with no timeout does not stop.
+fn time_rules(call: Timed) -> Compiled<Vec<SeccompRule>> {
+    use SeccompCmpArgLen::{Dword, Qword};
+    use SeccompCmpOp::{Gt, Le, MaskedEq, Ne};
+    let Timed::Wait(kind, form, place) = call else { return Ok(Vec::new()) };
+    let test = |size, test, value| SeccompCondition::new(place as u8, size, test, value);
+    let futex = |command: i32| {
+        let is_command = SeccompCondition::new(
+            1,
+            Dword,
+            MaskedEq(libc::FUTEX_CMD_MASK as u32 as u64),
+            command as u64,
+        )?;
+        SeccompRule::new(vec![is_command, test(Qword, Ne, 0)?])
+    };
+    Ok(match (kind, form) {
+        (Kind::Futex, _) => vec![futex(libc::FUTEX_WAIT)?, futex(libc::FUTEX_WAIT_BITSET)?],
+        (_, Form::Milliseconds) => {
+            vec![SeccompRule::new(vec![test(Dword, Gt, 0)?, test(Dword, Le, i32::MAX as u64)?])?]
+        }
+        _ => vec![SeccompRule::new(vec![test(Qword, Ne, 0)?])?],
+    })
+}
 
 fn compile(rules: BTreeMap<i64, Vec<SeccompRule>>, action: SeccompAction) -> Compiled<BpfProgram> {
     let machine = std::env::consts::ARCH.try_into()?;

@@ -2,7 +2,7 @@
 //!
 //! The standard library's spawn returns only after the exec, which is too late to seize the child.
 
-use super::filter::FILTERS;
+use super::filter::{FILTERS, TIME_FILTER};
 use super::thread::Thread;
 use rustix::process::Pid;
 use std::collections::BTreeMap;
@@ -52,8 +52,10 @@ fn environment(command: &Command) -> io::Result<Strings> {
 }
 
 /// The calling thread becomes the tracer.
-pub fn start(command: &Command, streams: [OwnedFd; 3]) -> io::Result<Pid> {
-    let filters = FILTERS.as_ref().map_err(|error| io::Error::other(error.to_string()))?;
+pub fn start(command: &Command, streams: [OwnedFd; 3], is_timed: bool) -> io::Result<Pid> {
+    let failed = |error: &seccompiler::BackendError| io::Error::other(error.to_string());
+    let time = is_timed.then(|| TIME_FILTER.as_ref().map_err(failed)).transpose()?;
+    let filters: Vec<_> = FILTERS.as_ref().map_err(failed)?.iter().chain(time).collect();
     let arguments = Strings::new([command.get_program()].into_iter().chain(command.get_args()))?;
     let environment = environment(command)?;
     let folder = command.get_current_dir().unwrap_or(".".as_ref());

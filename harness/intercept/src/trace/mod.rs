@@ -11,11 +11,13 @@ mod registers;
 mod split;
 mod syscall;
 mod thread;
+mod time;
 
 pub use doorbell::Doorbell;
 pub use launch::start;
 pub use probe::tracing_refusal;
 
+use crate::child::Interruption;
 use crate::child::Shared;
 use crate::{Effect, Observer, Order, Task};
 use std::collections::BTreeMap;
@@ -23,11 +25,13 @@ use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering;
+use syscall::Context;
 use syscall::Syscall;
 use thread::Thread;
 
 const SYSCALL_STOP: libc::c_int = libc::SIGTRAP | 0x80;
 const PTRACE_EVENT_STOP: libc::c_int = 128;
+const PTRACE_INTERRUPT: u32 = 0x4207;
 const PTRACE_LISTEN: u32 = 0x4208;
 
 struct Tracer<'a> {
@@ -38,13 +42,16 @@ struct Tracer<'a> {
     /// In the order in which they stopped.
     parked: Vec<i32>,
     root_status: Option<libc::c_int>,
+    /// Some task has asked for file events.
+    watches: bool,
 }
 
 /// Runs until `root` has ended, then kills what it left behind. Must be called on the thread
 /// that started it.
 pub(crate) fn follow(root: i32, observer: &dyn Observer, shared: &Shared) -> ExitStatus {
     let (tasks, parked) = Default::default();
-    let mut tracer = Tracer { root, observer, shared, tasks, parked, root_status: None };
+    let mut tracer =
+        Tracer { root, observer, shared, tasks, parked, root_status: None, watches: false };
     tracer.admit(root);
     while let Some(change) = wait() {
         match change {
@@ -69,6 +76,9 @@ impl Tracer<'_> {
         self.tasks.remove(&id);
         self.parked.retain(|other| *other != id);
         self.shared.roster.remove(id);
+        if let Some(clock) = &self.shared.clock {
+            clock.end_wait(Task(id));
+        }
     }
 
     fn ended(&mut self, id: i32, status: libc::c_int) {
@@ -84,11 +94,20 @@ impl Tracer<'_> {
         if self.root_status.is_some() {
             return thread.kill();
         }
-        let observer = self.observer;
+        let context = Context {
+            observer: self.observer,
+            clock: self.shared.clock.as_deref(),
+            watches: self.watches,
+        };
         let syscall = self.admit(thread.0);
         let order = match (libc::WSTOPSIG(status), status >> 16) {
-            (_, libc::PTRACE_EVENT_SECCOMP) => syscall.enter(thread, observer),
-            (SYSCALL_STOP, _) => syscall.leave(thread, observer),
+            (_, libc::PTRACE_EVENT_SECCOMP) => {
+                let order = syscall.enter(thread, context);
+                let watches = syscall.is_watch();
+                self.watches |= watches;
+                order
+            }
+            (SYSCALL_STOP, _) => syscall.leave(thread, context),
             (signal, 0) => return thread.resume(false, signal),
             (libc::SIGTRAP, PTRACE_EVENT_STOP) => Order::Proceed,
             // A group-stop, which lasts until SIGCONT as it would with no tracer.
@@ -115,6 +134,9 @@ impl Tracer<'_> {
         thread.event_message().into_iter().for_each(|former| self.forget(former));
         self.forget(thread.0);
         self.admit(thread.0);
+        if self.shared.clock.is_some() {
+            time::hide_vdso(thread);
+        }
         let program = format!("/proc/{}/exe", thread.0);
         let mut start = [0; 5];
         let read = std::fs::File::open(&program).and_then(|mut file| file.read_exact(&mut start));
@@ -140,7 +162,28 @@ impl Tracer<'_> {
         thread.resume(syscall.awaits_result(), 0);
     }
 
+    fn interrupt(&self, what: Interruption) {
+        let is_chosen = |id: i32, syscall: &Syscall| match what {
+            Interruption::Wait(task) => {
+                task.0 == id && self.shared.clock.as_ref().is_some_and(|clock| clock.time_out(task))
+            }
+            Interruption::Listeners => syscall.listens && !self.parked.contains(&id),
+        };
+        for (id, _) in self.tasks.iter().filter(|(id, syscall)| is_chosen(**id, syscall)) {
+            Thread(*id).request(PTRACE_INTERRUPT, 0, 0);
+        }
+    }
+
     fn reconsider(&mut self) {
+        if let Some(what) = self
+            .shared
+            .interruption
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner)
+            .take()
+        {
+            return self.interrupt(what);
+        }
         for id in std::mem::take(&mut self.parked) {
             self.shared.roster.set_parked(id, false);
             self.obey(Thread(id), self.observer.reconsider(Task(id)));

@@ -15,7 +15,7 @@ pub fn tracing_refusal() -> Option<Refusal> {
         let null = || File::options().read(true).write(true).open("/dev/null").map(Into::into);
         let mut command = Command::new("/bin/sh");
         command.args(["-c", ": < /dev/null"]);
-        match (|| start(&command, [null()?, null()?, null()?]))() {
+        match (|| start(&command, [null()?, null()?, null()?], false))() {
             Ok(id) => examine(Thread(id.as_raw_pid())).err().map(Refusal::Partial),
             Err(error) => Some(Refusal::Whole(error.to_string())),
         }

@@ -6,6 +6,8 @@ use super::locate::{Located, locate};
 use super::registers::{self, Arguments};
 use super::split::Split;
 use super::thread::Thread;
+use super::time::{self, Entered, Form, Waiting};
+use crate::VirtualClock;
 use crate::{Effect, Event, Folder, Observer, Op, Order, Role, Task};
 use std::mem::offset_of;
 use std::time::Duration;
@@ -29,6 +31,8 @@ enum Pending {
     Times(Role, [u64; 2]),
     RestoreDuration(u64, [u8; 16]),
     Piece(Split),
+    Wait(Waiting),
+    Listening,
 }
 
 /// Why a call is being made again.
@@ -53,12 +57,23 @@ pub(super) struct Syscall {
     /// A lock was refused, and the task has not slept since.
     refused: bool,
     last: Option<Event>,
+    /// It is reading file events.
+    pub listens: bool,
 }
 
 /// What a call's entry is to the observer.
 enum Entry {
     Operation(Op, Role),
     WaitForLock,
+    Listen,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub observer: &'a dyn Observer,
+    pub clock: Option<&'a VirtualClock>,
+    /// Whether the process has asked for file events.
+    pub watches: bool,
 }
 
 impl Syscall {
@@ -66,15 +81,32 @@ impl Syscall {
         self.pending.is_some()
     }
 
-    pub fn enter(&mut self, thread: Thread, observer: &dyn Observer) -> Order {
+    pub fn is_watch(&self) -> bool {
+        self.number == libc::SYS_inotify_add_watch
+    }
+
+    pub fn enter(&mut self, thread: Thread, context: Context) -> Order {
+        let (observer, task) = (context.observer, Task(thread.0));
         self.pending = None;
-        match observer.folder().and_then(|folder| self.decode(thread, &folder, observer)) {
+        let Some(info) = thread.syscall() else { return Order::Proceed };
+        (self.number, self.arguments, self.place) =
+            (info.number_or_result, info.arguments, info.place);
+        match observer.folder().and_then(|folder| self.decode(thread, &folder, context)) {
             Some(Entry::Operation(op, role)) => {
-                observer.before(Task(thread.0), *self.last.insert(Event { op, role }))
+                return observer.before(task, *self.last.insert(Event { op, role }));
             }
-            Some(Entry::WaitForLock) => observer.waits(Task(thread.0)),
-            None => Order::Proceed,
+            Some(Entry::WaitForLock) => return observer.waits(task),
+            Some(Entry::Listen) => return observer.listens(task),
+            None => {}
         }
+        match context.clock.and_then(|clock| {
+            time::enter(thread, self.number, self.arguments, self.place[1], clock)
+        }) {
+            Some(Entered::Waits(waiting)) => self.pending = Some(Pending::Wait(waiting)),
+            Some(Entered::SetsTimer(call)) => observer.after(Effect::RealTimer(call.into())),
+            None => {}
+        }
+        Order::Proceed
     }
 
     /// At the entry, in place of the call.
@@ -87,16 +119,9 @@ impl Syscall {
         registers::skip(thread, result.unwrap_or((-errno).into()));
     }
 
-    fn decode(
-        &mut self,
-        thread: Thread,
-        folder: &Folder,
-        observer: &dyn Observer,
-    ) -> Option<Entry> {
-        let info = thread.syscall()?;
-        let (number, arguments) = (info.number_or_result, info.arguments);
-        (self.number, self.arguments, self.place) = (number, arguments, info.place);
-        let repeat = self.repeat.take_if(|(place, _)| *place == info.place).map(|(_, why)| why);
+    fn decode(&mut self, thread: Thread, folder: &Folder, context: Context) -> Option<Entry> {
+        let (number, arguments, observer) = (self.number, self.arguments, context.observer);
+        let repeat = self.repeat.take_if(|(place, _)| *place == self.place).map(|(_, why)| why);
         let locate = |target, follow| locate(thread, folder, target, &arguments, follow);
         match CALLS.iter().find(|(known, _)| *known == number)?.1 {
             Call::Plain(op, target) => {
@@ -118,6 +143,19 @@ impl Syscall {
             Call::Statx => {
                 let file = locate(Target::PathAt, follows(number, arguments[2]))?;
                 Some(self.stat(file, STATX_TIMES.map(|at| arguments[4].wrapping_add(at))))
+            }
+            Call::Watch => {
+                observer.after(Effect::Watches);
+                None
+            }
+            Call::Move(transfer)
+                if context.watches
+                    && thread
+                        .file(arguments[transfer.source] as i32)
+                        .is_some_and(|file| file.as_os_str() == "anon_inode:inotify") =>
+            {
+                (self.listens, self.pending) = (true, Some(Pending::Listening));
+                Some(Entry::Listen)
             }
             Call::Move(transfer) => {
                 let by_descriptor = |index| locate(Target::Descriptor(index), true);
@@ -146,9 +184,9 @@ impl Syscall {
             }
             Call::Sleep(argument) => {
                 let absolute = argument == 2 && arguments[1] & libc::TIMER_ABSTIME as u64 != 0;
-                self.sleep(thread, arguments[argument], absolute, observer)
+                self.sleep(thread, arguments[argument], absolute, context)
             }
-            Call::Select if arguments[0] == 0 => self.sleep(thread, arguments[4], false, observer),
+            Call::Select if arguments[0] == 0 => self.sleep(thread, arguments[4], false, context),
             Call::Select => None,
         }
     }
@@ -223,28 +261,27 @@ impl Syscall {
         thread: Thread,
         address: u64,
         absolute: bool,
-        observer: &dyn Observer,
+        context: Context,
     ) -> Option<Entry> {
         let original = thread.bytes::<16>(address)?;
-        let [seconds, nanoseconds] =
-            [0, 1].map(|index| u64::from_ne_bytes(original.as_chunks().0[index]));
-        let mut length =
-            Duration::from_secs(seconds).saturating_add(Duration::from_nanos(nanoseconds));
+        let mut length = Form::Timespec.read(thread, address)?;
         if absolute {
-            let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-            length = length.saturating_sub(now.try_into().ok()?);
+            let real =
+                || rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().ok();
+            length = length.saturating_sub(context.clock.map(VirtualClock::now).or_else(real)?);
         }
         let backing_off = self.last.is_some_and(|last| matches!(last.role, Role::Shm | Role::Wal))
             && is_wal_backoff(length);
-        let waiting = backing_off || (self.refused && observer.was_refused());
+        let waiting = backing_off || (self.refused && context.observer.was_refused());
         (waiting && length <= LONGEST_WAIT && thread.write(address, &[0; 16])).then(|| {
             self.refused = false;
+            context.clock.inspect(|clock| clock.advance_to(clock.now() + length));
             self.pending = Some(Pending::RestoreDuration(address, original));
             Entry::WaitForLock
         })
     }
 
-    pub fn leave(&mut self, thread: Thread, observer: &dyn Observer) -> Order {
+    pub fn leave(&mut self, thread: Thread, Context { observer, clock, .. }: Context) -> Order {
         let Some((pending, info)) = self.pending.take().zip(thread.syscall()) else {
             return Order::Proceed;
         };
@@ -264,6 +301,11 @@ impl Syscall {
                 return order;
             }
             Pending::TriedLock => self.finish(thread, result),
+            Pending::Wait(waiting) => self.finish(
+                thread,
+                clock.map_or(result, |clock| waiting.leave(thread, &self.arguments, result, clock)),
+            ),
+            Pending::Listening => self.listens = false,
             Pending::Piece(mut split) => match split.advance(result) {
                 Some(whole) => self.finish(thread, whole),
                 None => self.again(thread, Repeat::Piece(split)),

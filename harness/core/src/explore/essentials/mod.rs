@@ -7,8 +7,8 @@ mod experiment;
 mod probes;
 mod races;
 mod sizes;
+mod time;
 
-pub use changes::opening;
 pub use experiment::Chain;
 pub use probes::{Probe, Probed, probes};
 pub use races::decisive;
@@ -23,10 +23,17 @@ const EXPERIMENTS_PER_WINDOW: u64 = 3;
 const STARTS_PER_WINDOW: u64 = 2;
 const WRITER_WINDOWS: u64 = 8;
 
+/// These come before any probe.
+pub fn opening(setup: &Setup) -> Vec<Chain> {
+    time::outlasted(setup, changes::opening(setup))
+}
+
 /// The most suspect first.
 pub fn plan(setup: &Setup, probed: &[&Probed]) -> Vec<Chain> {
     let mut chains = changes::chains(setup, probed);
     chains.extend(races::chains(setup, probed));
+    let mut chains = time::outlasted(setup, chains);
+    chains.extend(time::steady_reads(setup));
     // Within a rank the calls take turns, so that each soon gets its most suspect windows.
     let mut turns = std::collections::BTreeMap::new();
     chains.sort_by_cached_key(|chain| {

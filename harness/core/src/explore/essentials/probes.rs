@@ -8,6 +8,7 @@ use crate::explore::scenes::{
     writer,
 };
 use crate::run::Runner;
+use crate::schedule::Who;
 use crate::schedule::{Action, Checkpoint, Schedule, Start, WriterStep, broad_read};
 use crate::setup::Setup;
 
@@ -48,6 +49,16 @@ pub fn probes(setup: &Setup) -> Vec<Probe> {
         let is_repeated = setup.capabilities.remembers && *kind == widest_read(setup);
         let repeats = vec![read.clone(); if is_repeated { REPEATS } else { 0 }];
         paths.extend([quiet.into(), [&live[..], &truncate, &repeats].concat()]);
+        // A cache loads when it has expired, and a background task when it is woken.
+        if let Some(wake) =
+            super::time::expiry(setup).or(setup.is_lively.then_some(Action::Settle(1)))
+        {
+            paths.push(
+                [&open, &r1, &read, &grow(), &wake, &read, &grow(), &wake, &read]
+                    .map(Clone::clone)
+                    .into(),
+            );
+        }
         // Tearing takes a cache that holds some pages and lacks others.
         let others = glances(setup).into_iter().filter(|glance| *glance != read);
         paths.extend(others.map(|glance| vec![r1.clone(), glance, read.clone()]));
@@ -71,8 +82,13 @@ impl Probe {
             Probe::Sizes => {
                 for (kind, rows) in learn_sizes(runner, &mut probed.notes)? {
                     let read = Action::read(1, broad_read(kind));
-                    let actions =
-                        vec![Action::open_writer(1), open_reader(1), read.clone(), rewrite(), read];
+                    let wake = super::time::expiry(runner.setup)
+                        .or(runner.setup.is_lively.then_some(Action::Settle(1)));
+                    let actions = [Action::open_writer(1), open_reader(1), read.clone(), rewrite()]
+                        .into_iter()
+                        .chain(wake)
+                        .chain([read])
+                        .collect();
                     probed.paths.push(follow(
                         runner,
                         Start::sized(rows, Start::default().width),
@@ -89,8 +105,9 @@ fn follow(runner: &mut Runner, start: Start, actions: Vec<Action>) -> Result<Pat
     let schedule = Schedule { start, steps: actions.iter().cloned().map(Into::into).collect() };
     let mut traces = traces(&runner.begin(&schedule)?.into_observations()?);
     // A commit that became the reader's own write is no call of the writer's.
-    traces.retain(|trace| {
-        actions.get(trace.step).is_some_and(|action| action.who() == Some(trace.who))
+    traces.retain(|trace| match (actions.get(trace.step), trace.who) {
+        (Some(Action::Clock(_) | Action::Settle(_)), who) => who == Who::Background(1),
+        (action, who) => action.is_some_and(|action| action.who() == Some(who)),
     });
     Ok(Path { start, is_at_learnt_size: start != usual_start(runner.setup), actions, traces })
 }

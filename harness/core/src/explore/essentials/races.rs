@@ -2,16 +2,20 @@
 
 use super::experiment::{Chain, Experiment, Rank};
 use super::probes::{Path, Probed};
+use crate::actor::errno;
+use crate::backend::How;
 use crate::contract::Fault;
 use crate::evidence::{Gap, Shape, Trace, Window, windows, writer_windows};
 use crate::explore::scenes::{grow, housekeeping, named_writes, open_reader, rewrite, writer};
 use crate::schedule::{Action, Checkpoint, Step, Until, Who, WriterStep, broad_read};
 use crate::setup::Setup;
+use staleproof_intercept::Op;
 use staleproof_model::Request;
 use std::collections::BTreeSet;
 
 /// At a learnt size only the last windows are new.
 const WINDOWS_AT_SIZE: usize = 6;
+const BACKGROUND_SNAPSHOTS: usize = 4;
 
 /// What a peer should do in this window. `writer_open` is whether `w1` is open there.
 pub fn decisive(setup: &Setup, gap: Gap, writer_open: bool) -> Vec<Vec<Action>> {
@@ -73,6 +77,10 @@ pub fn chains(setup: &Setup, probed: &[&Probed]) -> Vec<Chain> {
         ));
         if is_new && scene.trace.who.is_reader() {
             chains.extend(scene.reader_chains(setup, &mut shared));
+            if !scene.is_at_learnt_size() {
+                chains.extend(scene.concurrent_chains(setup));
+                chains.extend(scene.failing_chains(setup));
+            }
         } else if is_new && !scene.is_at_learnt_size() {
             chains.extend(scene.writer_chains(setup));
         }
@@ -106,7 +114,8 @@ impl Scene<'_> {
     fn experiment(&self, index: usize, inside: Vec<Action>) -> Experiment {
         let point = self.trace.points[index];
         let paused = Step { until: Some(Until::Point(point)), ..self.call().clone().into() };
-        let rest = inside.into_iter().chain([Action::Resume(self.trace.who)]).map(Step::from);
+        let rest =
+            inside.into_iter().chain([Action::Resume(self.trace.who.actor())]).map(Step::from);
         Experiment {
             steps: [paused].into_iter().chain(rest).collect(),
             aim: Some((point, self.trace.shape_until(index))),
@@ -123,19 +132,37 @@ impl Scene<'_> {
         let between = [&[writer_as_before], since_read].concat();
         let whole = Chain {
             rank,
-            start: self.path.start,
+            start: crate::schedule::Start {
+                silent_commits: setup.contract.has(Fault::SilentCommit)
+                    && !self.trace.who.is_reader(),
+                ..self.path.start
+            },
             before: self.before().into(),
             between,
             experiments,
         };
         // A different read in between would warm what this one must find cold.
-        let repeats = !self.trace.who.is_reader() || since_read.first() == Some(self.call());
+        let repeats =
+            !matches!(self.trace.who, Who::Reader(_)) || since_read.first() == Some(self.call());
         whole.divided(setup, self.is_warm() && repeats)
     }
 
     /// `shared` holds the windows on the way to a first snapshot, which all reads have in common.
     fn reader_chains(&self, setup: &Setup, shared: &mut BTreeSet<Shape>) -> Vec<Chain> {
         let mut found = windows(self.trace);
+        // A background task that ticks repeats itself.
+        if let (Who::Background(_), Some(later)) =
+            (self.trace.who, self.trace.snapshots.get(BACKGROUND_SNAPSHOTS))
+        {
+            found.retain(|window| self.is_at_learnt_size() || window.index < later.start);
+            let first_reload = self
+                .trace
+                .snapshots
+                .iter()
+                .filter_map(|range| range.end.checked_sub(1))
+                .take(BACKGROUND_SNAPSHOTS);
+            found.extend(first_reload.map(|index| Window { index, gap: Gap::InsideSnapshot }));
+        }
         let first_snapshot = self.trace.snapshots.first().map_or(0, |snapshot| snapshot.start);
         if self.is_at_learnt_size() {
             found.retain(|window| {
@@ -167,6 +194,69 @@ impl Scene<'_> {
             _ => Rank::Protected,
         };
         self.chain(setup, rank, found.iter().flat_map(experiments).collect())
+    }
+
+    /// A write and a whole second request, inside the first. Each needs a cache that is about to be
+    /// filled or a handle that is in use, so the first and last operations count too.
+    fn concurrent_chains(&self, setup: &Setup) -> Vec<Chain> {
+        let in_background = matches!(self.trace.who, Who::Background(_));
+        let is_request = setup.capabilities.concurrent
+            && matches!(self.call(), Action::Reader(_, Request::Read(_)));
+        let (points, Some(last)) = (&self.trace.points, self.trace.points.len().checked_sub(1))
+        else {
+            return Vec::new();
+        };
+        if !is_request && !in_background {
+            return Vec::new();
+        }
+        let second = if in_background {
+            self.last_read().map(|read| self.before()[read].clone())
+        } else {
+            Some(self.call().clone())
+        };
+        let windows = windows(self.trace)
+            .into_iter()
+            .filter(|window| !in_background && window.gap != Gap::WhileAttaching)
+            .map(|window| window.index);
+        let sleeps = (0..last)
+            .filter(|index| points[*index].event.op == Op::Sleep)
+            .take(BACKGROUND_SNAPSHOTS);
+        let snapshot_end = self.trace.snapshots.last().map(|range| range.end - 1);
+        let places: BTreeSet<_> =
+            windows.chain(sleeps).chain(snapshot_end).chain([0, last]).collect();
+        // The reader's own write may be all that clears its cache.
+        let own = named_writes(setup)
+            .into_iter()
+            .zip(&setup.subject.writes)
+            .filter(|(_, write)| matches!(write.how, How::Reader) && setup.has_rows());
+        let cycle = decisive(setup, Gap::InsideSnapshot, self.trace.writer_open);
+        let writes: Vec<_> = cycle.into_iter().chain(own.map(|(write, _)| vec![write])).collect();
+        let experiments =
+            places.into_iter().flat_map(|index| writes.iter().map(move |write| (index, write)));
+        let experiments = experiments.map(|(index, write)| {
+            self.experiment(index, write.iter().cloned().chain(second.clone()).collect())
+        });
+        self.chain(setup, Rank::Look, experiments.collect())
+    }
+
+    /// The first and the last operation of each kind fails.
+    fn failing_chains(&self, setup: &Setup) -> Vec<Chain> {
+        let points = &self.trace.points;
+        let may_fail = |index: &usize| {
+            setup.contract.has(Fault::IoErrors) && errno(points[*index].event.op).is_some()
+        };
+        let is_last = |index: usize| {
+            points[index + 1..].iter().all(|later| later.event != points[index].event)
+        };
+        let fail = |index| {
+            let mut experiment = self.experiment(index, vec![Action::Fail(1)]);
+            experiment.steps.pop();
+            experiment
+        };
+        let places = (0..points.len())
+            .filter(may_fail)
+            .filter(|index| points[*index].occurrence == 1 || is_last(*index));
+        self.chain(setup, Rank::Fault, places.map(fail).collect())
     }
 
     fn writer_chains(&self, setup: &Setup) -> Vec<Chain> {

@@ -110,6 +110,10 @@ impl Table<'_, '_> {
     /// The stages of the read at this size, unless it gives no answer.
     fn way(&mut self, kind: ReadKind, rows: usize) -> Result<Option<Vec<Stage>>> {
         self.resize(rows)?;
+        let before = self.case.observations().len();
+        super::time::expiry(self.case.setup)
+            .into_iter()
+            .try_for_each(|expiry| self.case.perform(expiry.into()))?;
         let read = match kind {
             ReadKind::Get => Read::Get((0..rows).map(values::id).collect()),
             _ => broad_read(kind),
@@ -117,7 +121,12 @@ impl Table<'_, '_> {
         self.case.perform(Action::read(1, read).into())?;
         let reader = self.case.standing().reader(1);
         let answered = reader.open && !reader.last_call_failed && !self.case.is_over();
-        let trace = traces(self.case.observations()).pop().filter(|_| answered);
-        Ok(trace.map(|trace| stages(&trace).into_iter().map(|(stage, _)| stage).collect()))
+        // The loading may have been done in the background.
+        let since = self.case.observations().get(before).map_or(0, |first| first.at);
+        let traces = traces(self.case.observations())
+            .into_iter()
+            .filter(|trace| trace.at >= since && trace.who.is_reader());
+        let way = |trace| stages(&trace).into_iter().map(|(stage, _)| stage);
+        Ok(answered.then(|| traces.flat_map(way).collect()))
     }
 }

@@ -98,7 +98,7 @@ impl<'a> Author<'a> {
         self.timing = timing;
         // While someone is paused, the other side moves.
         let useful = |choice: &Move| match self.paused.last() {
-            Some((Who::Reader(_), _)) => !matches!(
+            Some((who, _)) if who.is_reader() => !matches!(
                 choice,
                 Move::Read
                     | Move::Race
@@ -108,7 +108,7 @@ impl<'a> Author<'a> {
                     | Move::Calm
                     | Move::Restore
             ),
-            Some((Who::Writer(_), _)) => {
+            Some(_) => {
                 matches!(choice, Move::Read | Move::Kill | Move::CloseReader)
             }
             None => true,
@@ -323,8 +323,8 @@ impl<'a> Author<'a> {
     fn ensure_open(&mut self, who: Who) {
         if self.open.insert(who) {
             self.step(match who {
-                Who::Reader(number) => Action::Reader(number, Request::Open),
                 Who::Writer(number) => Action::open_writer(number),
+                _ => Action::Reader(who.number(), Request::Open),
             });
         }
     }
@@ -342,8 +342,8 @@ impl<'a> Author<'a> {
     fn close(&mut self, who: Who) {
         if self.open.remove(&who) {
             self.step(match who {
-                Who::Reader(number) => Action::Reader(number, Request::Close),
                 Who::Writer(number) => Action::Writer(number, WriterStep::Close),
+                _ => Action::Reader(who.number(), Request::Close),
             });
         }
     }

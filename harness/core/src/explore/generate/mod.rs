@@ -1,6 +1,7 @@
 //! Generated schedules. proptest draws plain numbers, which it can shrink, and [`Author`] spells
 //! them out as steps.
 
+mod additions;
 mod author;
 mod moves;
 
@@ -55,6 +56,8 @@ pub struct Profile {
     is_alone: bool,
     /// Whether the reader lives from one read to the next, as a command does not.
     stays_alive: bool,
+    concurrent: bool,
+    is_lively: bool,
 }
 
 impl Profile {
@@ -74,6 +77,8 @@ impl Profile {
                     .all(|write| matches!(write.how, crate::backend::How::Reader)),
             has_application: setup.subject.writer.is_some(),
             stays_alive: setup.capabilities.remembers,
+            concurrent: setup.capabilities.concurrent,
+            is_lively: setup.is_lively,
         }
     }
 
@@ -89,7 +94,7 @@ impl Profile {
         (any::<(u64, u64)>(), moves).prop_map(move |((setting, swarm), moves)| {
             let mut author = Author::new(&profile, Dice(setting), Dice(swarm));
             moves.into_iter().for_each(|(what, when)| author.play(Dice(what), Dice(when)));
-            author.finish()
+            additions::weave(&profile, author.finish(), swarm)
         })
     }
 

@@ -1,0 +1,110 @@
+//! How far behind a call may be: by `stale_for`, or because the harness has parked a watcher.
+
+use super::{Observation, Observed, Work, walk};
+use crate::schedule::Who;
+use staleproof_intercept::{Effect, Op};
+use staleproof_model::{Lag, Request, Tick};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// Runtimes round their timeouts up, and each reading of the clock moves it a little.
+const GRACE: Duration = Duration::from_millis(50);
+
+/// A step of the clock after which every earlier commit is due.
+pub fn beyond(stale_for: Duration) -> Duration {
+    stale_for + 2 * GRACE
+}
+
+#[derive(Default)]
+struct Reader {
+    due: Tick,
+    session: usize,
+    /// When the harness last held it up.
+    free_since: Option<Duration>,
+    was_held_up: bool,
+}
+
+/// By the moment at which each call was made.
+pub fn lags(observations: &[Observed], stale_for: Option<Duration>) -> BTreeMap<Tick, Lag> {
+    let (mut lags, mut readers) = (BTreeMap::new(), BTreeMap::<u8, Reader>::new());
+    let mut times: Vec<(Tick, Duration)> = Vec::new();
+    walk(observations, |now, at, what| match what {
+        Observation::Step { reader: Some(number), .. } => drop(readers.entry(*number).or_default()),
+        Observation::Time(time) => {
+            times.push((at, *time));
+            let limit = time.saturating_sub(stale_for.unwrap_or_default() + GRACE);
+            let due = times[..times.partition_point(|(_, time)| *time <= limit)]
+                .last()
+                .map_or(0, |(at, _)| at - 1);
+            for reader in readers.values_mut() {
+                if std::mem::take(&mut reader.was_held_up) {
+                    reader.free_since = Some(*time);
+                }
+                if reader.free_since.is_none_or(|since| since <= limit) {
+                    reader.due = due;
+                }
+            }
+        }
+        Observation::Called(who, work) if who.is_reader() => {
+            let reader = readers.entry(who.number()).or_default();
+            if matches!(**work, Work::Request(Request::Open)) {
+                reader.session = at;
+            }
+            let is_parked = now.reader(who.number()).watches && now.paused(who.actor()).is_some();
+let due = stale_for.map(|_| reader.due).or(is_parked.then_some(0));
+lags.extend(due.map(|due| (at, Lag { due, session: reader.session })));
+        }
+        Observation::Ran(who, activity, _) if who.is_reader() => {
+            let was_stopped = now.calls[who].called != at || matches!(who, Who::Beside(_));
+            let was_refused =
+                activity.effects.contains(&Effect::LockRefused) && now.is_contended(*who);
+            // Its time was moved on, though it may have been waiting for another process.
+            let slept = activity.points.iter().any(|point| point.event.op == Op::Sleep);
+            readers.entry(who.number()).or_default().was_held_up |= was_stopped
+                || was_refused
+                || slept
+                || activity.failed_with.is_some()
+                || now.needs_writer(&now.files);
+        }
+        _ => {}
+    });
+    lags
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::handwritten::{LIVE, R1, Story};
+    use super::*;
+
+    const LAG: Duration = Duration::from_secs(5);
+
+    fn at(story: Story, seconds: u64) -> Story {
+        let at = story.0.last().unwrap().at + 1;
+        let what = [
+            Observation::Step { index: 0, reader: Some(1) },
+            Observation::Time(Duration::from_secs(1000 + seconds)),
+        ];
+        Story(story.0.into_iter().chain(what.map(|what| Observed { at, what })).collect())
+    }
+
+    fn is_commit_due(story: Story) -> bool {
+        let committed =
+            story.0.iter().rfind(|it| matches!(it.what, Observation::Wrote(..))).unwrap().at;
+        lags(&story.read(LIVE).0, Some(LAG)).pop_last().unwrap().1.due >= committed
+    }
+
+    #[test]
+    fn a_commit_is_due_once_the_stated_time_has_passed() {
+        let after = |seconds| at(at(Story::new().commit(), 0), seconds);
+        assert_eq!([4, 5, 6].map(|seconds| is_commit_due(after(seconds))), [false, false, true]);
+    }
+
+    #[test]
+    fn the_time_starts_again_when_the_reader_was_paused() {
+        let paused = || {
+            let story = at(Story::new().commit(), 0).scan().run(R1, "", &[], LIVE);
+            at(story.run(R1, "read db", &[], LIVE).reply(), 3)
+        };
+        assert_eq!([6, 9].map(|seconds| is_commit_due(at(paused(), seconds))), [false, true]);
+    }
+}
