@@ -2,12 +2,15 @@
 
 import json
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
 from loader import sqlite_exact
 
 module = sqlite_exact(sys.argv[1])
+held: dict[str, Any] = {}
+printing = threading.Lock()
 
 
 def answer(collection: Any, request: dict[str, Any]) -> object:
@@ -28,18 +31,26 @@ def kind(error: Exception) -> str:
     return "busy" if any(words in str(error) for words in busy) else "other"
 
 
-for line in sys.stdin:
-    request = json.loads(line)
+def serve(request: dict[str, Any]) -> None:
     reply: dict[str, object] = {"ok": None}
     try:
         if request["op"] == "open":
-            backend = module.SQLiteExactBackend()
+            backend = held["backend"] = module.SQLiteExactBackend()
             palace = str(Path(request["path"]).parent)
-            notes = backend.get_collection(palace, "notes", options={"read_only": True})
+            held["notes"] = backend.get_collection(palace, "notes", options={"read_only": True})
         elif request["op"] == "close":
-            backend.close()
+            held["backend"].close()
         else:
-            reply = {"ok": answer(notes, request)}
+            reply = {"ok": answer(held["notes"], request)}
     except Exception as error:  # noqa: BLE001 - whatever escapes MemPalace is its answer
         reply = {"error": kind(error), "message": f"{type(error).__name__}: {error}"}
-    print(json.dumps(reply), flush=True)
+    with printing:
+        print(json.dumps({**reply, "call": request.get("call")}), flush=True)
+
+
+for request in map(json.loads, sys.stdin):
+    # Requests are numbered if the backend file says `concurrent = true`.
+    if "call" in request:
+        threading.Thread(target=serve, args=(request,)).start()
+    else:
+        serve(request)

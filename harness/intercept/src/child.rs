@@ -57,6 +57,7 @@ pub(crate) struct Shared {
 pub(crate) enum Interruption {
     Wait(Task),
     Listeners,
+    Blocked,
 }
 
 /// Dropping it kills the process and its descendants, and waits for them.
@@ -125,6 +126,11 @@ impl Child {
     /// Each task that is blocked reading file events starts that read again, and so can be parked.
     pub fn recall_listeners(&self) {
         self.interrupt(Interruption::Listeners);
+    }
+
+    /// Shows the observer each task that waits for another of the process's, so that it can be parked.
+    pub fn recall_blocked(&self) {
+        self.interrupt(Interruption::Blocked);
     }
 
     fn interrupt(&self, what: Interruption) {

@@ -159,6 +159,8 @@ pub trait Observer: Send + Sync {
     fn was_refused(&self) -> bool;
     /// The task is about to wait for a lock. `Park` lets the lock's holder run.
     fn waits(&self, task: Task) -> Order;
+    /// The task waits for another of its process, and has been recalled.
+    fn is_blocked(&self, task: Task) -> Order;
     /// The task is about to read which files have changed.
     fn listens(&self, task: Task) -> Order;
     /// The order for a parked task as it stands now.

@@ -18,6 +18,8 @@ const SLEEP: Duration = Duration::from_millis(1);
 const OUTSIDE_WAIT: Duration = Duration::from_millis(20);
 /// In a hurry, a clock step wakes a task that ticks only about this often.
 const HOPS: u32 = 8;
+/// How long a call may be busy while tasks that a second call left waiting are held.
+const HOLD: Duration = Duration::from_secs(1);
 const MAX_TIMEOUTS: u32 = 1_000_000;
 
 pub fn never_quiet(limit: Duration) -> Error {
@@ -63,7 +65,9 @@ impl<'a, R> Attendant<'a, R> {
     pub fn attend(mut self, ready: Option<&dyn Fn() -> Option<R>>) -> Result<()> {
         let (gate, lane) = (self.gate, self.terms.lane);
         let may_be_blocked = self.terms.may_yield && gate.turns(|turns| turns.has_paused_lane());
-        let minds_quiet = may_be_blocked || lane == Lane::Background || gate.clock.is_some();
+        let mut holds_blocked = lane == Lane::Call && gate.turns(|turns| turns.holds_blocked());
+        let minds_quiet =
+            may_be_blocked || holds_blocked || lane == Lane::Background || gate.clock.is_some();
         let (mut started, mut nudged, mut look) = (Instant::now(), Instant::now(), Duration::ZERO);
         while (minds_quiet || ready.is_some()) && !gate.await_news(look) && !gate.halt.is_set() {
             let is_quiet = minds_quiet && self.child.is_quiet();
@@ -75,6 +79,11 @@ impl<'a, R> Attendant<'a, R> {
                 return Err(never_quiet(self.terms.patience));
             } else if started.elapsed() > self.terms.patience {
                 self.stop(Stop::Stuck);
+            } else if holds_blocked && (is_quiet || started.elapsed() > HOLD) {
+                // The first call needs one of them after all.
+                holds_blocked = false;
+                gate.turns(|turns| turns.free_blocked());
+                self.child.reconsider();
             } else if !is_quiet {
                 self.quiet_since = None;
                 if nudged.max(self.acted).elapsed() > BUSY_ENOUGH {
@@ -87,7 +96,7 @@ impl<'a, R> Attendant<'a, R> {
             } else if self.pass_time(may_be_blocked) {
                 look = SHORTEST_LOOK;
             } else if may_be_blocked {
-                self.stop(Stop::Yielded);
+                self.stop(if lane == Lane::Beside { Stop::Blocked } else { Stop::Yielded });
             }
         }
         Ok(())

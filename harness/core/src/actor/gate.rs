@@ -189,6 +189,10 @@ impl<R: Send> Observer for Gate<R> {
         self.turns(|turns| turns.waits_for_lock(task))
     }
 
+    fn is_blocked(&self, task: Task) -> Order {
+        self.turns(|turns| turns.hold_blocked(task))
+    }
+
     fn listens(&self, task: Task) -> Order {
         self.turns(|turns| turns.between_turns(task, None)).unwrap_or(Order::Proceed)
     }

@@ -113,6 +113,8 @@ pub enum Stop<R = Reply> {
     Paused(Point),
     /// It waits for a lock.
     Yielded,
+    /// A second call waits for the first, and stands still until its next turn.
+    Blocked,
     /// It has ended a transaction, and still holds the write lock.
     Committed,
     /// It has nothing more to do in the background.
@@ -167,6 +169,7 @@ impl<R> Stop<R> {
             Stop::Done(raw) => Stop::Done(reply(raw)),
             Stop::Paused(point) => Stop::Paused(point),
             Stop::Yielded => Stop::Yielded,
+            Stop::Blocked => Stop::Blocked,
             Stop::Committed => Stop::Committed,
             Stop::Quiet => Stop::Quiet,
             Stop::Stuck => Stop::Stuck,

@@ -117,6 +117,11 @@ impl<R: Send + 'static> Supervised<R> {
         if let Some(limit) = restless {
             return Err(never_quiet(limit));
         }
+        if let Stop::Blocked = stop {
+            // Or else it would race the first call for the lock that they share.
+            self.child.recall_blocked();
+            self.child.settle(limit);
+        }
         if activity.watches {
             // All the events of a peer's step then reach it at once, however the machine schedules.
             self.child.recall_listeners();

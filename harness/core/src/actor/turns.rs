@@ -46,6 +46,8 @@ enum Reason {
     Stopped(Lane, Option<Point>),
     /// It came between two turns, and belongs to whichever is next.
     Early(Option<Event>),
+    /// It was waiting for another task when a second call was blocked, so it may be that call's.
+    Blocked,
 }
 
 /// What a real system can answer, for the operations whose failure leaves the files as they are.
@@ -100,6 +102,21 @@ impl<R> Turns<R> {
 
     pub fn has_parked(&self) -> bool {
         !self.parked.is_empty()
+    }
+
+    pub fn hold_blocked(&mut self, task: Task) -> Order {
+        self.last_order.unwrap_or_else(|| self.park(task, Reason::Blocked))
+    }
+
+    pub fn holds_blocked(&self) -> bool {
+        self.parked.iter().any(|parked| matches!(parked.reason, Reason::Blocked))
+    }
+
+    pub fn free_blocked(&mut self) {
+        self.parked
+            .iter_mut()
+            .filter(|parked| matches!(parked.reason, Reason::Blocked))
+            .for_each(|parked| parked.reason = Reason::Early(None));
     }
 
     pub fn has_paused_lane(&self) -> bool {
@@ -210,7 +227,11 @@ impl<R> Turns<R> {
         let may_go = |parked: &Parked| {
             parked.task == task
                 && self.in_turn
-                && !matches!(parked.reason, Reason::Stopped(lane, _) if lane != self.terms.lane)
+                && match parked.reason {
+                    Reason::Stopped(lane, _) => lane == self.terms.lane,
+                    Reason::Blocked => self.terms.lane == Lane::Beside,
+                    Reason::Early(_) => true,
+                }
         };
         let Some(place) = self.parked.iter().position(may_go).filter(|_| self.last_order.is_none())
         else {
@@ -218,7 +239,7 @@ impl<R> Turns<R> {
         };
         match self.parked.remove(place).reason {
             Reason::Early(Some(event)) => self.operates(task, event),
-            Reason::Early(None) => Order::Proceed,
+            Reason::Early(None) | Reason::Blocked => Order::Proceed,
             Reason::Stopped(_, point) => {
                 let errno = point
                     .filter(|_| std::mem::take(&mut self.terms.fails))

@@ -51,8 +51,8 @@ pub fn lags(observations: &[Observed], stale_for: Option<Duration>) -> BTreeMap<
                 reader.session = at;
             }
             let is_parked = now.reader(who.number()).watches && now.paused(who.actor()).is_some();
-let due = stale_for.map(|_| reader.due).or(is_parked.then_some(0));
-lags.extend(due.map(|due| (at, Lag { due, session: reader.session })));
+            let due = stale_for.map(|_| reader.due).or(is_parked.then_some(0));
+            lags.extend(due.map(|due| (at, Lag { due, session: reader.session })));
         }
         Observation::Ran(who, activity, _) if who.is_reader() => {
             let was_stopped = now.calls[who].called != at || matches!(who, Who::Beside(_));

@@ -261,6 +261,11 @@ impl<'c, 'a> Case<'c, 'a> {
             Stop::Paused(point) => {
                 self.steps.last_mut().expect("a step is running").until = Some(Until::Point(point));
                 self.record_line(Observation::Paused(who, point));
+                return self.retry_second_call(who);
+            }
+            Stop::Blocked => {
+                self.scheduler.blocked.insert(who);
+                self.record_line(Observation::Yielded);
                 return Ok(());
             }
             Stop::Quiet => self.recorder.record(Observation::Settled(who)),
@@ -281,7 +286,15 @@ impl<'c, 'a> Case<'c, 'a> {
             self.recorder.record(Observation::NeverReached(point));
         }
         self.recorder.end_line();
-        Ok(())
+        self.retry_second_call(who)
+    }
+
+    fn retry_second_call(&mut self, first: Who) -> Result<()> {
+        let second = Who::Beside(first.number());
+        let waits = matches!(first, Who::Reader(_))
+            && !self.is_over()
+            && self.scheduler.blocked.remove(&second);
+        if waits { self.drive(second, Turn::Resume, None) } else { Ok(()) }
     }
 
     /// One turn, in which a reader's clock may go on to `now`.
@@ -331,7 +344,7 @@ impl<'c, 'a> Case<'c, 'a> {
         let shares_process = self.setup.capabilities.shares_process;
         background::stir(self, who.is_reader().then_some(who.number()));
         writing::repeat_event(self, who);
-let mut look = self.disk.look(|role| activity.effects.contains(&Effect::Wrote(role)));
+        let mut look = self.disk.look(|role| activity.effects.contains(&Effect::Wrote(role)));
         if who.is_reader() || writing::is_foreign(self, who) {
             self.disk.look_closer(&mut look);
         } else if self.scheduler.apart && shares_process {

@@ -85,7 +85,8 @@ impl Disk {
 
     /// Tells watchers of the last write to the WAL once more.
     pub fn repeat_event(&self) {
-        super::clock::set_modified(self.path(Role::Wal), self.times()[Role::Wal as usize]); }
+        super::clock::set_modified(self.path(Role::Wal), self.times()[Role::Wal as usize]);
+    }
 
     pub fn set_times(&mut self, times: Times) {
         self.clock.set(times);

@@ -18,7 +18,11 @@ use staleproof_model::Request;
 /// Why the step must be skipped, as far as that can be told without looking at locks.
 pub fn refusal(setup: &Setup, now: &Standing, apart: bool, action: &Action) -> Option<String> {
     let in_call = action.who().and_then(|who| now.paused(who));
-    let is_beside = |who| setup.capabilities.concurrent || matches!(who, Who::Background(_));
+    let is_beside = |who: Who| {
+        matches!(who, Who::Background(_))
+            || (setup.capabilities.concurrent
+                && !now.calls.contains_key(&Who::Beside(who.number())))
+    };
     match (action, in_call) {
         (Action::Resume(_) | Action::Fail(_), None) => {
             action.who().map(|who| format!("{who} is not paused"))

@@ -13,6 +13,8 @@ pub struct Scheduler<'c, 'a> {
     pub apart: bool,
     /// Paused by a step, as opposed to running or waiting for a lock.
     paused: BTreeSet<Who>,
+    /// Second calls that wait for their first.
+    pub blocked: BTreeSet<Who>,
     /// The writers whose last call was a command.
     errands: BTreeSet<Who>,
     /// Every actor is idle and closed, and so fit for the next case.
@@ -29,7 +31,14 @@ pub enum Turn {
 
 impl<'c, 'a> Scheduler<'c, 'a> {
     pub fn new(cast: &'c mut Cast<'a>, apart: bool) -> Self {
-        Scheduler { cast, apart, paused: BTreeSet::new(), errands: BTreeSet::new(), tidy: false }
+        Scheduler {
+            cast,
+            apart,
+            paused: BTreeSet::new(),
+            blocked: BTreeSet::new(),
+            errands: BTreeSet::new(),
+            tidy: false,
+        }
     }
 
     /// Writers first, since theirs are the locks that others wait for.

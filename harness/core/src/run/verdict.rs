@@ -13,10 +13,11 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
         scheduler.cast.dismiss_all();
     }
     let has_watcher = recorder.standing().readers.values().any(|reader| reader.watches);
-let observations = recorder.into_observations();
+    let observations = recorder.into_observations();
     let sight = if setup.pauses { Sight::Operations } else { Sight::RepliesOnly };
     let mut calls = evidence::calls(&observations, sight);
-    if setup.contract.stale_for.is_some() || has_watcher { let lags = evidence::lags(&observations, setup.contract.stale_for);
+    if setup.contract.stale_for.is_some() || has_watcher {
+        let lags = evidence::lags(&observations, setup.contract.stale_for);
         calls.iter_mut().for_each(|call| call.lag = lags.get(&call.called).copied());
     }
     let history = History {

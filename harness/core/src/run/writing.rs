@@ -141,7 +141,9 @@ pub fn kill(case: &mut Case, who: Who) {
 /// A commit becomes visible through mapped memory, with no event. A watcher that has run since
 /// the last one would never hear of it.
 pub fn repeat_event(case: &mut Case, who: Who) {
-let now = case.standing();
-let is_watched = now.readers.values().any(|reader| reader.open && reader.watches);
-if is_watched && !who.is_reader() && now.calls[&who].overtaken && !case.start.silent_commits { case.disk.repeat_event(); }
+    let now = case.standing();
+    let is_watched = now.readers.values().any(|reader| reader.open && reader.watches);
+    if is_watched && !who.is_reader() && now.calls[&who].overtaken && !case.start.silent_commits {
+        case.disk.repeat_event();
+    }
 }

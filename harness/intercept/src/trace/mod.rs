@@ -41,6 +41,8 @@ struct Tracer<'a> {
     tasks: BTreeMap<i32, Syscall>,
     /// In the order in which they stopped.
     parked: Vec<i32>,
+    /// Interrupted while they were blocked.
+    recalled: std::collections::BTreeSet<i32>,
     root_status: Option<libc::c_int>,
     /// Some task has asked for file events.
     watches: bool,
@@ -49,9 +51,17 @@ struct Tracer<'a> {
 /// Runs until `root` has ended, then kills what it left behind. Must be called on the thread
 /// that started it.
 pub(crate) fn follow(root: i32, observer: &dyn Observer, shared: &Shared) -> ExitStatus {
-    let (tasks, parked) = Default::default();
-    let mut tracer =
-        Tracer { root, observer, shared, tasks, parked, root_status: None, watches: false };
+    let (tasks, parked, recalled) = Default::default();
+    let mut tracer = Tracer {
+        root,
+        observer,
+        shared,
+        tasks,
+        parked,
+        recalled,
+        root_status: None,
+        watches: false,
+    };
     tracer.admit(root);
     while let Some(change) = wait() {
         match change {
@@ -99,6 +109,7 @@ impl Tracer<'_> {
             clock: self.shared.clock.as_deref(),
             watches: self.watches,
         };
+        let was_recalled = self.recalled.remove(&thread.0);
         let syscall = self.admit(thread.0);
         let order = match (libc::WSTOPSIG(status), status >> 16) {
             (_, libc::PTRACE_EVENT_SECCOMP) => {
@@ -109,6 +120,9 @@ impl Tracer<'_> {
             }
             (SYSCALL_STOP, _) => syscall.leave(thread, context),
             (signal, 0) => return thread.resume(false, signal),
+            (libc::SIGTRAP, PTRACE_EVENT_STOP) if was_recalled => {
+                context.observer.is_blocked(Task(thread.0))
+            }
             (libc::SIGTRAP, PTRACE_EVENT_STOP) => Order::Proceed,
             // A group-stop, which lasts until SIGCONT as it would with no tracer.
             (_, PTRACE_EVENT_STOP) => {
@@ -162,15 +176,21 @@ impl Tracer<'_> {
         thread.resume(syscall.awaits_result(), 0);
     }
 
-    fn interrupt(&self, what: Interruption) {
+    fn interrupt(&mut self, what: Interruption) {
         let is_chosen = |id: i32, syscall: &Syscall| match what {
             Interruption::Wait(task) => {
                 task.0 == id && self.shared.clock.as_ref().is_some_and(|clock| clock.time_out(task))
             }
             Interruption::Listeners => syscall.listens && !self.parked.contains(&id),
+            Interruption::Blocked => {
+                !syscall.awaits_result()
+                    && !self.parked.contains(&id)
+                    && Thread(id).is_in(libc::SYS_futex)
+            }
         };
         for (id, _) in self.tasks.iter().filter(|(id, syscall)| is_chosen(**id, syscall)) {
             Thread(*id).request(PTRACE_INTERRUPT, 0, 0);
+            self.recalled.extend(matches!(what, Interruption::Blocked).then_some(*id));
         }
     }
 

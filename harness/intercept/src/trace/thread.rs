@@ -42,6 +42,12 @@ impl Thread {
             .then_some(message as i32)
     }
 
+    /// Whether it is asleep in this system call. It need not be stopped.
+    pub fn is_in(self, number: i64) -> bool {
+        std::fs::read_to_string(format!("/proc/{}/syscall", self.0))
+            .is_ok_and(|call| call.starts_with(&format!("{number} ")))
+    }
+
     pub fn kill(self) {
         // SAFETY: takes no pointer. The id is that of our own unreaped tracee.
         unsafe { libc::kill(self.0, libc::SIGKILL) };

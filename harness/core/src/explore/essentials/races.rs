@@ -7,14 +7,16 @@ use crate::backend::How;
 use crate::contract::Fault;
 use crate::evidence::{Gap, Shape, Trace, Window, windows, writer_windows};
 use crate::explore::scenes::{grow, housekeeping, named_writes, open_reader, rewrite, writer};
+use crate::schedule::Point;
 use crate::schedule::{Action, Checkpoint, Step, Until, Who, WriterStep, broad_read};
 use crate::setup::Setup;
-use staleproof_intercept::Op;
+use staleproof_intercept::{Event, Op, Role};
 use staleproof_model::Request;
 use std::collections::BTreeSet;
 
 /// At a learnt size only the last windows are new.
 const WINDOWS_AT_SIZE: usize = 6;
+const REOPENINGS: u32 = 4;
 const BACKGROUND_SNAPSHOTS: usize = 4;
 
 /// What a peer should do in this window. `writer_open` is whether `w1` is open there.
@@ -236,7 +238,37 @@ impl Scene<'_> {
         let experiments = experiments.map(|(index, write)| {
             self.experiment(index, write.iter().cloned().chain(second.clone()).collect())
         });
-        self.chain(setup, Rank::Look, experiments.collect())
+        let overtaking = second
+            .iter()
+            .filter(|_| !in_background)
+            .flat_map(|second| self.overtaking(second, &writes[0]));
+        self.chain(setup, Rank::Look, experiments.chain(overtaking).collect())
+    }
+
+    /// The second request comes before the write, and may wait for a handle that the first is using.
+    /// It gets its turn when the first has ended, or is opening the database anew.
+    fn overtaking(&self, second: &Action, write: &[Action]) -> Vec<Experiment> {
+        let event = Event { op: Op::Open, role: Role::Db };
+        let in_use =
+            |window: &Window| matches!(window.gap, Gap::AmongUnlockedReads | Gap::InsideSnapshot);
+        let Some(Window { index, .. }) =
+            windows(self.trace).into_iter().filter(in_use).max_by_key(|window| window.index)
+        else {
+            return Vec::new();
+        };
+        let whole = self.experiment(index, [std::slice::from_ref(second), write].concat());
+        let opened =
+            self.trace.points[..index].iter().filter(|point| point.event == event).count() as u32;
+        let reopening = |occurrence| {
+            let mut experiment = whole.clone();
+            let until = Some(Until::Point(Point { event, occurrence }));
+            experiment.steps.insert(
+                whole.steps.len() - 1,
+                Step { until, ..Action::Resume(self.trace.who).into() },
+            );
+            experiment
+        };
+        (opened + 1..=opened + REOPENINGS).map(reopening).chain([whole.clone()]).collect()
     }
 
     /// The first and the last operation of each kind fails.
