@@ -181,7 +181,9 @@ def slow() -> None:
 def frozen() -> None:
     backend, first, minimal, peer = mempalace("3.11.0", '"frozen-stat"'), [], [], []
     for seed in SEEDS:
-        found, minimised = seconds_until(f"check {backend} --no-builtin --jobs 1 --seed {seed}", [FROZEN])
+        found, minimised = seconds_until(
+            f"check {backend} --no-builtin --jobs 1 --seed {seed}", [FROZEN]
+        )
         first.append(found[FROZEN])
         minimal.append(minimised[FROZEN])
         started = time.perf_counter()

@@ -24,7 +24,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// The CI gate: scenarios, then sweep, then fuzz
+    /// The CI gate: your scenarios, the essentials, then further cases
     #[command(
         after_help = "Examples:\n  staleproof check\n  staleproof check --time 60s --require all\n  staleproof check --shard 2/3 --out shard-2"
     )]
@@ -49,11 +49,17 @@ pub enum Command {
     Replay(Replaying),
     /// Copy findings into your scenario folder, which `check` runs first
     #[command(
-        after_help = "Example:\n  staleproof adopt staleproof-out/findings/stale-count.scenario --accept \"fix is planned\""
+        after_help = "Examples:\n  staleproof adopt staleproof-out/findings/stale-count.scenario\n  staleproof adopt --cause 1 --accept \"fix is planned\""
     )]
     Adopt {
-        #[arg(required = true)]
+        #[arg(required_unless_present = "cause", conflicts_with = "cause")]
         files: Vec<PathBuf>,
+        /// Adopt every finding of the last run's cause with this number
+        #[arg(long, value_name = "N")]
+        cause: Option<usize>,
+        /// Where that run wrote its results
+        #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+        out: PathBuf,
         /// Let the gate pass despite these findings, for this reason
         #[arg(long, value_name = "REASON")]
         accept: Option<String>,
@@ -83,6 +89,9 @@ pub enum Command {
         /// Where to write the results
         #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
         out: PathBuf,
+        /// Print the coverage tables and every note
+        #[arg(long, short)]
+        verbose: bool,
     },
     /// List the planted faults, simplest first
     Planted,
@@ -141,6 +150,9 @@ pub struct Exploring {
     /// Leave out the built-in scenarios
     #[arg(long)]
     pub no_builtin: bool,
+    /// Print the coverage tables, every note, and findings as they arrive
+    #[arg(long, short)]
+    pub verbose: bool,
     /// Stop at the first failing case
     #[arg(long)]
     pub fail_fast: bool,

@@ -45,24 +45,30 @@ fn execute(command: Command) -> Result<Status> {
             } else {
                 RandomState::new().hash_one(0) >> 32
             };
+            session::announce_seed(&options, seed);
             return explore(&options, seed, Harness::fuzz);
         }
         Command::Run { paths, options } => {
             let report = session::exploring(&options, DEFAULT_SEED)?.run_scenarios(&paths)?;
-            return Ok(announce(&report));
+            return Ok(announce(&report, options.verbose));
         }
-        Command::Merge { folders, out } => return Ok(announce(&Report::merge(&folders, &out)?)),
+        Command::Merge { folders, out, verbose } => {
+            return Ok(announce(&Report::merge(&folders, &out)?, verbose));
+        }
         Command::Replay(options) => return Ok(show(&replay(&options)?)),
         Command::Pin { mut paths, accept, backend } => {
             paths.extend(paths.is_empty().then(|| session::scenario_folder(&backend)));
             return Ok(show(&session::harness(&backend)?.pin(&paths, accept)?));
         }
         Command::Init(options) => init(&options)?,
-        Command::Adopt { files, accept, backend } => {
+        Command::Adopt { files, cause, out, accept, backend } => {
             let verb = if accept.is_some() { "accepted" } else { "adopted" };
-            for path in
-                staleproof::adopt(&files, &session::scenario_folder(&backend), accept.as_deref())?
-            {
+            let (folder, accept) = (session::scenario_folder(&backend), accept.as_deref());
+            let adopted = match cause {
+                Some(number) => staleproof::adopt_cause(&out, number, &folder, accept)?,
+                None => staleproof::adopt(&files, &folder, accept)?,
+            };
+            for path in adopted {
                 say(&format!("{verb} {}", path.display()));
             }
         }
@@ -88,11 +94,14 @@ fn execute(command: Command) -> Result<Status> {
 fn explore(options: &Exploring, seed: u64, how: fn(&Harness) -> Result<Report>) -> Result<Status> {
     let report =
         how(&session::with_own_scenarios(session::exploring(options, seed)?, &options.backend)?)?;
-    Ok(announce(&report))
+    Ok(announce(&report, options.verbose))
 }
 
-fn announce(report: &Report) -> Status {
+fn announce(report: &Report, verbose: bool) -> Status {
     terminal::tell_github(report);
+    if verbose {
+        say(&report.coverage_text());
+    }
     show(report)
 }
 

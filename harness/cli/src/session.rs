@@ -57,13 +57,18 @@ pub fn harness(choice: &BackendChoice) -> Result<Harness> {
     Ok(fallback(choice).iter().fold(harness, |harness, reason| harness.remark(reason)))
 }
 
-/// Prints the first line. The progress bar lasts as long as the harness.
+/// First, so that it is not lost however the run ends.
+pub fn announce_seed(options: &Exploring, default_seed: u64) {
+    say(&format!(
+        "seed {}, backend {}",
+        options.seed.unwrap_or(default_seed),
+        backend_name(&options.backend)
+    ));
+}
+
+/// The progress bar lasts as long as the harness.
 pub fn exploring(options: &Exploring, default_seed: u64) -> Result<Harness> {
-    let seed = options.seed.unwrap_or(default_seed);
-    let reason: String =
-        fallback(&options.backend).iter().map(|reason| format!("; {reason}")).collect();
-    say(&format!("seed {seed}, backend {}{reason}", backend_name(&options.backend)));
-    let meter = Meter::new();
+    let (seed, meter) = (options.seed.unwrap_or(default_seed), Meter::new(options.verbose));
     let mut harness = harness(&options.backend)?
         .seed(seed)
         .shard(options.shard.0, options.shard.1)?

@@ -8,7 +8,9 @@ use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-const PLAIN_INTERVAL: Duration = Duration::from_secs(15);
+const VERBOSE_INTERVAL: Duration = Duration::from_secs(15);
+/// Some CI systems end a job that is silent for ten minutes.
+const QUIET_INTERVAL: Duration = Duration::from_secs(540);
 const BAR_LENGTH: u64 = 1000;
 
 /// A closed pipe must not end the run: the results on disk and the exit status still matter.
@@ -39,28 +41,35 @@ pub fn tell_github(report: &Report) {
 pub struct Meter {
     /// Hidden unless stderr is a terminal.
     bar: ProgressBar,
+    verbose: bool,
     last_line: Mutex<Instant>,
     announced: Mutex<BTreeSet<String>>,
 }
 
 impl Meter {
-    pub fn new() -> Self {
+    pub fn new(verbose: bool) -> Self {
         let style =
             ProgressStyle::with_template("{bar:30} {elapsed:>3} {msg}").expect("a valid template");
         let bar = ProgressBar::new(BAR_LENGTH).with_style(style);
-        Meter { bar, last_line: Instant::now().into(), announced: Mutex::default() }
+        Meter { bar, verbose, last_line: Instant::now().into(), announced: Mutex::default() }
     }
 
     pub fn show(&self, progress: &Progress) {
         let mut announced = self.announced.lock().unwrap_or_else(PoisonError::into_inner);
-        for name in progress.found().iter().filter(|name| announced.insert(name.to_string())) {
+        for name in progress
+            .found()
+            .iter()
+            .filter(|name| self.verbose && announced.insert(name.to_string()))
+        {
             self.bar.suspend(|| say(&format!("found: {name}")));
         }
         self.bar.set_position((progress.fraction() * BAR_LENGTH as f64) as u64);
         let mut last_line = self.last_line.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.bar.is_hidden() && last_line.elapsed() >= PLAIN_INTERVAL {
+        if self.bar.is_hidden()
+            && last_line.elapsed() >= if self.verbose { VERBOSE_INTERVAL } else { QUIET_INTERVAL }
+        {
             *last_line = Instant::now();
-            say(&format!("{}s: {progress}", self.bar.elapsed().as_secs()));
+            let _ = writeln!(anstream::stderr(), "{}s: {progress}", self.bar.elapsed().as_secs());
         }
         self.bar.set_message(progress.to_string());
     }

@@ -16,7 +16,7 @@ fn an_adopted_finding_guards_its_fix() {
     project.run("adopt staleproof-out/findings/stale-count.scenario").exits(0);
     project.run("run staleproof-scenarios").exits(1);
     project.choose("plain", "");
-    project.run("check --cases 0").exits(0).says("scenarios: 4 run");
+    project.run("check --cases 0 --verbose").exits(0).says("scenarios: 4 run");
     assert_eq!(project.findings().len(), 0);
     assert!(!project.path("staleproof-out/findings").exists());
 }
@@ -78,7 +78,7 @@ fn a_run_that_proves_nothing_is_inconclusive() {
         .run("sweep --cases 1 --require read-after-kill")
         .exits(3)
         .says("read-after-kill was not reached");
-    project.run("sweep --cases 1").exits(0).says("missed:");
+    project.run("sweep --cases 1 --verbose").exits(0).says("missed:");
     project.run("sweep --require read-after-kil").exits(2).says("did you mean");
 }
 
@@ -125,7 +125,7 @@ fn a_signal_keeps_the_findings_and_leaves_no_process() {
         wait_until(|| descendants() == 0);
         if signal != Signal::KILL {
             assert_eq!(output.status.code(), Some(1));
-            assert!(String::from_utf8_lossy(&output.stdout).ends_with("; seed 42\n"));
+            assert!(String::from_utf8_lossy(&output.stdout).contains("; seed 42)\n"));
         }
         project
             .run(&format!(

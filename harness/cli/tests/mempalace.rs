@@ -12,10 +12,11 @@ fn release(version: &str) -> Project {
 }
 
 #[test]
+#[ignore = "slow: ci/test-programs runs it"]
 fn with_no_simulated_fault_the_latest_release_is_stale_torn_and_fails() {
     let project = release("3.11.0");
     project.edit("staleproof.toml", "[\"kill\", \"sidecars\", \"frozen-stat\"]", "[]");
-    project.run("check --cases 400").exits(1);
+    project.run("check --no-builtin --cases 100").exits(1);
     for kind in ["stale", "torn", "error"] {
         assert!(
             project.found().iter().any(|found| found.starts_with(kind)),
@@ -24,10 +25,20 @@ fn with_no_simulated_fault_the_latest_release_is_stale_torn_and_fails() {
         );
     }
     project.replay_findings();
+    let causes = project.causes();
+    let located = |title: &str| {
+        let cause = causes.iter().find(|cause| cause["title"].as_str().unwrap().contains(title));
+        project.line_of(cause.unwrap_or_else(|| panic!("{title}: {causes:#?}")))
+    };
+    assert!(causes.len() <= 6, "{causes:#?}");
+    assert!(located("between two looks at the files").contains("-wal"));
+    assert!(located("between two looks at the sidecars").contains("os.path.isfile"));
+    assert!(located("Two statements").contains("cur.execute"));
 }
 
 /// The page lists, under each defect, the releases that have it and its scenario.
 #[test]
+#[ignore = "slow: ci/test-programs runs it"]
 fn each_documented_defect_fails_on_the_releases_listed() {
     let page = fs::read_to_string(repository("docs/mempalace.md")).unwrap();
     let defects: Vec<_> = page.split("\n### ").skip(1).collect();
@@ -48,4 +59,17 @@ fn each_documented_defect_fails_on_the_releases_listed() {
             );
         }
     }
+}
+
+#[test]
+#[ignore = "slow: ci/test-programs runs it"]
+fn a_thread_finds_the_shared_handle_closed() {
+    let project = release("3.11.0");
+    project.edit("staleproof.toml", "[\"kill\", \"sidecars\", \"frozen-stat\"]", "[]");
+    project.edit(
+        "staleproof.toml",
+        "\"get\", \"scan\", \"nearest\"]",
+        "\"nearest\"]\nconcurrent = true",
+    );
+    project.run("check --no-builtin --cases 0").exits(1).says("BackendClosedError");
 }

@@ -19,7 +19,7 @@ fn node() {
     // The binding takes minutes to compile, and ci/install-tools has done that once.
     let modules = repository("target/tools/node_modules");
     project.shell(&format!("cp -R {} staleproof-reader/", modules.display())).exits(0);
-    project.run("check --cases 100").exits(0).says("commit-inside-read");
+    project.run("check --cases 100 --verbose").exits(0).says("commit-inside-read");
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn rust() {
     project
         .shell(&format!("mkdir -p {0}; ln -s {0} staleproof-reader/target", cache.display()))
         .exits(0);
-    project.run("check --cases 100").exits(0).says("commit-inside-read");
+    project.run("check --cases 100 --verbose").exits(0).says("commit-inside-read");
 }
 
 /// With the database of fixtures/shop.py. Returns the start of that program's command.

@@ -176,3 +176,14 @@ fn the_users_sql_has_the_math_functions() {
     );
     project.run("fuzz --cases 3 --seed 1").exits(0);
 }
+
+#[test]
+fn a_sqlite_that_needs_the_sidecars_is_recognised_in_the_set_up_check() {
+    Project::class("verdicts.py", "Apple", "")
+        .run("check --no-trace")
+        .exits(3)
+        .says("Apple's SQLite");
+    let untraced =
+        Project::class("verdicts.py", "Reader", "").run("check --no-trace --cases 5").exits(0);
+    assert_eq!(untraced.says("most torn reads").text.matches("tracing").count(), 1);
+}

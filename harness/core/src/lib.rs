@@ -16,6 +16,7 @@ pub mod report;
 pub mod run;
 pub mod schedule;
 pub mod setup;
+pub mod source;
 pub mod sql;
 pub mod text;
 pub mod workload;

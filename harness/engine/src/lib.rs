@@ -17,6 +17,7 @@
 
 mod adopt;
 mod backends;
+mod cause;
 mod finding;
 mod harness;
 mod init;
@@ -26,8 +27,9 @@ mod replay;
 mod report;
 mod schedule;
 
-pub use adopt::adopt;
+pub use adopt::{adopt, adopt_cause};
 pub use backends::{planted, serve, situations};
+pub use cause::Cause;
 pub use finding::Finding;
 pub use harness::Harness;
 pub use init::{Language, Scaffold};

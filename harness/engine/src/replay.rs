@@ -4,7 +4,7 @@ use crate::output::{Folder, terminal};
 use crate::{Error, Harness, Report, Result};
 use staleproof_core::account::trace;
 use staleproof_core::explore::{self, GENERATOR, Profile};
-use staleproof_core::report::{Finding, Results};
+use staleproof_core::report::{Cause, Finding, Results};
 use staleproof_core::run::Runner;
 use staleproof_core::schedule::Scenario;
 use staleproof_core::setup::Setup;
@@ -43,13 +43,17 @@ impl Harness {
         let run = explore::replay(runner, &scenario)?;
         let recorded = scenario.finding.as_ref().and_then(|symptom| run.violation(symptom));
         let violation = recorded.or(run.violations.first());
-        let finding = violation
+        let mut finding = violation
             .map(|found| explore::as_given(runner, &run, found, scenario.clone()))
             .transpose()?;
+        if let Some((finding, violation)) = finding.as_mut().zip(violation) {
+            finding.explanation = explore::explain(runner, &run, violation, finding);
+        }
         lines.push(String::new());
         lines.push(match finding.clone() {
             Some(finding) => {
-                terminal::finding(&Finding { trace: trace::rows(&run, setup.file()), ..finding })
+                let whole = Finding { trace: trace::rows(&run, setup.file()), ..finding };
+                terminal::cause(&Cause { members: vec![(0, &whole)] })
             }
             None => format!("  {}\n{}", scenario.schedule.start, trace::text(&run, setup.file())),
         });

@@ -1,7 +1,7 @@
 //! What a run gives back, and shows on the way.
 
 use crate::output::{Folder, github, terminal};
-use crate::{Finding, Result, Verdict};
+use crate::{Cause, Finding, Result, Verdict};
 use staleproof_core::explore;
 use staleproof_core::report::{Results, conclusion, coverage};
 use staleproof_core::text::{inert, plural};
@@ -9,7 +9,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-/// The outcome of a run. It prints every finding, and what was covered and left out.
+/// The outcome of a run. It prints every cause, or else what was covered and left out.
 pub struct Report {
     results: Results,
     findings: Vec<Finding>,
@@ -49,6 +49,11 @@ impl Report {
         self.findings.iter().collect()
     }
 
+    /// The bugs behind those findings, the plainest first.
+    pub fn causes(&self) -> Vec<Cause> {
+        self.results.causes().iter().map(Cause::of).collect()
+    }
+
     /// The faults and pauses that could not reach this backend, and why.
     pub fn left_out(&self) -> &[String] {
         &self.results.notes
@@ -68,6 +73,11 @@ impl Report {
         )
     }
 
+    /// What `--verbose` adds: what ran, what was reached and what was left out.
+    pub fn coverage_text(&self) -> String {
+        inert(&terminal::details(&self.results))
+    }
+
     /// Lines that GitHub Actions turns into annotations, and Markdown for its job summary.
     pub fn for_github(&self) -> (String, String) {
         github::render(&self.results, &self.saved)
@@ -79,15 +89,20 @@ impl fmt::Display for Report {
         if let Some(text) = &self.own_text {
             return write!(f, "{}", inert(&anstream::adapter::strip_str(text).to_string()));
         }
-        writeln!(f, "seed {}\n", self.results.seed)?;
-        for finding in &self.findings {
-            writeln!(
+        let verdict = inert(&conclusion(&self.results));
+        if self.findings.is_empty() {
+            return write!(f, "{}{verdict}", inert(&coverage(&self.results)));
+        }
+        write!(f, "{verdict}")?;
+        for cause in self.causes() {
+            let scenario = self.findings[cause.findings()[0]].scenario();
+            write!(
                 f,
-                "{finding}\nTo replay it, save this as a .scenario file:\n\n{}",
-                finding.scenario()
+                "\n\n{cause}\nTo replay it, save this as a .scenario file:\n\n{}",
+                scenario.trim_end()
             )?;
         }
-        write!(f, "{}{}", coverage(&self.results), inert(&conclusion(&self.results)))
+        Ok(())
     }
 }
 
@@ -106,7 +121,7 @@ impl Progress {
     ) -> Self {
         let (cases, findings) = (progress.results.cases, progress.results.findings());
         let found = findings.iter().map(|finding| {
-            let request = finding.cause.symptom.request.as_deref().unwrap_or_default();
+            let request = finding.identity.symptom.request.as_deref().unwrap_or_default();
             format!("{} {request}", finding.kind()).trim_end().into()
         });
         let minimising =

@@ -163,6 +163,8 @@ pub trait Observer: Send + Sync {
     fn is_blocked(&self, task: Task) -> Order;
     /// The task is about to read which files have changed.
     fn listens(&self, task: Task) -> Order;
+    /// The signal that a task which has just been let go is to get once its operation has returned.
+    fn signal(&self, task: Task) -> Option<i32>;
     /// The order for a parked task as it stands now.
     fn reconsider(&self, task: Task) -> Order;
     /// Blocks until a parked task's order is no longer `Park`.

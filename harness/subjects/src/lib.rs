@@ -32,7 +32,7 @@ pub fn backend(name: &str) -> Option<Result<Arc<dyn Backend>>> {
 
 pub fn subject(name: &str) -> Option<Result<Subject>> {
     Some(backend(name)?.map(|backend| {
-        let plain = Subject::in_process(name, backend);
+        let plain = Subject { sources: None, ..Subject::in_process(name, backend) };
         if name.starts_with("store") { store::with_own_parts(plain) } else { plain }
     }))
 }

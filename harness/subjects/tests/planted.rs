@@ -35,7 +35,7 @@ fn fuzzing_catches_each_fault_with_a_short_scenario_that_replays_and_that_the_st
             .or(findings.first())
             .unwrap_or_else(|| panic!("{} was missed", planted.name));
         assert!(finding.minimised && finding.steps <= 10, "{}: {finding}", planted.name);
-        assert!(run(&faulty, finding.scenario()).violation(&finding.cause.symptom).is_some());
+        assert!(run(&faulty, finding.scenario()).violation(&finding.identity.symptom).is_some());
         if store.obstacle(&Scenario::parse(finding.scenario(), planted.name).unwrap()).is_none() {
             assert_eq!(run(&store, finding.scenario()).violations, [], "{}", planted.name);
         }
@@ -121,13 +121,16 @@ fn each_surrounding_has_a_fault_that_only_it_exposes() {
             results(&setup(&format!("planted:{name}")), Plan { cases: Some(300), ..Plan::check() });
         assert_eq!(results.verdict(), Verdict::Fail, "{name}");
         for finding in results.findings() {
-            assert!(finding.cause.needs.contains(&Need::Fault(surrounding)), "{name}: {finding}");
+            assert!(
+                finding.identity.needs.contains(&Need::Fault(surrounding)),
+                "{name}: {finding}"
+            );
         }
     }
 }
 
 #[test]
-fn one_cause_is_reported_once_for_each_read() {
+fn one_symptom_is_reported_once_for_each_read() {
     let results = results(&setup("planted:main-file-mtime-key"), fuzz(1, 150));
     let mut reads: Vec<_> = results
         .findings()
@@ -137,4 +140,19 @@ fn one_cause_is_reported_once_for_each_read() {
     reads.retain(|(kind, _)| *kind == Kind::Stale);
     reads.sort();
     assert_eq!(reads, ["count", "get", "nearest", "scan"].map(|read| (Kind::Stale, read)));
+}
+
+#[test]
+#[ignore = "slow: ci/test-programs runs it"]
+fn each_fault_is_one_cause_with_the_title_that_is_pinned() {
+    let title = |planted: &staleproof_subjects::Planted| {
+        let results = results(
+            &setup(&format!("planted:{}", planted.name)),
+            Plan { essentials: true, ..fuzz(1, 40) },
+        );
+        let titles: Vec<_> = results.causes().iter().map(|cause| cause.title()).collect();
+        assert_eq!(titles.len(), 1, "{}: {titles:#?}", planted.name);
+        format!("{}\n  {}\n", planted.name, titles[0])
+    };
+    snapshot("causes", "titles", &PLANTED.iter().map(title).collect::<String>());
 }

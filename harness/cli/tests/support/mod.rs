@@ -190,6 +190,17 @@ impl Project {
         self.summary()["findings"].as_array().unwrap().clone()
     }
 
+    pub fn causes(&self) -> Vec<Value> {
+        self.summary()["causes"].as_array().unwrap().clone()
+    }
+
+    /// The text of a cause's innermost line.
+    pub fn line_of(&self, cause: &Value) -> String {
+        let place = &cause["locations"][0];
+        let source = self.read(place["file"].as_str().unwrap_or_else(|| panic!("{cause:#}")));
+        source.lines().nth(place["line"].as_u64().unwrap() as usize - 1).unwrap().trim().into()
+    }
+
     /// Each finding as "kind read".
     pub fn found(&self) -> Vec<String> {
         let name = |finding: Value| {

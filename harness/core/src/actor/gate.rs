@@ -69,6 +69,7 @@ impl<R> Gate<R> {
     pub fn begin(&self, site: &Site, terms: Terms) {
         let mut state = self.lock();
         state.folder = Some(site.folder.clone());
+        state.turns.sampler.clone_from(&site.sampler);
         state.turns.begin(terms);
     }
 
@@ -195,6 +196,11 @@ impl<R: Send> Observer for Gate<R> {
 
     fn listens(&self, task: Task) -> Order {
         self.turns(|turns| turns.between_turns(task, None)).unwrap_or(Order::Proceed)
+    }
+
+    fn signal(&self, task: Task) -> Option<i32> {
+        let turns = &mut self.lock().turns;
+        turns.sampler.as_ref()?.signal(task, turns.sampled.take()?)
     }
 
     fn reconsider(&self, task: Task) -> Order {

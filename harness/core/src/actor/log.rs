@@ -10,13 +10,14 @@ const TAIL_LINES: usize = 8;
 /// More than a pipe holds, so that one look takes in all that was written before it.
 const READS_PER_LOOK: usize = 16;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Log(Arc<Mutex<Kept>>);
 
 #[derive(Default)]
 struct Kept {
     bytes: Vec<u8>,
     pipes: Vec<Arc<PipeReader>>,
+    sampler: Option<Arc<crate::source::Sampler>>,
 }
 
 impl Kept {
@@ -26,7 +27,10 @@ impl Kept {
         for _ in 0..READS_PER_LOOK {
             match pipe.read(&mut buffer) {
                 Ok(0) => return false,
-                Ok(length) => self.bytes.extend(&buffer[..length]),
+                Ok(length) => {
+                    self.sampler.iter().for_each(|sampler| sampler.overhear(&buffer[..length]));
+                    self.bytes.extend(&buffer[..length]);
+                }
                 Err(error) => {
                     return matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted);
                 }
@@ -38,6 +42,10 @@ impl Kept {
 }
 
 impl Log {
+    pub fn new(sampler: Option<Arc<crate::source::Sampler>>) -> Self {
+        Log(Arc::new(Mutex::new(Kept { sampler, ..Kept::default() })))
+    }
+
     /// Keeps reading the pipe, so that the process never blocks on it.
     pub fn follow(&self, pipe: PipeReader) -> std::io::Result<()> {
         rustix::io::ioctl_fionbio(&pipe, true)?;

@@ -38,6 +38,8 @@ pub struct Site {
     pub folder: Arc<Folder>,
     /// The case's own folder, which holds that one.
     pub root: PathBuf,
+    #[serde(skip)]
+    pub sampler: Option<Arc<crate::source::Sampler>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

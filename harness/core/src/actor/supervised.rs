@@ -55,6 +55,8 @@ impl<R: Send + 'static> Supervised<R> {
         let name = command.get_program().to_string_lossy().into_owned();
         let failed = |error| Error::Inconclusive(format!("cannot start `{name}`: {error}"));
         command.env(OWNER, &supervision.owner);
+        let sampler = gate.turns(|turns| turns.sampler.clone());
+        sampler.iter().for_each(|sampler| sampler.equip(&mut command));
         let (exited, status) = mpsc::channel();
         let (child, pipes) = Child::spawn(Launch {
             command,
@@ -64,7 +66,7 @@ impl<R: Send + 'static> Supervised<R> {
             on_exit: Box::new(move |status| exited.send(status).unwrap_or(())),
         })
         .map_err(failed)?;
-        let process = Supervised { gate: gate.clone(), child, log: Log::default() };
+        let process = Supervised { gate: gate.clone(), child, log: Log::new(sampler) };
         let log = process.log.clone();
         log.follow(pipes.errors).map_err(failed)?;
         let listen = move || listen(pipes.output, Ending { status, log }, &gate);

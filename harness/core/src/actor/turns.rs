@@ -20,6 +20,9 @@ pub(super) struct Turns<R> {
     pub watches: bool,
     /// Once nobody will give it a turn again: the order for everything.
     pub last_order: Option<Order>,
+    pub sampler: Option<std::sync::Arc<crate::source::Sampler>>,
+    /// Which of its samples the operation that was last let go is.
+    pub sampled: Option<usize>,
 }
 
 #[derive(Default)]
@@ -78,6 +81,8 @@ impl<R> Turns<R> {
             stop: None,
             watches: false,
             last_order: None,
+            sampler: None,
+            sampled: None,
         }
     }
 
@@ -170,6 +175,7 @@ impl<R> Turns<R> {
             return order;
         }
         let ((point, pauses), terms) = (self.reach(event), self.terms);
+        self.sampler.iter().for_each(|sampler| sampler.reached(task, point));
         let call = self.call();
         // A runtime's timers are not sleeps that we can see, but retrying is a wait all the same.
         let retries = terms.may_yield
@@ -217,6 +223,8 @@ impl<R> Turns<R> {
     }
 
     fn proceed(&mut self, point: Option<Point>) -> Order {
+        self.sampled =
+            self.sampler.as_ref().zip(point).and_then(|(sampler, point)| sampler.passes(point));
         if self.activity.points.len() < MAX_RECORDED {
             self.activity.points.extend(point);
         }

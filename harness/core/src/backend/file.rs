@@ -117,6 +117,9 @@ pub fn describe(text: &str, path: &Path) -> Result<Subject> {
         Program::new(words, &reader.env, folder).map_err(wrong)?.complete()?;
     }
     subject.digests = digests(&subject, &reader.files, folder)?;
+    subject.sources = Some(
+        subject.digests.iter().flat_map(|(name, _)| folder.join(name).canonicalize()).collect(),
+    );
     Ok(subject)
 }
 

@@ -24,6 +24,8 @@ pub struct Subject {
     pub timeout: Option<Duration>,
     /// Each listed file's name and SHA-256.
     pub digests: Vec<(String, String)>,
+    /// Those files by their real paths. `None` if the subject is not the user's, and has no source to show.
+    pub sources: Option<Vec<std::path::PathBuf>>,
     /// Whether child processes are traced, where the system allows it.
     pub trace: bool,
 }
@@ -68,6 +70,7 @@ impl Subject {
             create: None,
             timeout: None,
             digests: Vec::new(),
+            sources: Some(Vec::new()),
             trace: true,
         }
     }

@@ -127,7 +127,9 @@ impl Process {
     }
 
     fn spawn(&self, site: &Site, terms: Terms) -> Result<(Supervised<Heard>, PipeWriter)> {
-        let command = self.program.command(&|word| self.places.fill(word))?;
+        let mut command = self.program.command(&|word| self.places.fill(word))?;
+        // Our packages then claim stdout as they load, before the reader can print.
+        command.env("STALEPROOF_ADAPTER", "1");
         let (gate, is_numbered) =
             (Gate::new(self.place.halt.clone(), terms.now), self.serial.is_some());
         gate.begin(site, terms);

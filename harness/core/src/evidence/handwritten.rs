@@ -3,7 +3,7 @@
 use super::{FileState, Files, Look, Observation, Observed, Work};
 use crate::actor::{Activity, WriterOutcome};
 use crate::schedule::{Point, Schedule, Start, Until, Who, WriterStep};
-use staleproof_intercept::Effect;
+use staleproof_intercept::{Effect, Role};
 use staleproof_model::{Answer, Outcome, Read, Request};
 
 pub const R1: Who = Who::Reader(1);
@@ -58,12 +58,23 @@ impl Story {
         self.then(Observation::Called(R1, Work::Request(Request::Read(Read::Scan)).into()))
     }
 
+    /// Brackets enclose a snapshot.
     pub fn run(self, who: Who, operations: &str, effects: &[Effect], after: Sizes) -> Self {
         let last_look = self.0.iter().rev().find_map(|it| it.what.look());
         let (before, after) = (last_look.map_or(files(CLEAN), |look| look.after), files(after));
         let changed = [0, 1, 2, 3].map(|index| before.0[index] != after.0[index]);
-        let activity =
-            Activity { points: points(operations), effects: effects.into(), ..Activity::default() };
+        let guards = operations.split(", ").enumerate().flat_map(|(index, operation)| {
+            let begins = operation.contains('[').then_some((index + 1, Effect::Guarded(Role::Shm)));
+            begins
+                .into_iter()
+                .chain(operation.contains(']').then_some((index, Effect::Releasing(Role::Shm))))
+        });
+        let activity = Activity {
+            points: points(&operations.replace(['[', ']'], "")),
+            effects: effects.into(),
+            guards: guards.collect(),
+            ..Activity::default()
+        };
         self.then(Observation::Ran(
             who,
             activity,

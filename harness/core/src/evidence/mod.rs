@@ -3,6 +3,8 @@
 
 mod blocked;
 mod circumstances;
+mod courses;
+mod diagnosis;
 mod excuses;
 mod exposure;
 #[cfg(test)]
@@ -18,6 +20,8 @@ mod windows;
 
 pub use blocked::blocked_writes;
 pub use circumstances::{Circumstance, circumstances};
+pub use courses::Spot;
+pub use diagnosis::{Diagnosis, Failure, Why, diagnose};
 pub use excuses::{Sight, calls};
 pub use lag::{beyond, lags};
 pub use lines::{Line, Note, Part, lines};

@@ -1,6 +1,6 @@
 //! Each call's file operations up to its first stop, and which of them a snapshot protects.
 
-use super::{Files, Observation, Observed, walk};
+use super::{Files, Observation, Observed, Standing, walk};
 use crate::schedule::{Point, Who};
 use staleproof_intercept::{Effect, Event, Role};
 use std::ops::Range;
@@ -28,6 +28,10 @@ pub struct Shape {
 }
 
 impl Shape {
+    pub fn without_sidecars(self) -> Shape {
+        Shape { surroundings: [self.surroundings[0], false, false, false], ..self }
+    }
+
     /// The same on every machine and in every release of Rust.
     pub fn digest(&self) -> u64 {
         let events = self.events.iter().map(|event| (event.op as u64) << 3 | event.role as u64);
@@ -69,25 +73,38 @@ impl Trace {
     }
 }
 
+/// In WAL mode the main file's lock keeps the sidecars in place, and no more.
+pub(super) fn guarded_file(now: &Standing) -> Role {
+    if now.start.rollback_journal { Role::Db } else { Role::Shm }
+}
+
+/// Among `length` points.
+pub(super) fn snapshots(
+    guards: &[(usize, Effect)],
+    length: usize,
+    now: &Standing,
+) -> Vec<Range<usize>> {
+    let (mut snapshots, mut began) = (Vec::new(), None);
+    for (index, effect) in guards {
+        match *effect {
+            Effect::Guarded(role) if role == guarded_file(now) => {
+                began = began.or(index.checked_sub(1))
+            }
+            Effect::Releasing(role) if role == guarded_file(now) => {
+                snapshots.extend(began.take().map(|first| first..length.min(index + 1)))
+            }
+            _ => {}
+        }
+    }
+    snapshots.extend(began.map(|first| first..length));
+    snapshots
+}
+
 pub fn traces(observations: &[Observed]) -> Vec<Trace> {
     let mut traces: Vec<Trace> = Vec::new();
     walk(observations, |now, at, what| match what {
         Observation::Ran(who, activity, _) if now.calls[who].called == at => {
-            // In WAL mode the main file's lock keeps the sidecars in place, and no more.
-            let guarded = if now.start.rollback_journal { Role::Db } else { Role::Shm };
-            let (mut snapshots, mut began) = (Vec::new(), None);
-            for (index, effect) in &activity.guards {
-                match *effect {
-                    Effect::Guarded(role) if role == guarded => {
-                        began = began.or(index.checked_sub(1))
-                    }
-                    Effect::Releasing(role) if role == guarded => snapshots.extend(
-                        began.take().map(|first| first..activity.points.len().min(index + 1)),
-                    ),
-                    _ => {}
-                }
-            }
-            snapshots.extend(began.map(|first| first..activity.points.len()));
+            let snapshots = snapshots(&activity.guards, activity.points.len(), now);
             let (files, writer_open, points) =
                 (now.files, !now.writers.is_empty(), activity.points.clone());
             traces.push(Trace {

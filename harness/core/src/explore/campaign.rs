@@ -7,7 +7,7 @@ use super::triage::{Lead, accept};
 use super::worker::Worker;
 use super::{Plan, tally};
 use crate::error::{Error, Result};
-use crate::report::{CaseId, Cause, Essentials, Finding, Need, Results, ScenarioResult};
+use crate::report::{CaseId, Essentials, Finding, Identity, Need, Results, ScenarioResult};
 use crate::run::Run;
 use crate::run::Runner;
 use crate::schedule::Schedule;
@@ -51,7 +51,7 @@ pub(super) struct Shared<'a> {
     pub always_fresh: AtomicBool,
     results: Mutex<Results>,
     /// The earliest case known to show each lead.
-    claims: Mutex<BTreeMap<Cause, CaseId>>,
+    claims: Mutex<BTreeMap<Identity, CaseId>>,
     postponed: Mutex<VecDeque<Lead>>,
     news: AtomicBool,
 }
@@ -63,13 +63,15 @@ impl Shared<'_> {
 
     /// Whether `case` is the one to work on for this lead. An earlier case takes over from a later
     /// one, so that the outcome is the same in whatever order workers get there.
-    pub fn claim(&self, lead: &Cause, case: CaseId) -> bool {
+    pub fn claim(&self, lead: &Identity, case: CaseId) -> bool {
         let mut claims = self.claims.lock().unwrap_or_else(PoisonError::into_inner);
         let wanted = claims.get(lead).is_none_or(|holder| case < *holder)
             && !self.results().is_accepted(lead);
         if wanted {
             claims.insert(lead.clone(), case);
-            self.enough.fetch_or(self.plan.fail_fast, Ordering::Relaxed);
+            // Whether it belongs to an accepted cause shows only once it is explained.
+            let may_be_known = self.results().accepted.iter().any(|known| known.cause.is_some());
+            self.enough.fetch_or(self.plan.fail_fast && !may_be_known, Ordering::Relaxed);
         }
         wanted
     }
@@ -82,9 +84,9 @@ impl Shared<'_> {
         run: &Run,
         violation: &staleproof_model::Violation,
     ) -> bool {
-        let simplest = Cause { symptom: run.symptom(violation), needs: BTreeSet::new() };
+        let simplest = Identity { symptom: run.symptom(violation), needs: BTreeSet::new() };
         let ran = Schedule { start: run.start, steps: run.steps.clone() };
-        let this = Cause { needs: Need::all_in(&ran), ..simplest.clone() };
+        let this = Identity { needs: Need::all_in(&ran), ..simplest.clone() };
         let holder =
             self.claims.lock().unwrap_or_else(PoisonError::into_inner).get(&simplest).copied();
         let is_known =
@@ -99,9 +101,9 @@ impl Shared<'_> {
     }
 
     /// Whether another read fails in the same way. Failures that differ are then worked on first.
-    pub fn has_twin(&self, lead: &Cause) -> bool {
+    pub fn has_twin(&self, lead: &Identity) -> bool {
         let claims = self.claims.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_twin = |other: &Cause| {
+        let is_twin = |other: &Identity| {
             let (ours, theirs) = (&lead.symptom, &other.symptom);
             (ours.kind, &ours.detail, &lead.needs) == (theirs.kind, &theirs.detail, &other.needs)
                 && ours.request != theirs.request
@@ -113,7 +115,7 @@ impl Shared<'_> {
         self.postponed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn disown(&self, lead: &Cause, doubt: String) {
+    pub fn disown(&self, lead: &Identity, doubt: String) {
         self.claims.lock().unwrap_or_else(PoisonError::into_inner).remove(lead);
         if !self.always_fresh.swap(true, Ordering::Relaxed) {
             self.results().doubts.push(doubt);
@@ -123,9 +125,9 @@ impl Shared<'_> {
     /// A failure that was seen must not turn into a pass because the time ran out.
     pub fn leave_unconfirmed(&self, symptom: &crate::schedule::Symptom) {
         let mut results = self.results();
-        let accepted = results.accepted.iter().flat_map(|known| &known.cause);
-        let known = accepted.chain(results.candidates.iter().map(|found| &found.cause));
-        if known.into_iter().all(|cause| cause.symptom != *symptom) {
+        let accepted = results.accepted.iter().flat_map(|known| &known.identity);
+        let known = accepted.chain(results.candidates.iter().map(|found| &found.identity));
+        if known.into_iter().all(|identity| identity.symptom != *symptom) {
             let doubt = format!(
                 "the run ended before a failure of the kind {} could be confirmed",
                 symptom.kind
@@ -138,6 +140,10 @@ impl Shared<'_> {
         // Each further hang would cost the whole limit.
         self.enough.fetch_or(finding.kind() == staleproof_model::Kind::Hang, Ordering::Relaxed);
         let mut results = self.results();
+        self.enough.fetch_or(
+            self.plan.fail_fast && finding.minimised && !results.is_known(&finding),
+            Ordering::Relaxed,
+        );
         results.seconds_to_first_finding.get_or_insert(self.started.elapsed().as_secs_f64());
         results.offer(finding);
         self.news.store(true, Ordering::Relaxed);
@@ -213,7 +219,12 @@ pub fn conduct(
         None => {}
     }
     if plan.fail_fast {
-        let first = results.candidates.iter().map(|finding| finding.case).min();
+        let first = results
+            .candidates
+            .iter()
+            .filter(|it| !results.is_known(it))
+            .map(|finding| finding.case)
+            .min();
         results.candidates.retain(|finding| Some(finding.case) == first);
     }
     let own = plan.scenarios.iter().take_while(|named| !named.built_in).count() as u64;
@@ -248,6 +259,7 @@ fn opening(setup: &Setup, plan: &Plan) -> Result<Results> {
             total: super::essentials::guess(setup).0,
             ..Essentials::default()
         }),
+        reads: crate::report::reads(setup),
         ruled_out: crate::report::ruled_out(setup),
         ..Results::default()
     };

@@ -5,6 +5,7 @@ mod campaign;
 mod cost;
 mod essential_work;
 mod essentials;
+mod explain;
 mod feedback;
 mod generate;
 mod minimise;
@@ -18,6 +19,7 @@ mod triage;
 mod worker;
 
 pub use campaign::{HARD_STOP, Progress, conduct};
+pub use explain::explain;
 pub use generate::{GENERATOR, Profile};
 pub use plan::{DEFAULT_SEED, Named, PIN_EXTENSION, Plan, built_in_scenarios, scenarios_in};
 pub use triage::{as_given, replay};

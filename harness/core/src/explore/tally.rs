@@ -46,7 +46,7 @@ pub fn expect_everything(results: &mut Results, setup: &Setup) {
         .chain(
             writes
                 .into_iter()
-                .chain(Checkpoint::all().map(WriterStep::Checkpoint))
+                .chain(Checkpoint::all().filter(|_| setup.uses_wal()).map(WriterStep::Checkpoint))
                 .map(|step| Action::Writer(1, step)),
         )
         .chain(

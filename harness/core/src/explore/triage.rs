@@ -1,14 +1,14 @@
-//! From a failing case to a finding: find its cause, confirm it on fresh actors, save it, minimise
-//! it, and confirm it again.
+//! From a failing case to a finding: find what it needs, confirm it on fresh actors, explain and save
+//! it, minimise it, and do the same again.
 
 use super::ablate::ablate;
 use super::campaign::Shared;
 use super::minimise::minimise;
 use super::reproduce::Target;
-use super::{GENERATOR, Named};
+use super::{GENERATOR, Named, explain};
 use crate::account::trace;
 use crate::error::Result;
-use crate::report::{Accepted, CaseId, Cause, Finding, Need, Results};
+use crate::report::{Accepted, CaseId, Finding, Identity, Need, Results};
 use crate::run::{Ending, Run, Runner, unmet_expectations};
 use crate::schedule::{Scenario, Schedule};
 use crate::text::excerpt;
@@ -32,11 +32,11 @@ fn lead(
     runner: &mut Runner,
     run: &Run,
     violation: &Violation,
-) -> Result<(Cause, Target, Schedule)> {
+) -> Result<(Identity, Target, Schedule)> {
     let (target, schedule) = Target::of(runner, run, violation)?;
     let schedule = hurried(runner, &target, |runner| ablate(runner, &target, schedule))?;
     Ok((
-        Cause { symptom: target.symptom.clone(), needs: Need::all_in(&schedule) },
+        Identity { symptom: target.symptom.clone(), needs: Need::all_in(&schedule) },
         target,
         schedule,
     ))
@@ -51,10 +51,10 @@ pub fn as_given(
 ) -> Result<Finding> {
     let mut finding = Finding::new(run, violation, scenario, runner.setup.file(), CaseId::Given);
     finding.details.extend(super::recovery::advice(runner, run, violation));
-    let simulated = finding.cause.needs.iter().any(|need| matches!(need, Need::Fault(_)))
+    let simulated = finding.identity.needs.iter().any(|need| matches!(need, Need::Fault(_)))
         || run.lines.iter().any(|line| line.cleaned_up());
     if simulated && !(violation.kind == Kind::Contract && violation.request.is_none()) {
-        finding.cause = lead(runner, run, violation)?.0;
+        finding.identity = lead(runner, run, violation)?.0;
     }
     Ok(finding)
 }
@@ -80,17 +80,30 @@ pub fn accept(runner: &mut Runner, named: &Named, results: &mut Results) -> Resu
     let run = runner.run(&scenario.schedule, Ending::Thorough)?;
     let recorded = scenario.finding.as_ref();
     let violation = recorded.map_or(run.violations.first(), |symptom| run.violation(symptom));
+    let whole = |violation| {
+        let mut finding =
+            Finding::new(&run, violation, scenario.clone(), runner.setup.file(), CaseId::Given);
+        finding.explanation = explain(runner, &run, violation, &finding);
+        finding
+    };
+    let cause = violation.filter(|_| scenario.whole_cause).map(whole);
     let lead = violation.map(|violation| lead(runner, &run, violation)).transpose()?;
-    let cause = lead.map(|(cause, ..)| cause);
+    let identity = lead.map(|(identity, ..)| identity);
     // A saved finding needed all that it holds. One that fails with less has a worse cause.
-    let is_worse = |cause: &Cause| !cause.needs.is_superset(&Need::all_in(&scenario.schedule));
-    if recorded.is_some() && cause.as_ref().is_some_and(is_worse) {
+    let is_worse =
+        |identity: &Identity| !identity.needs.is_superset(&Need::all_in(&scenario.schedule));
+    if recorded.is_some() && identity.as_ref().is_some_and(is_worse) {
         results.notes.push(format!(
             "{} now fails with fewer faults or pauses, so its `accept` line does not apply",
             excerpt(name, 200)
         ));
     } else {
-        results.accepted.push(Accepted { name: name.clone(), reason: reason.clone(), cause });
+        results.accepted.push(Accepted {
+            name: name.clone(),
+            reason: reason.clone(),
+            identity,
+            cause,
+        });
     }
     Ok(())
 }
@@ -105,12 +118,12 @@ pub fn investigate(
     if shared.is_old_news(case, run, violation) {
         return Ok(());
     }
-    let (cause, target, reduced) = lead(runner, run, violation)?;
+    let (identity, target, reduced) = lead(runner, run, violation)?;
     if runner.setup.halt.is_set() {
-        shared.leave_unconfirmed(&cause.symptom);
+        shared.leave_unconfirmed(&identity.symptom);
         return Ok(());
     }
-    if !shared.claim(&cause, case) {
+    if !shared.claim(&identity, case) {
         return Ok(());
     }
     let original = Schedule {
@@ -118,18 +131,18 @@ pub fn investigate(
         steps: run.steps[..run.own_steps.min(run.steps.len())].into(),
     };
     let rows = trace::rows(run, runner.setup.file());
-    let lead = Lead { case, cause, target, reduced, original, rows };
-    match matches!(case, CaseId::Essential(..)) && shared.has_twin(&lead.cause) {
+    let lead = Lead { case, identity, target, reduced, original, rows };
+    match matches!(case, CaseId::Essential(..)) && shared.has_twin(&lead.identity) {
         true => shared.postponed().push_back(lead),
         false => follow(shared, runner, lead)?,
     }
     Ok(())
 }
 
-/// A failure whose cause is known, and which is yet to be confirmed and minimised.
+/// A failure whose identity is known, and which is yet to be confirmed and minimised.
 pub struct Lead {
     case: CaseId,
-    cause: Cause,
+    identity: Identity,
     target: Target,
     reduced: Schedule,
     original: Schedule,
@@ -138,28 +151,22 @@ pub struct Lead {
 }
 
 pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
-    let Lead { case, cause, target, reduced, original, rows } = lead;
+    let Lead { case, identity, target, reduced, original, rows } = lead;
     let publish = |runner: &mut Runner, fresh: &Run, schedule: &Schedule, minimised| {
-        let shown = fresh
-            .violation(&target.symptom)
-            .filter(|_| fresh.abandoned.is_none() || !runner.setup.halt.is_set());
-        shown
-            .inspect(|violation| {
-                let scenario =
-                    Scenario { origin: origin(shared, runner, case), ..schedule.clone().into() };
-                let mut finding =
-                    Finding::new(fresh, violation, scenario, runner.setup.file(), case);
-                finding.cause.needs.retain(|need| minimised || cause.needs.contains(need));
-                (finding.lead, finding.minimised) = (cause.clone(), minimised);
-                shared.publish(finding.clone());
-                if let Some(advice) =
-                    minimised.then(|| super::recovery::advice(runner, fresh, violation)).flatten()
-                {
-                    finding.details.push(advice);
-                    shared.publish(finding);
-                }
-            })
-            .is_some()
+        let is_sound = fresh.abandoned.is_none() || !runner.setup.halt.is_set();
+        let Some(violation) = fresh.violation(&target.symptom).filter(|_| is_sound) else {
+            return false;
+        };
+        let scenario = Scenario { origin: origin(shared, runner, case), ..schedule.clone().into() };
+        let mut finding = Finding::new(fresh, violation, scenario, runner.setup.file(), case);
+        finding.identity.needs.retain(|need| minimised || identity.needs.contains(need));
+        (finding.lead, finding.minimised) = (identity.clone(), minimised);
+        finding.explanation = explain(runner, fresh, violation, &finding);
+        if minimised {
+            finding.details.extend(super::recovery::advice(runner, fresh, violation));
+        }
+        shared.publish(finding);
+        true
     };
     let confirm = |runner: &mut Runner, schedule: &Schedule, minimised| {
         runner.refresh();
@@ -170,13 +177,13 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
     if !confirmed {
         let (confirmed, fresh) = confirm(runner, &original, false)?;
         if !confirmed && runner.setup.halt.is_set() {
-            shared.leave_unconfirmed(&cause.symptom);
+            shared.leave_unconfirmed(&identity.symptom);
         } else if !confirmed {
             let divergence = trace::divergence(&rows, &trace::rows(&fresh, runner.setup.file()));
-            shared.disown(&cause, format!(
+            shared.disown(&identity, format!(
                 "a failure of the kind {} did not happen again on a fresh reader, so the backend is not deterministic or keeps \
                  state from one database to the next. The first step that differs, {divergence}",
-                cause.symptom.kind
+                identity.symptom.kind
             ));
         }
         return Ok(());

@@ -7,6 +7,7 @@ use crate::text::{excerpt, plural};
 use std::collections::BTreeMap;
 
 const LINE_WIDTH: usize = 100;
+const NAMED_SCENARIOS: usize = 3;
 
 fn wrapped(title: &str, items: impl IntoIterator<Item = String>) -> String {
     let (mut text, mut width) = (format!("{title}:"), LINE_WIDTH);
@@ -79,6 +80,35 @@ pub fn remarks(results: &Results) -> Vec<String> {
             ));
         }
     }
+    lines.extend(notices(results));
+    lines
+}
+
+/// What a verdict must be read with, the weightiest first.
+pub fn notices(results: &Results) -> Vec<String> {
+    let (known, fixed): (Vec<_>, Vec<_>) =
+        results.accepted.iter().partition(|known| known.identity.is_some());
+    let mut lines: Vec<_> = fixed
+        .iter()
+        .map(|it| {
+            format!(
+                "no longer fails: {}; remove its `accept` line to guard the fix",
+                excerpt(&it.name, 200)
+            )
+        })
+        .collect();
+    lines.extend(results.notes.iter().map(|note| format!("note: {note}")));
+    let own = results
+        .scenarios
+        .iter()
+        .filter(|it| !results.explored || std::path::Path::new(&it.name).exists());
+    for scenario in own {
+        let name = excerpt(&scenario.name, 200);
+        lines.extend(
+            scenario.left_out.iter().map(|reason| format!("note: {name} was left out: {reason}")),
+        );
+        lines.extend(scenario.remarks.iter().map(|remark| format!("note: {name}: {remark}")));
+    }
     if let Some(missed @ 1..) = results.essentials.map(|essentials| essentials.missed) {
         lines.push(format!(
             "note: {} not reached, since the call took another way than before",
@@ -91,16 +121,13 @@ pub fn remarks(results: &Results) -> Vec<String> {
             plural(results.abandoned as usize, "case")
         ));
     }
-    lines.extend(results.notes.iter().map(|note| format!("note: {note}")));
-    lines.extend(results.accepted.iter().map(|known| match known.cause {
-        Some(_) => {
-            format!("accepted: {}: {}", excerpt(&known.name, 200), excerpt(&known.reason, 200))
-        }
-        None => format!(
-            "no longer fails: {}; remove its `accept` line to guard the fix",
-            excerpt(&known.name, 200)
-        ),
-    }));
+    let at = lines.len().min(fixed.len() + results.notes.len());
+    lines.splice(
+        at..at,
+        known.iter().map(|it| {
+            format!("accepted: {}: {}", excerpt(&it.name, 200), excerpt(&it.reason, 200))
+        }),
+    );
     lines
 }
 
@@ -112,8 +139,11 @@ fn listed(items: &[String]) -> String {
     }
 }
 
+pub fn reads(setup: &Setup) -> String {
+    listed(&setup.contract.reads.iter().map(ToString::to_string).collect::<Vec<_>>())
+}
+
 pub fn ruled_out(setup: &Setup) -> String {
-    let reads: Vec<_> = setup.contract.reads.iter().map(ToString::to_string).collect();
     let writes = match (setup.subject.writes.len(), setup.has_rows()) {
         (0, _) => "commits".into(),
         (named, true) => format!("commits, {}", plural(named, "named write")),
@@ -153,39 +183,90 @@ pub fn ruled_out(setup: &Setup) -> String {
         .contract
         .stale_for
         .map(|lag| format!(", lagging by at most {}", crate::text::span(lag)));
-    format!("{} held against {}{}", listed(&reads), listed(&changes), lag.unwrap_or_default())
+    format!("{} held against {}{}", reads(setup), listed(&changes), lag.unwrap_or_default())
 }
 
-/// The doubts, and then the verdict on the last line.
+/// What a run that passed has tested, in two lines.
+fn passed(results: &Results) -> String {
+    let known = results.accepted.iter().filter(|known| known.identity.is_some()).count();
+    let despite = if known > 0 {
+        format!(", apart from {}", plural(known, "known finding"))
+    } else {
+        String::new()
+    };
+    let cases = plural(results.cases as usize, "case");
+    let (what, extent) = match (results.essentials, results.sweep) {
+        _ if results.shard.1 > 1 => (
+            format!(
+                "shard {}/{} found nothing; `merge` judges the whole",
+                results.shard.0, results.shard.1
+            ),
+            cases,
+        ),
+        (Some(it), _) => (
+            format!("{}, in {}", results.ruled_out, plural(it.windows as usize, "window")),
+            format!(
+                "{} of {} essentials and {}",
+                it.run,
+                it.total,
+                plural(results.further_cases as usize, "further case")
+            ),
+        ),
+        _ if !results.explored => {
+            let ran: Vec<_> = results
+                .scenarios
+                .iter()
+                .filter(|it| it.left_out.is_none())
+                .map(|it| excerpt(&it.name, 200))
+                .collect();
+            (
+                format!(
+                    "{} held against {}",
+                    excerpt(&results.backend, 200),
+                    if ran.len() > NAMED_SCENARIOS {
+                        plural(ran.len(), "scenario")
+                    } else {
+                        listed(&ran)
+                    }
+                ),
+                cases,
+            )
+        }
+        (None, Some(sweep)) => (
+            format!(
+                "{} held against {} of the sweep's {} cases",
+                results.reads, sweep.covered, sweep.total
+            ),
+            plural(results.steps as usize, "step"),
+        ),
+        (None, None) => (
+            format!(
+                "{} held against {}",
+                results.reads,
+                plural(results.cases as usize, "generated case")
+            ),
+            plural(results.steps as usize, "step"),
+        ),
+    };
+    format!("pass: {what}{despite}\n      {extent}, in {:.0} s", results.seconds.ceil())
+}
+
+/// The verdict, with the doubts about it.
 pub fn conclusion(results: &Results) -> String {
     let doubts: String =
         results.all_doubts().iter().map(|doubt| format!("{}\n", doubt.trim_end())).collect();
-    let (cases, steps) =
-        (plural(results.cases as usize, "case"), plural(results.steps as usize, "step"));
-    let findings = plural(results.findings().len(), "finding");
-    let fallback = results.fallback.iter().map(|reason| format!("; {reason}")).collect::<String>();
-    if let (Some(essentials), Verdict::Pass, 1) =
-        (results.essentials, results.verdict(), results.shard.1)
-    {
-        let known = results.accepted.iter().filter(|known| known.cause.is_some()).count();
-        let despite = if known > 0 {
-            format!(", apart from {}", plural(known, "known finding"))
-        } else {
-            String::new()
-        };
-        return format!(
-            "pass: {}, in {}{despite}; {} of {} essentials and {}; seed {}{fallback}",
-            results.ruled_out,
-            plural(essentials.windows as usize, "window"),
-            essentials.run,
-            essentials.total,
-            plural(results.further_cases as usize, "further case"),
-            results.seed
-        );
+    let fallback: String = results.fallback.iter().map(|reason| format!("; {reason}")).collect();
+    let (cases, seed) =
+        (plural(results.cases as usize, "case"), format!("; seed {}{fallback}", results.seed));
+    match results.verdict() {
+        Verdict::Pass => passed(results) + &seed,
+        Verdict::Fail => {
+            let (causes, findings) = (
+                plural(results.causes().len(), "cause"),
+                plural(results.findings().len(), "finding"),
+            );
+            format!("{causes} (fail: {findings} in {cases}{seed})\n{doubts}").trim_end().into()
+        }
+        verdict => format!("{doubts}{verdict}: no finding in {cases}{seed}"),
     }
-    format!(
-        "{doubts}{}: {findings} in {cases}, {steps}; seed {}{fallback}",
-        results.verdict(),
-        results.seed
-    )
 }

@@ -1,5 +1,6 @@
 //! A broken invariant with its scenario, and what makes two of them the same.
 
+use super::Explanation;
 use crate::account::describe;
 use crate::account::difference::{self, Difference};
 use crate::account::trace::{self, TraceRow};
@@ -44,14 +45,14 @@ impl Need {
 
 /// Failures with one symptom and the same needs count as one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Cause {
+pub struct Identity {
     pub symptom: Symptom,
     pub needs: BTreeSet<Need>,
 }
 
-impl Cause {
+impl Identity {
     /// A failure that a simpler schedule shows too is not new because a race also leads to it.
-    pub fn explains(&self, other: &Cause) -> bool {
+    pub fn explains(&self, other: &Identity) -> bool {
         self.symptom == other.symptom
             && self.needs.is_subset(&other.needs)
             && other.needs.difference(&self.needs).all(|need| need.is_timing())
@@ -76,9 +77,9 @@ pub enum CaseId {
 /// A broken invariant, with the shortest scenario found for it. It prints as a report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
-    pub cause: Cause,
-    /// The cause as first seen, before minimising.
-    pub lead: Cause,
+    pub identity: Identity,
+    /// Its identity as first seen, before minimising.
+    pub lead: Identity,
     pub case: CaseId,
     pub minimised: bool,
     pub steps: usize,
@@ -89,6 +90,7 @@ pub struct Finding {
     pub differences: Vec<Difference>,
     pub persists: Option<bool>,
     pub scenario: String,
+    pub explanation: Explanation,
 }
 
 impl Finding {
@@ -101,7 +103,8 @@ impl Finding {
         case: CaseId,
     ) -> Self {
         let symptom = run.symptom(violation);
-        let cause = Cause { symptom: symptom.clone(), needs: Need::all_in(&scenario.schedule) };
+        let identity =
+            Identity { symptom: symptom.clone(), needs: Need::all_in(&scenario.schedule) };
         let headline = describe::headline(run, violation);
         let mut trace = trace::rows(run, file);
         trace.truncate(violation.at);
@@ -109,8 +112,8 @@ impl Finding {
         scenario.finding = Some(symptom);
         let start = scenario.schedule.start;
         Finding {
-            lead: cause.clone(),
-            cause,
+            lead: identity.clone(),
+            identity,
             case,
             minimised: false,
             steps: scenario.schedule.steps.len(),
@@ -121,16 +124,21 @@ impl Finding {
             persists: describe::persists(run, violation),
             scenario: format!("# {headline}\n{scenario}"),
             headline,
+            explanation: Explanation::default(),
         }
     }
 
     pub fn kind(&self) -> Kind {
-        self.cause.symptom.kind
+        self.identity.symptom.kind
     }
 
     /// The protocol's name for the request that went wrong, if one did.
     pub fn read(&self) -> Option<&str> {
-        self.cause.symptom.request.as_deref().filter(|name| name.split(' ').next() != Some("run"))
+        self.identity
+            .symptom
+            .request
+            .as_deref()
+            .filter(|name| name.split(' ').next() != Some("run"))
     }
 
     /// The text of a scenario file that replays it.
@@ -152,7 +160,7 @@ impl Finding {
         } else {
             " Not minimised: some steps may be spare."
         };
-        match &self.cause.needs.iter().filter_map(fault).collect::<Vec<_>>()[..] {
+        match &self.identity.needs.iter().filter_map(fault).collect::<Vec<_>>()[..] {
             [] => format!("{lasts}No simulated fault is involved.{rough}"),
             faults => format!("{lasts}Simulated: {}.{rough}", faults.join(", ")),
         }

@@ -1,9 +1,12 @@
 //! Results as data, and as words.
 
+mod cause;
 mod coverage;
 mod finding;
+mod reasons;
 mod results;
 
-pub use coverage::{conclusion, coverage, remarks, ruled_out};
-pub use finding::{CaseId, Cause, Finding, Need};
+pub use cause::{Cause, Explanation};
+pub use coverage::{conclusion, coverage, notices, reads, remarks, ruled_out};
+pub use finding::{CaseId, Finding, Identity, Need};
 pub use results::{Accepted, Essentials, Results, ScenarioResult, SweepCoverage, Verdict};

@@ -1,6 +1,7 @@
 //! Everything one run, or several shards of one, found and covered.
 
-use super::{Cause, Finding};
+use super::cause::is_same_bug;
+use super::{Cause, Finding, Identity};
 use crate::error::{Error, Result};
 use crate::text::named;
 use serde::{Deserialize, Serialize};
@@ -37,7 +38,9 @@ pub struct Accepted {
     pub name: String,
     pub reason: String,
     /// `None` if it no longer fails.
-    pub cause: Option<Cause>,
+    pub identity: Option<Identity>,
+    /// If its whole cause is accepted: what it shows today.
+    pub cause: Option<Finding>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -96,6 +99,7 @@ pub struct Results {
     pub pause_points: BTreeMap<String, u64>,
     pub required: Vec<String>,
     pub essentials: Option<Essentials>,
+    pub reads: String,
     /// Which reads are tested against which changes, in words.
     pub ruled_out: String,
     pub sweep: Option<SweepCoverage>,
@@ -109,20 +113,32 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn is_accepted(&self, cause: &Cause) -> bool {
-        self.accepted.iter().flat_map(|known| &known.cause).any(|known| known.explains(cause))
+    pub fn is_accepted(&self, identity: &Identity) -> bool {
+        self.accepted.iter().flat_map(|known| &known.identity).any(|known| known.explains(identity))
     }
 
-    /// The new findings, one for each cause, simplest first.
+    /// Whether it is a further symptom of an accepted cause.
+    pub fn is_known(&self, finding: &Finding) -> bool {
+        let is_covered =
+            |known: &Finding| known.explanation.why.is_some() && is_same_bug(known, finding);
+        self.is_accepted(&finding.identity)
+            || self.accepted.iter().flat_map(|known| &known.cause).any(is_covered)
+    }
+
+    pub fn causes(&self) -> Vec<Cause<'_>> {
+        Cause::all(&self.findings())
+    }
+
+    /// The new findings, one for each identity, simplest first.
     pub fn findings(&self) -> Vec<&Finding> {
         let mut candidates: Vec<_> =
-            self.candidates.iter().filter(|found| !self.is_accepted(&found.cause)).collect();
+            self.candidates.iter().filter(|found| !self.is_known(found)).collect();
         candidates.sort_by_key(|found| {
-            (!found.minimised, found.cause.needs.len(), found.steps, found.case, &found.cause)
+            (!found.minimised, found.identity.needs.len(), found.steps, found.case, &found.identity)
         });
         let mut findings: Vec<&Finding> = Vec::new();
         for candidate in candidates {
-            if !findings.iter().any(|kept| kept.cause.explains(&candidate.cause)) {
+            if !findings.iter().any(|kept| kept.identity.explains(&candidate.identity)) {
                 findings.push(candidate);
             }
         }

@@ -50,9 +50,10 @@ impl<'c, 'a> Case<'c, 'a> {
     ) -> Result<Self> {
         let start = schedule.start;
         let template = setup.template(&start)?;
-        let scratch =
+        let mut scratch =
             Scratch::create(cast.root.new_path(), setup.file(), start.path, &template.bytes)?
                 .furnished(&setup.furniture)?;
+        scratch.site.sampler.clone_from(&cast.sampler);
         let is_timed = setup.contract.stale_for.is_some()
             || schedule.steps.iter().any(|step| matches!(step.action, Action::Clock(_)));
         let disk = Disk::new(scratch, start.aged, is_timed && setup.traced);
@@ -312,6 +313,12 @@ impl<'c, 'a> Case<'c, 'a> {
         let confined = who.is_reader() && self.standing().start.read_only;
         if confined {
             self.disk.set_writable(false);
+        }
+        if let Some(sampler) = &self.disk.site().sampler {
+            sampler.give_turn(
+                who,
+                self.standing().calls.get(&who).map_or(self.standing().step, |call| call.step),
+            );
         }
         let closes = self
             .standing()

@@ -36,6 +36,7 @@ pub struct Cast<'a> {
     pub is_shrinking: bool,
     /// Whether every timeout ends on time, however many there are.
     pub is_punctual: bool,
+    pub sampler: Option<std::sync::Arc<crate::source::Sampler>>,
     actors: BTreeMap<Seat, Box<dyn Actor>>,
     prober: Option<Helper>,
     /// Last, so that it is removed after the actors are gone.
@@ -50,6 +51,7 @@ impl<'a> Cast<'a> {
             patience: setup.patience,
             is_shrinking: false,
             is_punctual: false,
+            sampler: None,
             actors: BTreeMap::new(),
             prober: None,
             root,

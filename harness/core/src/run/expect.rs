@@ -7,7 +7,11 @@ use staleproof_model::{Answer, DISTANCE_TOLERANCE, Kind, Outcome, Violation};
 pub fn unmet_expectations(scenario: &Scenario, run: &Run) -> Vec<Violation> {
     let mut unmet = Vec::new();
     for (index, step) in scenario.schedule.steps.iter().enumerate() {
-        let belongs = |line: &Line| line.step == index && line.part != Part::Audit;
+        // A call that had to wait returns in a later step.
+        let returns =
+            |line: &Line| step.until.is_none() && line.call == index && line.background.is_none();
+        let belongs =
+            |line: &Line| (line.step == index || returns(line)) && line.part != Part::Audit;
         let Some(at) = run.lines.iter().rposition(belongs).filter(|_| !step.expect.is_empty())
         else {
             continue;

@@ -48,7 +48,7 @@ impl Scratch {
         let listing =
             fs::File::open(&folder).and_then(|open| Ok(Dir::new(open)?)).doing("open", &folder)?;
         let scratch = Scratch {
-            site: Site { path, folder: real, root: root.clone() },
+            site: Site { path, folder: real, root: root.clone(), sampler: None },
             root,
             paths,
             listing,

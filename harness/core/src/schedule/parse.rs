@@ -96,7 +96,10 @@ fn header(name: &str, tokens: &mut Tokens, scenario: &mut Scenario) -> Parsed<()
             let request = Some(tokens.text("a read's name")?).filter(|name| name != "-");
             scenario.finding = Some(Symptom { kind, request, detail: tokens.text("the detail")? });
         }
-        "accept" => scenario.accept = Some(tokens.text("the reason")?),
+        "accept" => {
+            scenario.accept = Some(tokens.text("the reason")?);
+            scenario.whole_cause = tokens.keyword("whole-cause");
+        }
         "origin" => scenario.origin.push((tokens.text("a name")?, tokens.text("a value")?)),
         _ if !scenario.schedule.steps.is_empty() => {
             return Err(tokens.mistake("move `start` above the first step"));

@@ -179,7 +179,12 @@ impl Display for Scenario {
             writeln!(f, "finding {} {request} {}", found.kind, quoted(&found.detail))?;
         }
         if let Some(reason) = &self.accept {
-            writeln!(f, "accept {}", quoted(reason))?;
+            writeln!(
+                f,
+                "accept {}{}",
+                quoted(reason),
+                if self.whole_cause { " whole-cause" } else { "" }
+            )?;
         }
         for (name, value) in &self.origin {
             writeln!(f, "origin {} {}", word(name), word(value))?;

@@ -10,7 +10,7 @@ use std::path::Path;
 /// The newest format that this release reads, and the one it writes.
 pub const FORMAT: usize = 1;
 
-/// How a failure shows, as far as that can tell causes apart.
+/// How a failure shows, as far as that can tell findings apart.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Symptom {
     pub kind: Kind,
@@ -29,6 +29,8 @@ pub struct Scenario {
     pub finding: Option<Symptom>,
     /// Why that finding does not fail the gate.
     pub accept: Option<String>,
+    /// The same goes for every finding of the same cause.
+    pub whole_cause: bool,
     /// Versions, seed and digests at the time it was found.
     pub origin: Vec<(String, String)>,
     pub schedule: Schedule,

@@ -25,6 +25,8 @@ const SHORTEST_PATIENCE: Duration = Duration::from_secs(1);
 const SLOWNESS_ALLOWED: u32 = 10;
 /// How the output of a copying tool begins.
 const DATABASE_HEADER: &str = "SQLite format 3";
+/// SQLite's words for SQLITE_CANTOPEN.
+const CANNOT_OPEN: &str = "unable to open database";
 pub(super) const QUIET: Start = Start::sized(8, 20);
 
 /// Why a subject failed its set-up check.
@@ -198,11 +200,15 @@ impl Setup {
 
     fn leave_out_what_this_machine_lacks(&mut self, tracing_refusal: Option<String>) {
         if let Some(reason) = tracing_refusal {
-            self.notes
-                .push(format!("pauses inside calls were left out: no tracing here ({reason})"));
-            self.leave_out(Fault::FrozenStat, "it needs tracing");
-            self.leave_out(Fault::CoarseStat, "it needs tracing");
-            self.leave_out(Fault::IoErrors, "it needs tracing");
+            let remedy = match (self.subject.trace, cfg!(target_os = "linux")) {
+                (false, _) => "leave out --no-trace",
+                (true, true) => "allow ptrace",
+                (true, false) => "run it on Linux, in a container or in CI",
+            };
+            self.notes.push(format!("no tracing here ({reason}), so pauses inside calls, file times and I/O errors were left out, and with them most torn reads and races; to find those, {remedy}"));
+            self.contract.faults.retain(|fault| {
+                !matches!(fault, Fault::FrozenStat | Fault::CoarseStat | Fault::IoErrors)
+            });
         }
         if !self.has_helper {
             self.leave_out(Fault::Kill, "no helper process can be started");
@@ -319,6 +325,15 @@ impl Setup {
         Ok(run)
     }
 
+    fn needs_sidecars(&self, run: &Run) -> bool {
+        let cannot_open = |call: &Call| matches!(&call.outcome, Outcome::Failed(error) if error.message.contains(CANNOT_OPEN));
+        let beside_writer = || {
+            self.quiet_run(QUIET, vec![Action::open_writer(2)])
+                .is_ok_and(|it| !it.history.calls.iter().any(cannot_open))
+        };
+        self.uses_wal() && run.history.calls.iter().any(cannot_open) && beside_writer()
+    }
+
     /// Side effects are left for the explorers, which report them as findings.
     pub(super) fn sound(&self, run: Run) -> Result<Run> {
         let is_database = |call: &Call| matches!(&call.outcome, Outcome::Answered(Answer::Output(text)) if text.starts_with(DATABASE_HEADER));
@@ -356,6 +371,13 @@ impl Setup {
             }
             (None, None) => return Ok(run),
         };
+        if self.needs_sidecars(&run) {
+            return Err(Error::Inconclusive(format!(
+                "the reader cannot open a WAL database that has no -wal and -shm, though it can while a writer keeps them. \
+   Apple's SQLite is like that when it opens read-only. Use another build of SQLite, such as Homebrew's or python.org's; \
+   or open read-write with PRAGMA query_only, and set `checkpoints = true` under [contract].\n{problem}"
+            )));
+        }
         Err(Error::Inconclusive(format!(
             "the backend fails on a quiet database, with no concurrent writer and no fault, so its set-up is wrong.\n{problem}"
         )))

@@ -1,5 +1,6 @@
 //! Writes a first backend.
 
+mod adapters;
 mod draft;
 mod existing;
 mod file;
@@ -15,12 +16,6 @@ use staleproof_core::halt::Halt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-
-macro_rules! template {
-    ($name:literal) => {
-        include_str!(concat!("../../templates/", $name))
-    };
-}
 
 const BACKEND_FILE: &str = "staleproof.toml";
 
@@ -91,8 +86,8 @@ impl Scaffold {
     /// Returns what it did, in words. It overwrites nothing.
     pub fn write(&self, folder: &Path) -> Result<String> {
         let (reader, files) = match self.kind {
-            Kind::Adapter(language) => language.templates(),
-            Kind::Existing(_) => ("", &[][..]),
+            Kind::Adapter(language) => adapters::of(language, folder),
+            Kind::Existing(_) => Default::default(),
         };
         let mut names = files.iter().map(|(name, _)| *name).chain([BACKEND_FILE]);
         if let Some(name) = names.find(|name| folder.join(name).exists()) {
@@ -100,10 +95,10 @@ impl Scaffold {
         }
         let mut told = Vec::new();
         let backend = match &self.kind {
-            Kind::Adapter(_) => format!("{reader}\n{}", template!("database.toml")),
+            Kind::Adapter(_) => format!("{reader}\n{}", adapters::DATABASE),
             Kind::Existing(existing) => existing.backend_file(folder, &self.halt, &mut told)?,
         };
-        for (name, text) in [(BACKEND_FILE, &*backend)].iter().chain(files) {
+        for (name, text) in [(BACKEND_FILE, &*backend)].iter().chain(&files) {
             let path = folder.join(name);
             std::fs::create_dir_all(path.parent().unwrap_or(folder))
                 .and_then(|()| std::fs::write(&path, text))
@@ -111,30 +106,5 @@ impl Scaffold {
             told.push(format!("wrote {name}"));
         }
         Ok(staleproof_core::text::inert(&told.join("\n")))
-    }
-}
-
-impl Language {
-    /// The backend file's `[reader]`, and the other files by name.
-    fn templates(self) -> (&'static str, &'static [(&'static str, &'static str)]) {
-        match self {
-            Language::Python => {
-                (template!("python/reader.toml"), &[("reader.py", template!("python/reader.py"))])
-            }
-            Language::Node => (
-                template!("node/reader.toml"),
-                &[
-                    ("staleproof-reader/reader.mjs", template!("node/reader.mjs")),
-                    ("staleproof-reader/package.json", template!("node/package.json")),
-                ],
-            ),
-            Language::Rust => (
-                template!("rust/reader.toml"),
-                &[
-                    ("staleproof-reader/src/main.rs", template!("rust/main.rs")),
-                    ("staleproof-reader/Cargo.toml", template!("rust/manifest.toml")),
-                ],
-            ),
-        }
     }
 }

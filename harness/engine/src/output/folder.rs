@@ -1,6 +1,6 @@
 //! The results folder. A list in it names the files that are ours; no other is ever touched.
 
-use super::{html, junit, summary};
+use super::{html, junit, sarif, summary};
 use crate::{Error, Result};
 use staleproof_core::error::Doing;
 use staleproof_core::report::Finding;
@@ -13,7 +13,8 @@ use std::path::{Component, Path, PathBuf};
 
 const LIST: &str = ".staleproof-files";
 const RESULTS: &str = "results.json";
-const REPORTS: [&str; 4] = [RESULTS, "summary.json", "junit.xml", "report.html"];
+const SUMMARY: &str = "summary.json";
+const REPORTS: [&str; 5] = [RESULTS, SUMMARY, "junit.xml", "report.html", "staleproof.sarif"];
 const FINDINGS: &str = "findings";
 
 pub struct Folder {
@@ -73,6 +74,16 @@ impl Folder {
         serde_json::from_slice(&fs::read(&path).doing("read", &path)?).doing("understand", &path)
     }
 
+    pub fn scenarios_by_cause(folder: &Path) -> Result<Vec<Vec<PathBuf>>> {
+        let path = folder.join(SUMMARY);
+        let causes = summary::scenarios_by_cause(&fs::read(&path).doing("read", &path)?)
+            .doing("understand", &path)?;
+        Ok(causes
+            .iter()
+            .map(|names| names.iter().map(|name| folder.join(name)).collect())
+            .collect())
+    }
+
     /// Brings the folder up to date, and returns the path of each finding's scenario.
     pub fn write(&mut self, results: &Results) -> Result<Vec<PathBuf>> {
         let findings = results.findings();
@@ -101,6 +112,7 @@ impl Folder {
             summary::render(results, &names),
             junit::render(results),
             html::render(results, &paths),
+            sarif::render(results, &paths),
         ];
         for (name, text) in REPORTS.iter().zip(reports) {
             replace_file(&self.path.join(name), text.as_bytes())?;
@@ -137,7 +149,7 @@ impl Folder {
     /// Made of our words and the letters of a query's name: nothing that a reader says reaches a file name.
     fn name_for(&self, finding: &Finding, taken: &[PathBuf]) -> PathBuf {
         let request = finding
-            .cause
+            .identity
             .symptom
             .request
             .as_deref()

@@ -1,6 +1,6 @@
 //! Annotations and a job summary, when running on GitHub Actions.
 
-use super::replay_command;
+use super::{annotated_line, replay_command};
 use staleproof_core::report::Results;
 use staleproof_core::report::conclusion;
 use staleproof_core::report::remarks;
@@ -8,7 +8,7 @@ use staleproof_core::text::inert;
 use std::path::PathBuf;
 
 /// GitHub shows no more annotations than this for a step.
-const MAX_FINDINGS: usize = 10;
+const MAX_CAUSES: usize = 10;
 
 pub fn render(results: &Results, saved: &[PathBuf]) -> (String, String) {
     let mut commands = String::new();
@@ -22,10 +22,21 @@ pub fn render(results: &Results, saved: &[PathBuf]) -> (String, String) {
     let overview =
         remarks(results).into_iter().chain([conclusion(results)]).collect::<Vec<_>>().join("\n");
     let mut summary = format!("## staleproof: {}\n\n{}", results.verdict(), as_code(&overview));
-    for (finding, path) in results.findings().into_iter().zip(saved).take(MAX_FINDINGS) {
-        let text = format!("{finding}\nReplay: {}", replay_command(path, &results.backend));
-        commands += &format!("::error title=staleproof {}::{}\n", finding.kind(), escaped(&text));
-        summary += &format!("### {}\n\n{}", finding.kind(), as_code(&text));
+    let property = |text: &str| escaped(text).replace(':', "%3A").replace(',', "%2C");
+    for cause in results.causes().iter().take(MAX_CAUSES) {
+        let replay = saved
+            .get(cause.members[0].0)
+            .map(|path| format!("\nReplay: {}", replay_command(path, &results.backend)));
+        let text = format!("{cause}{}", replay.unwrap_or_default());
+        let place = annotated_line(cause)
+            .map(|(file, line)| format!("file={},line={line},", property(&file)));
+        commands += &format!(
+            "::error {}title={}::{}\n",
+            place.unwrap_or_default(),
+            property(&cause.title()),
+            escaped(&text)
+        );
+        summary += &format!("### {}\n\n{}", cause.lead().kind(), as_code(&text));
     }
     for doubt in results.all_doubts() {
         commands += &format!("::warning title=staleproof inconclusive::{}\n", escaped(&doubt));

@@ -4,16 +4,20 @@ use super::replay_command;
 use minijinja::{Environment, Value};
 use serde_json::json;
 use staleproof_core::report::Results;
-use staleproof_core::report::remarks;
+use staleproof_core::report::{conclusion, remarks};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-const MAX_FINDINGS: usize = 40;
+const MAX_CAUSES: usize = 40;
 const MAX_TRACE_ROWS: usize = 60;
 
 pub fn render(results: &Results, scenarios: &[PathBuf]) -> String {
-    let findings = results.findings();
-    let shown = findings.iter().zip(scenarios).take(MAX_FINDINGS).map(|(finding, path)| {
+    let causes = results.causes();
+    let shown = causes.iter().take(MAX_CAUSES).map(|cause| {
+        let (finding, path) = (cause.lead(), &scenarios[cause.members[0].0]);
+        let others = cause.members[1..]
+            .iter()
+            .map(|(index, it)| json!([it.headline, scenarios[*index].to_string_lossy()]));
         let rows = &finding.trace[finding.trace.len().saturating_sub(MAX_TRACE_ROWS)..];
         let lanes: BTreeSet<_> = rows
             .iter()
@@ -29,7 +33,13 @@ pub fn render(results: &Results, scenarios: &[PathBuf]) -> String {
         });
         json!({
             "finding": finding,
-            "kind": finding.kind(),
+            "title": cause.title(),
+            "fix": cause.fix(),
+            "locations": cause.locations(),
+            "related": cause.related(),
+            "statements": cause.statements(),
+            "also": cause.also(),
+            "others": others.collect::<Vec<_>>(),
             "timeline": timeline.collect::<Vec<_>>(),
             "lanes": lanes,
             "nature": finding.nature(),
@@ -39,12 +49,10 @@ pub fn render(results: &Results, scenarios: &[PathBuf]) -> String {
     let context = json!({
         "verdict": results.verdict(),
         "backend": results.backend,
-        "seed": results.seed.to_string(),
-        "cases": results.cases,
-        "steps": results.steps,
-        "findings": shown.collect::<Vec<_>>(),
-        "more": findings.len().saturating_sub(MAX_FINDINGS),
-        "remarks": results.all_doubts().into_iter().chain(remarks(results)).collect::<Vec<_>>(),
+        "conclusion": conclusion(results),
+        "causes": shown.collect::<Vec<_>>(),
+        "more": causes.len().saturating_sub(MAX_CAUSES),
+        "remarks": remarks(results),
         "coverage": [
             ["Situations", results.situations],
             ["Pause points", results.pause_points],

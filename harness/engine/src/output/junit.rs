@@ -36,19 +36,34 @@ pub fn render(results: &Results) -> String {
             None => test("scenarios", &scenario.name, "", "", ""),
         });
     }
-    for known in results.accepted.iter().filter(|known| known.cause.is_some()) {
+    for known in results.accepted.iter().filter(|known| known.identity.is_some()) {
         let reason = format!("accepted: {}", excerpt(&known.reason, 300));
         tests.push(test("scenarios", &known.name, "skipped", &reason, ""));
     }
-    for (finding, number) in results.findings().into_iter().zip(1..) {
-        let name = format!("{number}: {} {}", finding.kind(), finding.read().unwrap_or_default());
-        tests.push(test(
-            "findings",
-            name.trim_end(),
-            "failure",
-            &finding.headline,
-            &finding.to_string(),
-        ));
+    let mut members: Vec<_> = results
+        .causes()
+        .into_iter()
+        .flat_map(|cause| {
+            let (title, text) = (cause.title(), cause.to_string());
+            let told = move |(place, (index, finding)): (usize, (usize, _))| {
+                (
+                    index,
+                    finding,
+                    if place == 0 {
+                        text.clone()
+                    } else {
+                        format!("Its cause: {title}\n\n{finding}")
+                    },
+                )
+            };
+            cause.members.into_iter().enumerate().map(told)
+        })
+        .collect();
+    members.sort_by_key(|(index, ..)| *index);
+    for (index, finding, text) in members {
+        let name =
+            format!("{}: {} {}", index + 1, finding.kind(), finding.read().unwrap_or_default());
+        tests.push(test("findings", name.trim_end(), "failure", &finding.headline, &text));
     }
     let outcome = if results.all_doubts().is_empty() { "" } else { "error" };
     tests.push(test("run", "is conclusive", outcome, "inconclusive", &conclusion(results)));

@@ -4,6 +4,7 @@ mod folder;
 pub mod github;
 mod html;
 mod junit;
+mod sarif;
 mod summary;
 pub mod terminal;
 
@@ -24,4 +25,16 @@ fn replay_command(scenario: &Path, backend: &str) -> String {
         quoted(&scenario.to_string_lossy()),
         quoted(backend)
     )
+}
+
+/// A file as code scanning and annotations name it: from the root of the run's repository.
+fn in_repository(path: &Path) -> Option<String> {
+    let (path, here) = (path.canonicalize().ok()?, std::env::current_dir().ok()?);
+    let root = here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here);
+    Some(path.strip_prefix(root).ok()?.to_string_lossy().into())
+}
+
+/// The innermost of a cause's lines that lies in the repository.
+fn annotated_line(cause: &staleproof_core::report::Cause) -> Option<(String, usize)> {
+    cause.locations().iter().find_map(|frame| Some((in_repository(&frame.path)?, frame.line)))
 }

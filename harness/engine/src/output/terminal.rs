@@ -2,22 +2,24 @@
 
 use super::replay_command;
 use anstyle::AnsiColor;
-use staleproof_core::report::{Finding, Results, Verdict, conclusion, coverage};
-use staleproof_core::text::{excerpt, inert};
-use std::path::{Path, PathBuf};
+use staleproof_core::report::{Cause, Results, Verdict, conclusion, coverage, notices};
+use staleproof_core::text::{excerpt, inert, plural};
+use std::path::PathBuf;
 
-/// The rest are listed by headline, so that the first stays within reach.
-const FINDINGS_IN_FULL: usize = 5;
+/// The rest are listed by title, so that the first stays within reach.
+const CAUSES_IN_FULL: usize = 6;
+/// With the seed's line and the verdict's two, a pass then takes five.
+const NOTICES: usize = 2;
 
 fn bold(colour: AnsiColor, text: &str) -> String {
     let style = colour.on_default().bold();
     format!("{style}{}{style:#}", inert(text))
 }
 
-pub fn finding(finding: &Finding) -> String {
-    let text = finding.to_string();
-    let (headline, rest) = text.split_once('\n').unwrap_or((&text, ""));
-    format!("{}\n{rest}", bold(AnsiColor::Red, headline))
+pub fn cause(cause: &Cause) -> String {
+    let text = cause.to_string();
+    let (title, rest) = text.split_once('\n').unwrap_or((&text, ""));
+    format!("{}\n{rest}", bold(AnsiColor::Red, title))
 }
 
 pub fn verdict(verdict: Verdict, text: &str) -> String {
@@ -29,41 +31,50 @@ pub fn verdict(verdict: Verdict, text: &str) -> String {
     bold(colour, text)
 }
 
+/// What ran and what did not, in full.
+pub fn details(results: &Results) -> String {
+    let ran = results.scenarios.iter().filter(|it| !results.explored && it.left_out.is_none());
+    let lines = ran.map(|it| {
+        format!(
+            "{} {}\n",
+            if it.failure.is_some() { "FAIL" } else { "ok  " },
+            excerpt(&it.name, 200)
+        )
+    });
+    lines.collect::<String>() + &coverage(results)
+}
+
+fn brief_notices(results: &Results) -> Vec<String> {
+    let mut lines = notices(results);
+    let more = lines.len().saturating_sub(NOTICES);
+    lines.truncate(NOTICES);
+    if let Some(last) = lines.last_mut().filter(|_| more > 0) {
+        *last += &format!(" (--verbose shows {})", plural(more, "more note"));
+    }
+    lines
+}
+
 /// `saved` holds the scenario file of each finding, if they were saved.
 pub fn render(results: &Results, saved: &[PathBuf]) -> String {
-    let mut lines = Vec::new();
-    for scenario in results.scenarios.iter().filter(|scenario| scenario.left_out.is_none()) {
-        let name = excerpt(&scenario.name, 200);
-        if !results.explored {
-            lines.push(format!(
-                "{} {name}",
-                if scenario.failure.is_some() { "FAIL" } else { "ok  " }
-            ));
-        }
-        if !results.explored || Path::new(&scenario.name).exists() {
-            lines.extend(scenario.remarks.iter().map(|remark| format!("     {name}: {remark}")));
-        }
+    let (causes, notices) = (results.causes(), brief_notices(results));
+    let verdict = verdict(results.verdict(), &conclusion(results));
+    if causes.is_empty() {
+        return [notices, vec![verdict]].concat().join("\n");
     }
-    lines.push(coverage(results));
-    let paths = saved.iter().map(Some).chain(std::iter::repeat(None));
-    let mut findings: Vec<_> = results.findings().into_iter().zip(paths).collect();
-    // One of each kind comes before the second of any.
-    let mut kinds = Vec::new();
-    findings.sort_by_cached_key(|(finding, _)| {
-        kinds.push(finding.kind());
-        kinds.iter().filter(|kind| **kind == finding.kind()).count()
-    });
-    let (in_full, briefly) = findings.split_at(findings.len().min(FINDINGS_IN_FULL));
-    for (found, path) in in_full {
-        lines.push(finding(found));
-        lines.extend(
-            path.map(|path| format!("Replay: {}\n", replay_command(path, &results.backend))),
-        );
+    let mut parts = vec![[vec![verdict], notices].concat().join("\n")];
+    for (place, it) in causes.iter().enumerate() {
+        let number = if causes.len() > 1 { format!("{}. ", place + 1) } else { String::new() };
+        let replay = saved
+            .get(it.members[0].0)
+            .map(|path| format!("\nReplay: {}", replay_command(path, &results.backend)));
+        let location =
+            it.locations().first().map(|frame| format!("\n  {frame}")).unwrap_or_default();
+        let text = if place < CAUSES_IN_FULL {
+            cause(it)
+        } else {
+            bold(AnsiColor::Red, &it.title()) + &location
+        };
+        parts.push(format!("{number}{text}{}", replay.unwrap_or_default()));
     }
-    for (found, path) in briefly {
-        lines.push(found.headline.clone());
-        lines.extend(path.map(|path| format!("  {}", path.display())));
-    }
-    lines.push(verdict(results.verdict(), &conclusion(results)));
-    lines.join("\n")
+    parts.join("\n\n")
 }

@@ -164,7 +164,9 @@ impl Tracer<'_> {
     }
 
     fn obey(&mut self, thread: Thread, order: Order) {
+        let signal = self.observer.signal(Task(thread.0));
         let syscall = self.admit(thread.0);
+        syscall.signal = syscall.signal.or(signal);
         match order {
             Order::Park => {
                 self.parked.push(thread.0);

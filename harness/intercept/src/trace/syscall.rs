@@ -59,6 +59,8 @@ pub(super) struct Syscall {
     last: Option<Event>,
     /// It is reading file events.
     pub listens: bool,
+    /// To be sent at the exit. At the entry, one would restart a copy for ever.
+    pub signal: Option<i32>,
 }
 
 /// What a call's entry is to the observer.
@@ -78,7 +80,7 @@ pub(super) struct Context<'a> {
 
 impl Syscall {
     pub fn awaits_result(&self) -> bool {
-        self.pending.is_some()
+        self.pending.is_some() || self.signal.is_some()
     }
 
     pub fn is_watch(&self) -> bool {
@@ -282,6 +284,7 @@ impl Syscall {
     }
 
     pub fn leave(&mut self, thread: Thread, Context { observer, clock, .. }: Context) -> Order {
+        self.signal.take().into_iter().for_each(|signal| thread.signal(signal));
         let Some((pending, info)) = self.pending.take().zip(thread.syscall()) else {
             return Order::Proceed;
         };

@@ -53,6 +53,12 @@ impl Thread {
         unsafe { libc::kill(self.0, libc::SIGKILL) };
     }
 
+    /// To this thread, and no other of its process.
+    pub fn signal(self, signal: i32) {
+        // SAFETY: as for `kill`.
+        unsafe { libc::syscall(libc::SYS_tkill, self.0, signal) };
+    }
+
     pub fn syscall(self) -> Option<SyscallInfo> {
         let mut info = SyscallInfo::default();
         let buffer = &raw mut info as usize;

@@ -27,9 +27,19 @@ struct Builder<'a> {
 
 /// A reader that took no snapshot in the set-up check is suspect before any probe has run.
 pub fn opening(setup: &Setup) -> Vec<Chain> {
-    let read = Action::read(1, broad_read(widest_read(setup)));
-    let mut builder = Builder { setup, read, rank: Rank::Cache, chains: Vec::new() };
+    let [first, widest] =
+        [setup.contract.reads[0], widest_read(setup)].map(|kind| Action::read(1, broad_read(kind)));
+    let mut builder = Builder { setup, read: first, rank: Rank::Cache, chains: Vec::new() };
     if setup.skips_snapshots {
+        // The plainest experiment of all gives the finding that is easiest to read.
+        if builder.read != widest && setup.has_rows() {
+            builder.warm(
+                Start::default(),
+                Vec::new(),
+                vec![vec![open(), Action::commit(1, vec![Edit::put("b")])]],
+            );
+        }
+        builder.read = widest;
         builder.times();
         builder.commits();
     }

@@ -54,6 +54,9 @@ pub fn decisive(setup: &Setup, gap: Gap, writer_open: bool) -> Vec<Vec<Action>> 
     }
 }
 
+/// With the read that it belongs to, if it is not common to all.
+type WayIn = (Option<String>, Shape);
+
 /// A call of a probe, with all that came before it.
 struct Scene<'a> {
     path: &'a Path,
@@ -149,8 +152,19 @@ impl Scene<'_> {
         whole.divided(setup, self.is_warm() && repeats)
     }
 
-    /// `shared` holds the windows on the way to a first snapshot, which all reads have in common.
-    fn reader_chains(&self, setup: &Setup, shared: &mut BTreeSet<Shape>) -> Vec<Chain> {
+    /// What a window before the first snapshot has in common with others. Cold reads all begin alike.
+    /// A warm one that connects anew has seen nothing of the sidecars until it looks at one.
+    fn way_in(&self, index: usize) -> Option<WayIn> {
+        let (shape, passed) = (self.trace.shape_until(index), &self.trace.points[..=index]);
+        if !self.is_warm() {
+            return Some((None, shape));
+        }
+        let connects = passed.iter().any(|point| point.event.op == Op::Open)
+            && passed.iter().all(|point| point.event.role == Role::Db);
+        connects.then(|| (Some(self.call().words().1), shape.without_sidecars()))
+    }
+
+    fn reader_chains(&self, setup: &Setup, shared: &mut BTreeSet<WayIn>) -> Vec<Chain> {
         let mut found = windows(self.trace);
         // A background task that ticks repeats itself.
         if let (Who::Background(_), Some(later)) =
@@ -174,9 +188,8 @@ impl Scene<'_> {
             found.truncate(WINDOWS_AT_SIZE);
         }
         found.retain(|window| {
-            self.is_warm()
-                || window.index >= first_snapshot
-                || shared.insert(self.trace.shape_until(window.index))
+            window.index >= first_snapshot
+                || self.way_in(window.index).is_none_or(|way| shared.insert(way))
         });
         let experiments = |window: &Window| {
             let actions = match self.is_at_learnt_size() && window.gap == Gap::BetweenSnapshots {

@@ -1,0 +1,172 @@
+//! One bug is one cause, at a line of the reader's source, in every output.
+
+mod support;
+
+use serde_json::Value;
+use support::{DATABASE, Project, fixture_path, repository};
+
+const CHECK: &str = "check --no-builtin --cases 0";
+
+fn two_bugs(fixed: &str) -> Project {
+    let project = Project::new();
+    project.write("my café/app.py", include_str!("fixtures/two_bugs.py"));
+    project.write("staleproof.toml", &format!("[reader]\ncommand = ['python3', 'my café/app.py', '{fixed}']\nreads = ['count', 'scan']\n{DATABASE}[contract]\nfaults = []"));
+    project
+}
+
+fn titles(project: &Project) -> Vec<String> {
+    project.causes().iter().map(|cause| cause["title"].as_str().unwrap().into()).collect()
+}
+
+const CACHE: &str =
+    "Likely a cache that is used with no look at the database: count missed a commit";
+const TORN: &str = "Two statements outside one transaction: scan mixed two states";
+
+#[test]
+fn an_immutable_template_has_one_cause_at_its_connect_and_a_pass_is_brief() {
+    let project = Project::new();
+    project.run("init python").exits(0);
+    assert!(project.run("check --cases 20").exits(0).text.lines().count() <= 5);
+    project.edit("reader.py", "mode=ro", "immutable=1");
+    let text = project.run("check --cases 20").exits(1).never_says("situations").text;
+    assert!(
+        text.starts_with("1 cause ") && text.lines().last().unwrap().starts_with("Replay: "),
+        "{text}"
+    );
+    let cause = &project.causes()[0];
+    assert!(project.line_of(cause).contains("immutable=1"));
+    assert!(project.findings().len() > 3);
+    assert_eq!(cause["findings"].as_array().unwrap().len(), project.findings().len());
+}
+
+#[test]
+fn two_bugs_are_two_causes_and_fixing_either_leaves_the_other() {
+    for (fixed, left) in [("", &[CACHE, TORN][..]), ("count", &[TORN]), ("scan", &[CACHE])] {
+        let project = two_bugs(fixed);
+        project.run(CHECK).exits(1);
+        assert_eq!(titles(&project), left);
+    }
+}
+
+#[test]
+fn an_accepted_cause_stays_known_when_its_lines_move_and_covers_new_symptoms() {
+    let project = two_bugs("");
+    project.run(CHECK).exits(1);
+    project.run("adopt --cause 3").exits(2).says("holds 2 causes");
+    project.run("adopt --cause 1 --accept 'a fix is planned'").exits(0);
+    project.write("my café/app.py", &format!("\n\n\n{}", project.read("my café/app.py")));
+    project.run(CHECK).exits(1).says("a fix is planned");
+    assert_eq!(titles(&project), [TORN]);
+
+    let project = Project::python("immutable", "");
+    project.run("check --fail-fast").exits(1);
+    assert_eq!(project.findings().len(), 1);
+    project.run("adopt --cause 1 --accept 'read-only media'").exits(0);
+    project.run(&format!("{CHECK} --fail-fast")).exits(0);
+    project.shell("sed -i 's/ whole-cause//' staleproof-scenarios/*").exits(0);
+    project.run(&format!("{CHECK} --fail-fast")).exits(1);
+}
+
+#[test]
+fn a_torn_read_in_python_is_shown_at_its_second_statement_in_every_output() {
+    let project = two_bugs("count");
+    let printed = project.shell(&format!("GITHUB_ACTIONS=true staleproof {CHECK}")).exits(1);
+    let cause = &project.causes()[0];
+    assert!(project.line_of(cause).ends_with("# the second statement"));
+    let line = &cause["locations"][0]["line"];
+    printed
+        .says(&format!("::error file=my café/app.py,line={line},title=Two statements outside one transaction%3A scan"))
+        .says("SQL before the window: SELECT id FROM notes\n  SQL after it:          SELECT id, body FROM notes");
+    project
+        .run("replay staleproof-out/findings/torn-scan.scenario")
+        .exits(1)
+        .says(&format!("app.py:{line}, in scan"));
+
+    let sarif: Value =
+        serde_json::from_str(&project.read("staleproof-out/staleproof.sarif")).unwrap();
+    let (run, place) =
+        (&sarif["runs"][0], &sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"]);
+    assert_eq!(run["results"][0]["ruleId"], run["tool"]["driver"]["rules"][0]["id"]);
+    assert_eq!(
+        (&place["artifactLocation"]["uri"], &place["region"]["startLine"]),
+        (&"my%20caf%C3%A9/app.py".into(), line)
+    );
+
+    let seen = project
+        .shell(&format!(
+            "NODE_PATH={} node {} staleproof-out/report.html \"$(command -v chromium)\"",
+            repository("target/tools/node_modules").display(),
+            fixture_path("page.cjs").display()
+        ))
+        .exits(0)
+        .text;
+    assert_eq!(seen.lines().count(), 4, "{seen}");
+    for view in seen.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
+        assert!(
+            view["overflows"] == false
+                && view["legible"] == true
+                && view["windowStandsOut"] == true
+                && view["requests"] == 1,
+            "{view}"
+        );
+        assert!(
+            view["dark"] == (view["colorScheme"] == "dark") && view["firstHeading"] == TORN,
+            "{view}"
+        );
+        assert!(view["markedLine"].as_str().unwrap().ends_with("# the second statement"), "{view}");
+    }
+}
+
+#[test]
+fn a_torn_read_in_node_is_shown_at_its_second_statement() {
+    let project = Project::new();
+    project
+        .shell(&format!(
+            "ln -s {} .; staleproof init node",
+            repository("target/tools/node_modules").display()
+        ))
+        .exits(0);
+    let second = r#"const texts = new Map(db.prepare(ROWS).raw().all());"#;
+    let torn = format!(
+        "{{ const ids = db.prepare('SELECT id FROM notes').pluck().all();\n{second}\nreturn ids.filter((id) => texts.has(id)).map((id) => ({{ id, text: texts.get(id) }})); }}"
+    );
+    project.edit("staleproof-reader/reader.mjs", "return db.prepare(ROWS).all();", &torn);
+    project.run(CHECK).exits(1).says("SQL before the window: SELECT id FROM notes");
+    assert_eq!(
+        (titles(&project), project.line_of(&project.causes()[0])),
+        (vec![TORN.into()], second.into())
+    );
+}
+
+#[test]
+fn a_go_program_is_located_and_a_shell_script_is_explained_without_a_line() {
+    let project = Project::command(
+        "build = ['go', 'build', '-o', 'dump', 'dump.go']\nrun = ['./dump', '{db}', '{out}']\nanswer = 'database'",
+    );
+    project.write("dump.go", "package main\nimport \"os\"\nfunc main() {\nbytes, _ := os.ReadFile(os.Args[1])\nos.WriteFile(os.Args[2], bytes, 0o600)\n}\n");
+    project.run(&format!("{CHECK} --fail-fast")).exits(1).says("dump.go:4, in main.main");
+
+    let project = Project::command("run = ['cp', '{db}', '{out}']\nanswer = 'database'");
+    project
+        .run(&format!("{CHECK} --fail-fast"))
+        .exits(1)
+        .says("Pages read with no lock")
+        .says("Fix: ");
+    assert_eq!(project.causes()[0]["locations"], serde_json::json!([]));
+}
+
+#[test]
+fn a_copy_is_located_and_the_readers_own_sitecustomize_still_loads() {
+    let project = Project::command(
+        "run = ['python3', 'dump.py', '{db}', '{out}']\nanswer = 'database'\nenv.PYTHONPATH = 'site'",
+    );
+    project.write(
+        "site/sitecustomize.py",
+        "import builtins, shutil\nbuiltins.duplicate = shutil.copyfile",
+    );
+    project.write("dump.py", "import sys\nduplicate(*sys.argv[1:])");
+    project
+        .replay("w1 open; w1 commit put b; r1 open; r1 run")
+        .exits(1)
+        .says("dump.py:2, in <module>");
+}

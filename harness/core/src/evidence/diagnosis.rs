@@ -1,0 +1,365 @@
+//! Why a call went wrong, as far as its reader's operations show, and which of them gave it away.
+
+use super::courses::{Course, courses};
+use super::{Observation, Observed, Spot, Work};
+use crate::contract::Fault;
+use serde::{Deserialize, Serialize};
+use staleproof_intercept::{Op, Role};
+use staleproof_model::{ErrorKind, Kind, Outcome, Request, Tick, Touch};
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Why {
+    /// Pages were read with no lock.
+    Unlocked,
+    /// The same, through a kept connection whose check let a change pass.
+    WeakCheck,
+    /// The same, with the change between two looks of the check.
+    RacingCheck,
+    CacheOnFileTimes,
+    CacheUnchecked,
+    CacheBadlyChecked,
+    /// A commit landed inside the call that filled the cache.
+    LateFill,
+    TwoSnapshots,
+    HeldSnapshot,
+    DroppedLocks,
+    SwallowedError,
+    MissedReplacement,
+    OddPath,
+    RacingProbes,
+    SharedBetweenCalls,
+    Writable,
+    Meddles,
+    CreatesFiles,
+    Reopens,
+    SplitWrite,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Diagnosis {
+    pub why: Option<Why>,
+    /// The operation to show.
+    pub at: Option<Spot>,
+    /// The one on the other side of the window.
+    pub before: Option<Spot>,
+    /// Where the connection was opened or the cache filled.
+    pub origin: Option<Spot>,
+}
+
+pub struct Failure {
+    pub kind: Kind,
+    pub at: Tick,
+    /// For a side effect.
+    pub touch: Option<Touch>,
+    /// Those that the schedule holds.
+    pub faults: BTreeSet<Fault>,
+}
+
+fn because(why: Why, at: Option<Spot>) -> Diagnosis {
+    Diagnosis { why: Some(why), at, ..Diagnosis::default() }
+}
+
+pub fn diagnose(observations: &[Observed], failure: &Failure, remembers: bool) -> Diagnosis {
+    let observations = &observations[..observations.partition_point(|it| it.at <= failure.at)];
+    let all = courses(observations, remembers);
+    let failed = all.iter().rfind(|course| course.ended == failure.at);
+    let found = match (failure.kind, failed) {
+        (Kind::Obstruction, _) => all
+            .iter()
+            .rfind(|course| course.trace.who.is_reader() && course.after.snapshot.is_some())
+            .map(held_snapshot),
+        (Kind::Invariant, Some(call)) => split_write(call, observations),
+        (Kind::SideEffect, Some(call)) => Some(side_effect(call, failure)),
+        (Kind::Contract, Some(call)) => match &*call.work {
+            Work::Request(Request::Write) => {
+                Some(because(Why::Writable, call.opened.iter().rev().find_map(|it| *it)))
+            }
+            Work::Request(Request::UseAfterClose) => Some(because(Why::Reopens, call.spot(0))),
+            _ => None,
+        },
+        (
+            Kind::Stale | Kind::Torn | Kind::Uncommitted | Kind::Backwards | Kind::Error,
+            Some(call),
+        ) => {
+            let is_own = |course: &&Course| course.trace.who.actor() == call.trace.who.actor();
+            let mut own: Vec<_> = all.iter().filter(is_own).collect();
+            own.sort_by_key(|course| course.ended);
+            wrong_reply(call, &own, failure)
+        }
+        _ => None,
+    };
+    // With no reason to give, the place where the call was overtaken still helps.
+    let paused = failed
+        .filter(|call| call.trace.who.is_reader())
+        .and_then(|call| call.spot(call.breaks.first()?.1));
+    found.unwrap_or(Diagnosis { at: paused, ..Diagnosis::default() })
+}
+
+fn held_snapshot(course: &Course) -> Diagnosis {
+    Diagnosis {
+        origin: course.after.opened.last().copied(),
+        ..because(Why::HeldSnapshot, course.after.snapshot)
+    }
+}
+
+/// The broken state was the call's, and another commit of the same call would have followed.
+fn split_write(call: &Course, observations: &[Observed]) -> Option<Diagnosis> {
+    let inside = observations
+        .iter()
+        .filter(|it| it.at >= call.trace.at)
+        .take_while(|it| !matches!(it.what, Observation::Broke(_)));
+    let earlier = inside.filter(|it| matches!(it.what, Observation::Committed { .. })).count();
+    let writes = |range: &std::ops::Range<usize>| {
+        call.find(range.clone().rev(), |event| {
+            event.op == Op::Write && matches!(event.role, Role::Wal | Role::Db)
+        })
+    };
+    let commits: Vec<_> = call.trace.snapshots.iter().filter_map(writes).collect();
+    (commits.len() > earlier + 1).then(|| Diagnosis {
+        before: Some(commits[earlier]),
+        ..because(Why::SplitWrite, Some(commits[earlier + 1]))
+    })
+}
+
+fn side_effect(call: &Course, failure: &Failure) -> Diagnosis {
+    if failure.touch == Some(Touch::Created) {
+        return because(
+            Why::CreatesFiles,
+            call.find(call.whole(), |event| event.op == Op::Open && event.role != Role::Db),
+        );
+    }
+    let change = call.whole().find(|index| {
+        matches!(call.event(*index).op, Op::Write | Op::Truncate | Op::Remove)
+            && call.event(*index).role != Role::Shm
+    });
+    match change {
+        Some(index) if call.find(0..index, |event| event.op == Op::Lock).is_some() => {
+            because(Why::Writable, call.opened[index])
+        }
+        _ => because(Why::Meddles, change.and_then(|index| call.spot(index))),
+    }
+}
+
+/// `own` are the reader's calls so far, in the order in which they ended.
+fn wrong_reply(call: &Course, own: &[&Course], failure: &Failure) -> Option<Diagnosis> {
+    let error = match &call.outcome {
+        Some(Outcome::Failed(error)) => Some(error.kind),
+        Some(Outcome::Crashed(_)) => Some(ErrorKind::Other),
+        _ => None,
+    };
+    // Any other kind is a refusal that the reader chose to give.
+    let comes_of_data = error.is_none_or(|kind| kind == ErrorKind::Other);
+    if failure.faults.contains(&Fault::OddPaths) {
+        return Some(because(Why::OddPath, None));
+    } else if let Some(spot) = own.iter().rev().find_map(|course| course.spot(course.failed?)) {
+        return Some(because(Why::SwallowedError, Some(spot)));
+    } else if call.after.was_overlooked {
+        return Some(because(Why::DroppedLocks, call.after.meddled));
+    } else if call.after.was_replaced && comes_of_data {
+        return Some(because(Why::MissedReplacement, call.before.opened.last().copied()));
+    } else if call.before.snapshot.is_some() && call.trace.snapshots.is_empty() && error.is_none() {
+        return Some(Diagnosis {
+            at: call.before.snapshot,
+            origin: call.before.opened.last().copied(),
+            ..held_snapshot(call)
+        });
+    }
+    let racing = error.and_then(|_| beside_itself(call).or_else(|| racing_probes(call)));
+    if racing.is_some() || !comes_of_data {
+        return racing;
+    }
+    two_snapshots(call, failure.kind)
+        .or_else(|| swallowed_refusal(call).filter(|_| error.is_none()))
+        .or_else(|| unlocked(call, own, failure.kind))
+        .or_else(|| cache(call, own, failure).filter(|_| error.is_none()))
+}
+
+fn beside_itself(call: &Course) -> Option<Diagnosis> {
+    let (_, index) = call
+        .breaks
+        .iter()
+        .find(|(who, _)| who.is_some_and(|who| who.actor() == call.trace.who.actor()))?;
+    Some(because(Why::SharedBetweenCalls, call.spot(*index)))
+}
+
+/// The looks on either side of the last pause.
+fn between_looks(call: &Course, why: Why) -> Option<Diagnosis> {
+    let (looks, (_, pause)) = (call.looks(), call.breaks.last()?);
+    let (before, after) = looks.split_at(looks.partition_point(|look| look < pause));
+    Some(Diagnosis {
+        before: call.spot(*before.last()?),
+        ..because(why, call.spot(*after.first()?))
+    })
+}
+
+fn racing_probes(call: &Course) -> Option<Diagnosis> {
+    let found = between_looks(call, Why::RacingProbes)?;
+    let after_pause = call.breaks.last()?.1..call.whole().end;
+    (call.page_reads(&after_pause) == 0 && found.at?.point.event.role != Role::Db).then_some(found)
+}
+
+fn two_snapshots(call: &Course, kind: Kind) -> Option<Diagnosis> {
+    let (snapshots, (_, pause)) = (&call.trace.snapshots, call.breaks.last()?);
+    let (before, after) = snapshots.split_at(snapshots.partition_point(|it| it.start < *pause));
+    let before = call.spot(before.last()?.end - 1);
+    // SQLite's own first snapshot, for the schema, cannot make a cached answer stale.
+    let found = Diagnosis { before, ..because(Why::TwoSnapshots, call.spot(after.first()?.start)) };
+    (kind != Kind::Stale || call.page_reads(&(*pause..call.whole().end)) > 0).then_some(found)
+}
+
+fn swallowed_refusal(call: &Course) -> Option<Diagnosis> {
+    let last_lock = call.whole().rfind(|index| call.event(*index).op == Op::Lock)?;
+    let gave_up = call.was_refused
+        && call.trace.snapshots.is_empty()
+        && call.page_reads(&(last_lock..call.whole().end)) == 0;
+    gave_up.then(|| because(Why::SwallowedError, call.spot(last_lock)))
+}
+
+fn unlocked(call: &Course, own: &[&Course], kind: Kind) -> Option<Diagnosis> {
+    let unlocked_reads = |course: &Course| course.page_reads(&course.unlocked_run());
+    let source = own.iter().rfind(|course| course.page_reads(&course.whole()) > 0)?;
+    // What it also read while it loaded under a lock is a look at the header.
+    let is_peek = own.iter().any(|course| {
+        course.locked_reads() > 0 && unlocked_reads(course) >= unlocked_reads(source)
+    });
+    // SQLite reads the header before its first lock, and may fail on the way from there to a snapshot.
+    let was_attaching = kind == Kind::Error
+        && source
+            .find(source.unlocked_run().start..source.whole().end, |event| event.op == Op::Lock)
+            .is_some();
+    if is_peek || was_attaching || unlocked_reads(source) == 0 {
+        return None;
+    }
+    let kept = call.after.opened.last().copied();
+    let origin = kept.or(source.opened[source.unlocked_run().start]);
+    let at = origin.or(source.spot(source.unlocked_run().start));
+    let is_warm = kept.is_some_and(|spot| spot.step != call.trace.step);
+    let found = match (call.breaks.is_empty(), kind) {
+        (true, _) if is_warm => {
+            call.looks().first().map(|look| because(Why::WeakCheck, call.spot(*look)))
+        }
+        (false, Kind::Stale | Kind::Backwards) => between_looks(call, Why::RacingCheck),
+        _ => None,
+    };
+    let before = call.breaks.last().and_then(|(_, index)| call.spot(*index));
+    Some(Diagnosis {
+        origin,
+        ..found.unwrap_or(Diagnosis { before, ..because(Why::Unlocked, at) })
+    })
+}
+
+fn cache(call: &Course, own: &[&Course], failure: &Failure) -> Option<Diagnosis> {
+    let earlier =
+        own.iter().filter(|course| course.ended < call.ended && course.locked_reads() > 0);
+    let is_late = |course: &&&Course| !course.breaks.is_empty();
+    let late = earlier.clone().rfind(is_late);
+    let fill = late.or(earlier.max_by_key(|course| course.locked_reads()))?;
+    let load = fill.trace.snapshots.iter().rfind(|snapshot| fill.page_reads(snapshot) > 0)?;
+    let origin = fill.find(load.clone().rev(), |event| event.op == Op::Read);
+    let check =
+        own.iter().rfind(|course| course.ended > fill.ended && !course.trace.points.is_empty());
+    let stat =
+        check.and_then(|check| check.find(check.looks().into_iter(), |event| event.op == Op::Stat));
+    let minds_times =
+        failure.faults.contains(&Fault::FrozenStat) || failure.faults.contains(&Fault::CoarseStat);
+    let found = match check {
+        _ if late.is_some() => because(Why::LateFill, fill.spot(fill.breaks[0].1).or(origin)),
+        None => because(Why::CacheUnchecked, origin),
+        Some(check)
+            if stat.is_some()
+                && (minds_times
+                    || check
+                        .whole()
+                        .all(|index| matches!(check.event(index).op, Op::Stat | Op::Size))) =>
+        {
+            because(Why::CacheOnFileTimes, stat)
+        }
+        Some(check) => because(
+            Why::CacheBadlyChecked,
+            check.spot(check.trace.snapshots.first().map_or(0, |it| it.start)),
+        ),
+    };
+    Some(Diagnosis { origin, ..found }).filter(|_| failure.kind != Kind::Uncommitted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::handwritten::*;
+    use crate::schedule::WriterStep;
+
+    const LOAD: &str = "open db, read db, [lock shm, read db, read db, unlock shm]";
+
+    fn call(story: Story, operations: &str) -> Story {
+        story.scan().run(R1, operations, &[], LIVE).reply()
+    }
+
+    fn told(story: Story, kind: Kind) -> (Option<Why>, String) {
+        let failure =
+            Failure { kind, at: story.0.last().unwrap().at, touch: None, faults: BTreeSet::new() };
+        let found = diagnose(&story.0, &failure, true);
+        (found.why, found.at.map(|spot| spot.point.operation()).unwrap_or_default())
+    }
+
+    #[test]
+    fn a_stale_answer_is_explained_by_how_it_was_loaded_and_checked() {
+        for (first, second, why, at) in [
+            (LOAD, "", Why::CacheUnchecked, "read db"),
+            (LOAD, "stat db, stat wal", Why::CacheOnFileTimes, "stat db"),
+            (LOAD, "[lock shm, unlock shm]", Why::CacheBadlyChecked, "lock shm"),
+            (LOAD, "open db, read db, close db", Why::CacheBadlyChecked, "open db"),
+            ("open db, read db, read db", "", Why::Unlocked, "open db"),
+            ("open db, read db, read db", "stat wal", Why::WeakCheck, "stat wal"),
+            ("open db, [lock shm, read db", "", Why::HeldSnapshot, "lock shm"),
+        ] {
+            assert_eq!(
+                told(call(call(Story::new(), first).commit(), second), Kind::Stale),
+                (Some(why), at.into()),
+                "{first}; {second}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_pause_explains_only_if_a_snapshot_or_a_look_lies_on_each_side() {
+        let overtaken = |first, second, kind| {
+            told(
+                Story::new()
+                    .scan()
+                    .run(R1, first, &[], LIVE)
+                    .commit()
+                    .run(R1, second, &[], LIVE)
+                    .reply(),
+                kind,
+            )
+            .0
+        };
+        assert_eq!(
+            overtaken(LOAD, "[lock shm, read wal, unlock shm]", Kind::Torn),
+            Some(Why::TwoSnapshots)
+        );
+        assert_eq!(
+            overtaken("open db, [lock shm, read db", "read db, unlock shm]", Kind::Torn),
+            None
+        );
+        assert_eq!(overtaken("open db, read db", "read db", Kind::Torn), Some(Why::Unlocked));
+        assert_eq!(
+            overtaken("open db, read db, stat db", "stat wal", Kind::Stale),
+            Some(Why::RacingCheck)
+        );
+    }
+
+    #[test]
+    fn sidecars_that_go_under_an_attached_reader_mean_that_it_dropped_its_locks() {
+        let after = |last| {
+            let attached = call(
+                Story::new().commit(),
+                &format!("open db, open wal, [lock shm, read db, unlock shm], {last}"),
+            );
+            told(call(attached.write(WriterStep::Close, GROWN), ""), Kind::Stale)
+        };
+        assert_eq!(after("open db, close db"), (Some(Why::DroppedLocks), "close db".into()));
+        assert_eq!(after("close wal, close db").0, Some(Why::CacheUnchecked));
+    }
+}

@@ -1,0 +1,87 @@
+//! Gives a finding its diagnosis, and finds the diagnosis's operations in the reader's source.
+
+use crate::evidence::{Failure, Spot, diagnose};
+use crate::report::{Explanation, Finding, Need};
+use crate::run::{Run, Runner};
+use crate::schedule::Schedule;
+use crate::source::Sampler;
+use staleproof_model::{Kind, Touch, Violation};
+use std::sync::Arc;
+
+/// What the trace alone says.
+fn diagnosis(
+    runner: &Runner,
+    run: &Run,
+    violation: &Violation,
+    finding: &Finding,
+) -> crate::evidence::Diagnosis {
+    let touch = |at| {
+        run.history
+            .effects
+            .iter()
+            .filter(|effect| effect.at == at)
+            .map(|effect| effect.touch)
+            .min_by_key(|touch| *touch == Touch::Created)
+    };
+    // Whatever follows a reader's own tampering is put down to that.
+    let tampers = |earlier: &&Violation| {
+        earlier.kind == Kind::SideEffect
+            && earlier.at <= violation.at
+            && touch(earlier.at) != Some(Touch::Created)
+    };
+    let is_consequence = !matches!(violation.kind, Kind::SideEffect | Kind::Invariant);
+    let tampering = run.violations.iter().filter(|_| is_consequence).find(tampers);
+    let faults = finding
+        .identity
+        .needs
+        .iter()
+        .filter_map(|need| if let Need::Fault(fault) = need { Some(*fault) } else { None });
+    let faults: std::collections::BTreeSet<_> = faults.collect();
+    let of = |it: &Violation| {
+        diagnose(
+            &run.observations,
+            &Failure { kind: it.kind, at: it.at, touch: touch(it.at), faults: faults.clone() },
+            runner.setup.capabilities.remembers,
+        )
+    };
+    // A checkpoint by a writable connection harms nobody.
+    let meddling =
+        tampering.map(of).filter(|found| found.why == Some(crate::evidence::Why::Meddles));
+    meddling.unwrap_or_else(|| of(violation))
+}
+
+pub fn explain(
+    runner: &mut Runner,
+    run: &Run,
+    violation: &Violation,
+    finding: &Finding,
+) -> Explanation {
+    let found = diagnosis(runner, run, violation, finding);
+    let spots = [found.at, found.before, found.origin];
+    let sampler = sample(runner, run, violation, spots.into_iter().flatten().collect());
+    let [at, before, origin] =
+        spots.map(|spot| sampler.as_ref()?.stack(spot?, runner.setup.subject.sources.as_ref()?));
+    Explanation { why: found.why, at, before, origin }
+}
+
+/// Runs the steps again on new actors that carry the sampler. That run is not judged.
+fn sample(
+    runner: &mut Runner,
+    run: &Run,
+    violation: &Violation,
+    spots: Vec<Spot>,
+) -> Option<Arc<Sampler>> {
+    if spots.is_empty() || runner.setup.subject.sources.is_none() || runner.setup.halt.is_set() {
+        return None;
+    }
+    let sampler = Arc::new(Sampler::new(&runner.cast.root, spots).ok()?);
+    let steps = run.steps.iter().take(run.line(violation.at).step + 1).cloned().collect();
+    runner.refresh();
+    runner.cast.sampler = Some(sampler.clone());
+    let _ = runner
+        .begin(&Schedule { start: run.start, steps })
+        .and_then(|case| case.into_observations());
+    runner.cast.sampler = None;
+    runner.refresh();
+    Some(sampler)
+}

@@ -1,0 +1,76 @@
+//! Each diagnosis in words, with its usual fix.
+
+use crate::evidence::Why;
+use staleproof_model::Kind;
+
+pub struct Reason {
+    pub title: &'static str,
+    /// The trace shows it, and it need not be inferred.
+    pub is_seen: bool,
+    pub fix: &'static str,
+}
+
+#[rustfmt::skip]
+pub fn reason(why: Why) -> Reason {
+    let (title, is_seen, fix) = match why {
+        Why::Unlocked => ("pages read with no lock, as if the file could not change", true,
+            "open it with mode=ro, not immutable=1 or nolock=1; make copies with the backup API or VACUUM INTO."),
+        Why::WeakCheck => ("a connection with no lock, kept because its check missed a change", false,
+            "open it with mode=ro; or check the WAL's size and then a counter that every commit raises, before and after each read."),
+        Why::RacingCheck => ("a change that slips between two looks at the files", false,
+            "open it with mode=ro; or look at the WAL first and the main file second, since a checkpoint moves commits that way."),
+        Why::CacheOnFileTimes => ("a cache keyed on file times or sizes", false,
+            "key it on PRAGMA data_version of one connection that stays open."),
+        Why::CacheUnchecked => ("a cache that is used with no look at the database", false,
+            "check PRAGMA data_version before each use; if some lag is intended, make `stale_for` cover it."),
+        Why::CacheBadlyChecked => ("a cache whose check misses a commit", false,
+            "compare PRAGMA data_version only within one connection, and drop the cache with that connection."),
+        Why::LateFill => ("a cache that took old rows for new, after a commit while it was filling", false,
+            "read the version before the rows or in their transaction, and let one fill run at a time."),
+        Why::TwoSnapshots => ("two statements outside one transaction", true,
+            "run both statements between BEGIN and COMMIT."),
+        Why::HeldSnapshot => ("a statement or transaction left unfinished", true,
+            "fetch every row or reset the statement, and end the transaction before returning."),
+        Why::DroppedLocks => ("SQLite's locks dropped by closing another handle on the file", false,
+            "never open the database or its -shm outside SQLite in a process that has a connection; stat is safe."),
+        Why::SwallowedError => ("a failed operation that was swallowed or remembered", false,
+            "let the error reach the caller, and cache nothing from that call."),
+        Why::MissedReplacement => ("a replaced database file that goes unnoticed", false,
+            "open a connection for each call, or reopen when the file's inode, size or time changes."),
+        Why::OddPath => ("a path with a link or an unusual character", false,
+            "resolve links, and percent-encode the path in a file: URI."),
+        Why::RacingProbes => ("a writer that comes or goes between two looks at the sidecars", false,
+            "look again before refusing, or leave the sidecars to SQLite."),
+        Why::SharedBetweenCalls => ("two calls at once that disturb each other", false,
+            "hold a lock from choosing the connection to the end of its use, or give each call its own."),
+        Why::Writable => ("a connection that can write", true,
+            "open it with mode=ro; if that is intended, set `checkpoints` or `commits` under [contract]."),
+        Why::Meddles => ("the database's files changed outside SQLite", false,
+            "leave the database and its sidecars to SQLite."),
+        Why::CreatesFiles => ("a file created beside the database", true,
+            "keep it elsewhere; if that is intended, set `own_files` or `creates_sidecars` under [contract]."),
+        Why::Reopens => ("a closed reader that still answers", true,
+            "keep \"closed\" apart from \"outdated\", and reopen only for the second."),
+        Why::SplitWrite => ("one write split over several commits", true,
+            "make its statements one transaction."),
+    };
+    Reason { title, is_seen, fix }
+}
+
+/// To follow the name of a request.
+pub fn effect(kind: Kind, why: Option<Why>) -> &'static str {
+    match kind {
+        Kind::Stale => "missed a commit",
+        Kind::Torn if why == Some(Why::TwoSnapshots) => "mixed two states",
+        Kind::Torn => "matched no committed state",
+        Kind::Uncommitted => "showed what was never committed",
+        Kind::Backwards => "went back to an older state",
+        Kind::Error => "failed",
+        Kind::SideEffect => "had a side effect",
+        Kind::Obstruction => "blocked a writer",
+        Kind::LostWrite => "lost a commit",
+        Kind::Invariant => "broke an invariant",
+        Kind::Hang => "gave no answer",
+        _ => "broke the contract",
+    }
+}
