@@ -1,5 +1,4 @@
-# Copy to .github/workflows/. Write staleproof's git URL after SOURCE: a repository variable
-# would be empty in a run for a fork.
+# Copy to .github/workflows/. Put staleproof's repository in the place of OWNER/staleproof.
 name: staleproof nightly
 on:
   schedule:
@@ -7,8 +6,6 @@ on:
   workflow_dispatch:
 permissions:
   contents: read
-env:
-  SOURCE: PUT-THE-GIT-URL-HERE
 jobs:
   shard:
     runs-on: ubuntu-latest
@@ -19,21 +16,18 @@ jobs:
         shard: [1, 2, 3, 4]
     steps:
       - uses: actions/checkout@v4
-      - run: cargo install --locked --git "$SOURCE" staleproof-cli
-      - run: >-
-          staleproof check --time 30m --preemptions 2 --require all
-          --seed ${{ github.run_number }} --shard ${{ matrix.shard }}/4
-      - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() }}
+      - uses: OWNER/staleproof/ci/action@main
         with:
-          name: shard-${{ matrix.shard }}
-          path: staleproof-out
+          arguments: >-
+            --time 30m --preemptions 2 --require all
+            --seed ${{ github.run_number }} --shard ${{ matrix.shard }}/4
+          out: shard-${{ matrix.shard }}
   merge:
     needs: shard
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     steps:
-      - run: cargo install --locked --git "$SOURCE" staleproof-cli
+      - run: pipx install git+https://github.com/OWNER/staleproof@main
       - uses: actions/download-artifact@v4
         with:
           pattern: shard-*

@@ -1,5 +1,4 @@
-# Copy to .github/workflows/. Write staleproof's git URL after SOURCE: a repository variable
-# would be empty in a run for a fork.
+# Copy to .github/workflows/. Put staleproof's repository in the place of OWNER/staleproof.
 name: staleproof
 on: pull_request
 permissions:
@@ -10,12 +9,4 @@ jobs:
     timeout-minutes: 20
     steps:
       - uses: actions/checkout@v4
-      - run: cargo install --locked --git "$SOURCE" staleproof-cli
-        env:
-          SOURCE: PUT-THE-GIT-URL-HERE
-      - run: staleproof check
-      - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() }}
-        with:
-          name: staleproof
-          path: staleproof-out
+      - uses: OWNER/staleproof/ci/action@main

@@ -234,7 +234,7 @@ fn unlocked(call: &Course, own: &[&Course], kind: Kind) -> Option<Diagnosis> {
     let kept = call.after.opened.last().copied();
     let origin = kept.or(source.opened[source.unlocked_run().start]);
     let at = origin.or(source.spot(source.unlocked_run().start));
-    let is_warm = kept.is_some_and(|spot| spot.step != call.trace.step);
+    let is_warm = kept.is_some_and(|spot| call.before.opened.contains(&spot));
     let found = match (call.breaks.is_empty(), kind) {
         (true, _) if is_warm => {
             call.looks().first().map(|look| because(Why::WeakCheck, call.spot(*look)))

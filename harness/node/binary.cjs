@@ -1,0 +1,9 @@
+/** The command, from the optional dependency that npm chose for this platform. */
+exports.binary = () => {
+  const name = `staleproof-${process.platform}-${process.arch}`;
+  try {
+    return require.resolve(`${name}/staleproof`);
+  } catch {
+    throw new Error(`the package ${name} is missing; install it beside staleproof, or build the command from source`);
+  }
+};

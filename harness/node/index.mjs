@@ -1,0 +1,1 @@
+export { ReaderError, check, serve } from "./index.cjs";
