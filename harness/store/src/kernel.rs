@@ -2,8 +2,11 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-/// The upper half of a float32's bits.
-pub(crate) const UPPER: u32 = 0xffff_0000;
+/// Squared lengths for which float32 products neither overflow nor lose precision.
+const NARROW_SQUARES: std::ops::RangeInclusive<f64> = 1e-24..=1e24;
+
+/// So many products of an 8-bit and a 16-bit number cannot overflow 32 bits.
+const WHOLE_RUN: usize = 512;
 
 struct Dot<'a>(&'a [f32], &'a [f32]);
 
@@ -32,32 +35,6 @@ impl WithSimd for Dot<'_> {
     }
 }
 
-struct PairedDot<'a>(&'a [u32], &'a [f32]);
-
-impl WithSimd for PairedDot<'_> {
-    type Output = f32;
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) -> f32 {
-        let (front, back) = self.1.split_at(self.0.len());
-        let (pairs, pairs_tail) = S::as_simd_u32s(self.0);
-        let (front, front_tail) = S::as_simd_f32s(front);
-        let (back, back_tail) = S::as_simd_f32s(back);
-        let mut sums = [simd.splat_f32s(0.0); 2];
-        for (pair, (front, back)) in pairs.iter().zip(front.iter().zip(back)) {
-            let first = simd.and_u32s(*pair, simd.splat_u32s(UPPER));
-            let second = simd.wrapping_dyn_shl_u32s(*pair, simd.splat_u32s(16));
-            sums[0] = simd.mul_add_e_f32s(simd.transmute_f32s_u32s(first), *front, sums[0]);
-            sums[1] = simd.mul_add_e_f32s(simd.transmute_f32s_u32s(second), *back, sums[1]);
-        }
-        let product = |(pair, (front, back)): (&u32, (&f32, &f32))| {
-            f32::from_bits(pair & UPPER) * front + f32::from_bits(pair << 16) * back
-        };
-        let tail: f32 = pairs_tail.iter().zip(front_tail.iter().zip(back_tail)).map(product).sum();
-        simd.reduce_sum_f32s(simd.add_f32s(sums[0], sums[1])) + tail
-    }
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct Kernel(Arch);
 
@@ -70,13 +47,72 @@ impl Kernel {
         self.0.dispatch(Dot(left, right))
     }
 
-    /// Each word holds the upper halves of a number from the front of a row and one from its back.
-    pub fn paired_dot(self, pairs: &[u32], right: &[f32]) -> f32 {
-        self.0.dispatch(PairedDot(pairs, right))
+    /// Compiles the loops that are inlined into `work` for this processor.
+    #[inline(always)]
+    pub fn vectorise<T>(self, work: impl FnOnce() -> T) -> T {
+        self.0.dispatch(work)
+    }
+
+    /// No number of `row` may be -128.
+    #[inline(always)]
+    pub fn whole_dot(self, row: &[i8], query: &[i16]) -> i64 {
+        let mut sum = 0;
+        for (row, query) in row.chunks(WHOLE_RUN).zip(query.chunks(WHOLE_RUN)) {
+            sum += i64::from(match self.0 {
+                #[cfg(target_arch = "x86_64")]
+                Arch::V3(simd) => avx2_dot(simd, row, query),
+                _ => plain_dot(row, query),
+            });
+        }
+        sum
+    }
+
+    /// The squared length, if float32 serves for this vector.
+    pub fn narrow_square(self, vector: &[f32]) -> Option<f64> {
+        Some(self.dot(vector, vector).into()).filter(|square| NARROW_SQUARES.contains(square))
+    }
+
+    pub fn square(self, vector: &[f32]) -> f64 {
+        self.narrow_square(vector).unwrap_or_else(|| wide_dot(vector, vector))
+    }
+
+    /// By cosine. Each vector comes with its squared length.
+    pub fn distance(
+        self,
+        (row, square): (&[f32], f64),
+        (query, query_square): (&[f32], f64),
+    ) -> f32 {
+        let is_narrow = NARROW_SQUARES.contains(&square) && NARROW_SQUARES.contains(&query_square);
+        let dot = if is_narrow { self.dot(row, query).into() } else { wide_dot(row, query) };
+        let cosine = dot / (square * query_square).sqrt();
+        if cosine.is_nan() { 1.0 } else { (1.0 - cosine.clamp(-1.0, 1.0)) as f32 }
     }
 }
 
 /// For vectors whose products overflow or underflow float32.
-pub(crate) fn wide_dot(left: &[f32], right: &[f32]) -> f64 {
+fn wide_dot(left: &[f32], right: &[f32]) -> f64 {
     left.iter().zip(right).map(|(a, b)| f64::from(*a) * f64::from(*b)).sum()
+}
+
+#[inline(always)]
+fn plain_dot(row: &[i8], query: &[i16]) -> i32 {
+    let product = |(left, right): (&i8, &i16)| i32::from(*left).wrapping_mul((*right).into());
+    row.iter().zip(query).map(product).fold(0, i32::wrapping_add)
+}
+
+/// Left to itself, the compiler uses half the width.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn avx2_dot(simd: pulp::x86::V3, row: &[i8], query: &[i16]) -> i32 {
+    let ((row, row_tail), (query, query_tail)) = (row.as_chunks::<16>(), query.as_chunks::<16>());
+    let mut sums = simd.avx._mm256_setzero_si256();
+    for (left, right) in row.iter().zip(query) {
+        let widened = simd.avx2._mm256_cvtepi8_epi16(bytemuck::cast(*left));
+        sums = simd
+            .avx2
+            ._mm256_add_epi32(sums, simd.avx2._mm256_madd_epi16(widened, bytemuck::cast(*right)));
+    }
+    bytemuck::cast::<_, [i32; 8]>(sums)
+        .into_iter()
+        .fold(plain_dot(row_tail, query_tail), i32::wrapping_add)
 }

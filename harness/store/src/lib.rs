@@ -18,6 +18,7 @@
 
 #![warn(missing_docs)]
 
+mod codes;
 mod error;
 mod filter;
 #[cfg(feature = "harness")]
@@ -28,7 +29,6 @@ mod metadata;
 mod read;
 mod record;
 mod tables;
-mod vectors;
 mod write;
 
 pub use error::{Error, Result};

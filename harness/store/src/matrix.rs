@@ -1,27 +1,27 @@
-//! One collection's vectors in memory, and exact top-k ranking over them.
+//! One collection's vectors, and exact top-k ranking over them: a scan of their codes, and then the
+//! exact distances of the rows that can still win.
 
 use crate::Result;
+use crate::codes::{Codes, Query};
 use crate::filter::{Filter, Test};
-use crate::kernel::{Kernel, wide_dot};
+use crate::kernel::Kernel;
 use crate::metadata::Exact;
 use crate::record::decode_vector;
 use crate::tables::{self, Documents};
-use crate::vectors::{ROUGH_ERROR, Vectors};
 use rusqlite::Row;
 use std::collections::{BinaryHeap, HashMap};
-use std::ops::RangeInclusive;
 
-/// Squared lengths for which float32 products neither overflow nor lose precision.
-const NARROW_SQUARES: RangeInclusive<f64> = 1e-24..=1e24;
 /// A smaller share of a scan does not repay starting a thread.
-const NUMBERS_PER_THREAD: usize = 1 << 20;
+const NUMBERS_PER_THREAD: usize = 1 << 22;
 const MAX_CACHED_KEYS: usize = 16;
 
 pub(crate) struct Matrix {
     kernel: Kernel,
-    dimension: usize,
-    vectors: Vectors,
-    squares: Vec<f64>,
+    /// The dimension, padded with a zero to an even one.
+    width: usize,
+    codes: Codes,
+    /// The vectors that some query could not rule out, each with its squared length.
+    exact: HashMap<usize, (Vec<f32>, f64)>,
     /// Ascending, so that ties by position are ties by rowid.
     rowids: Vec<i64>,
     keys: HashMap<String, Column>,
@@ -38,24 +38,23 @@ impl Matrix {
         let (kernel, dimension) = (Kernel::detect(), documents.dimension.unwrap_or(0));
         let capacity = capacity(documents, dimension)?;
         // An empty matrix has no use for a dimension, which may be garbage too.
-        let mut vectors =
-            Vectors::with_capacity(capacity, if capacity > 0 { dimension } else { 0 })?;
-        let (mut squares, mut rowids, mut row) = (Vec::new(), Vec::new(), vectors.blank_row());
+        let width = if capacity > 0 { dimension.next_multiple_of(2) } else { 0 };
+        let mut codes = Codes::with_capacity(kernel, capacity, width)?;
+        let (mut rowids, mut row) = (Vec::with_capacity(capacity), vec![0.0; width]);
         each_row(documents, "embedding", |rowid, stored| {
             let blob = stored.get_ref(1)?.as_blob().map_err(rusqlite::Error::from)?;
             if blob.len() == dimension * size_of::<f32>() && rowids.len() < capacity {
                 row.iter_mut().zip(decode_vector(blob)).for_each(|(place, number)| *place = number);
-                vectors.set(rowids.len(), &row);
-                squares.push(square(kernel, &row));
+                codes.push(&row);
                 rowids.push(rowid);
             }
             Ok(())
         })?;
-        Ok(Matrix { kernel, dimension, vectors, squares, rowids, keys: HashMap::new() })
+        Ok(Matrix { kernel, width, codes, exact: HashMap::new(), rowids, keys: HashMap::new() })
     }
 
-    /// The positions of the rows that `filter` accepts.
-    pub fn candidates(&mut self, documents: &Documents, filter: &Filter) -> Result<Vec<usize>> {
+    /// For each row, whether `filter` accepts it.
+    pub fn candidates(&mut self, documents: &Documents, filter: &Filter) -> Result<Vec<bool>> {
         let mut verdicts = Vec::new();
         for test in &filter.tests {
             verdicts.push(match test {
@@ -71,8 +70,7 @@ impl Matrix {
                 })?,
             });
         }
-        let accepted = filter.combine(self.rowids.len(), verdicts);
-        Ok((0..accepted.len()).filter(|row| accepted[*row]).collect())
+        Ok(filter.combine(self.rowids.len(), verdicts))
     }
 
     fn column(&mut self, documents: &Documents, key: &str) -> Result<&Column> {
@@ -112,71 +110,104 @@ impl Matrix {
     }
 
     /// The rowids and distances of the `k` candidates nearest to `query`.
-    pub fn top(&self, candidates: &[usize], query: &[f32], k: usize) -> Vec<(i64, f32)> {
-        let worthwhile = candidates.len() * self.dimension / NUMBERS_PER_THREAD;
-        let mut best = if worthwhile < 2 {
-            self.scan(candidates, query, k)
-        } else {
-            let threads = std::thread::available_parallelism().map_or(1, usize::from);
-            let mut shares = candidates.chunks(candidates.len().div_ceil(threads.min(worthwhile)));
-            let own_share = shares.next().unwrap_or_default();
-            std::thread::scope(|scope| {
-                let others: Vec<_> =
-                    shares.map(|share| scope.spawn(move || self.scan(share, query, k))).collect();
-                let mut best = self.scan(own_share, query, k);
-                for other in others {
-                    best.extend(other.join().expect("a scan does not panic"));
-                }
-                best
-            })
-        };
-        best.sort_unstable();
-        let best = best.into_iter().take(k);
-        best.map(|(distance, position)| (self.rowids[position], f32::from_bits(distance))).collect()
-    }
-
-    /// Distances are never negative, so their bits sort as they do.
-    fn scan(&self, candidates: &[usize], query: &[f32], k: usize) -> Vec<(u32, usize)> {
-        let (mut padded, mut row) = (self.vectors.blank_row(), self.vectors.blank_row());
-        padded.iter_mut().zip(query).for_each(|(place, number)| *place = *number);
-        let (query, query_square) = (&padded[..], square(self.kernel, &padded));
-        let mut best = BinaryHeap::new();
-        let mut limit = f32::INFINITY;
-        for &position in candidates {
-            if self.least_distance(position, query, query_square) > limit.into() {
-                continue;
-            }
-            self.vectors.get(position, &mut row);
-            let distance = self.distance(&row, self.squares[position], query, query_square);
-            best.push((distance.to_bits(), position));
-            if best.len() > k {
-                best.pop();
-                limit = best.peek().map_or(0.0, |(worst, _)| f32::from_bits(*worst));
-            }
+    pub fn top(
+        &mut self,
+        documents: &Documents,
+        candidates: &[bool],
+        query: &[f32],
+        k: usize,
+    ) -> Result<Vec<(i64, f32)>> {
+        if k == 0 {
+            return Ok(Vec::new());
         }
-        best.into_vec()
-    }
-
-    /// No more than the row's distance. Errors of a given share in each number move a cosine by at
-    /// most that share (Cauchy-Schwarz), and so does the rounding of the rough and the exact sum.
-    fn least_distance(&self, position: usize, query: &[f32], query_square: f64) -> f64 {
-        let square = self.squares[position];
-        if !are_narrow(square, query_square) {
-            return 0.0;
+        let query = self.padded(query.iter().copied());
+        let mut contenders = self.contenders(candidates, &self.codes.query(&query), k);
+        contenders.sort_unstable_by(|left, right| left.0.total_cmp(&right.0));
+        let (mut best, query_square) = (Smallest::new(k), self.kernel.square(&query));
+        for (least, position) in contenders {
+            if least > best.limit {
+                break;
+            }
+            if !self.exact.contains_key(&position) {
+                let row = documents.with_embedding(self.rowids[position], |blob| {
+                    self.padded(decode_vector(blob))
+                })?;
+                let square = self.kernel.square(&row);
+                self.exact.insert(position, (row, square));
+            }
+            let (row, square) = &self.exact[&position];
+            best.offer(self.kernel.distance((row, *square), (&query, query_square)), position);
         }
-        let dot = f64::from(self.vectors.rough_dot(self.kernel, position, query));
-        let rounding = (2 * query.len() + 4) as f64 * f64::from(f32::EPSILON);
-        1.0 - dot / (square * query_square).sqrt() - ROUGH_ERROR - rounding
+        let best = best.heap.into_sorted_vec().into_iter();
+        Ok(best
+            .map(|(distance, position)| (self.rowids[position], f32::from_bits(distance)))
+            .collect())
     }
 
-    fn distance(&self, row: &[f32], square: f64, query: &[f32], query_square: f64) -> f32 {
-        let dot = if are_narrow(square, query_square) {
-            self.kernel.dot(row, query).into()
-        } else {
-            wide_dot(row, query)
+    fn padded(&self, numbers: impl Iterator<Item = f32>) -> Vec<f32> {
+        numbers.chain(std::iter::repeat(0.0)).take(self.width).collect()
+    }
+
+    /// The rows that the codes cannot rule out, each after the least that its distance can be.
+    fn contenders(&self, candidates: &[bool], query: &Query, k: usize) -> Vec<(f32, usize)> {
+        let scan = |share: std::ops::Range<usize>| {
+            let (mut kept, mut surest) = (Vec::new(), Smallest::new(k));
+            self.codes.bound_each(
+                share.filter(|position| candidates[*position]),
+                query,
+                |position, least, most| {
+                    if least <= surest.limit {
+                        kept.push((least, position));
+                        surest.offer(most.max(0.0), position);
+                    }
+                },
+            );
+            kept.retain(|(least, _)| *least <= surest.limit);
+            kept
         };
-        let cosine = dot / (square * query_square).sqrt();
-        if cosine.is_nan() { 1.0 } else { (1.0 - cosine.clamp(-1.0, 1.0)) as f32 }
+        let rows = candidates.len();
+        let worthwhile = candidates.iter().filter(|accepted| **accepted).count() * self.width
+            / NUMBERS_PER_THREAD;
+        if worthwhile < 2 {
+            return scan(0..rows);
+        }
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let length = rows.div_ceil(threads.min(worthwhile));
+        let mut shares = (0..rows).step_by(length).map(|first| first..rows.min(first + length));
+        let own_share = shares.next().unwrap_or_default();
+        std::thread::scope(|scope| {
+            let others: Vec<_> = shares.map(|share| scope.spawn(|| scan(share))).collect();
+            let own = scan(own_share);
+            others
+                .into_iter()
+                .flat_map(|other| other.join().expect("a scan does not panic"))
+                .chain(own)
+                .collect()
+        })
+    }
+}
+
+/// The `k` smallest distances so far. They are never negative, so their bits sort as they do.
+struct Smallest {
+    k: usize,
+    heap: BinaryHeap<(u32, usize)>,
+    /// No greater distance can enter.
+    limit: f32,
+}
+
+impl Smallest {
+    fn new(k: usize) -> Self {
+        Smallest { k, heap: BinaryHeap::new(), limit: f32::INFINITY }
+    }
+
+    fn offer(&mut self, distance: f32, position: usize) {
+        self.heap.push((distance.to_bits(), position));
+        if self.heap.len() > self.k {
+            self.heap.pop();
+        }
+        if let Some((worst, _)) = self.heap.peek().filter(|_| self.heap.len() == self.k) {
+            self.limit = f32::from_bits(*worst);
+        }
     }
 }
 
@@ -187,15 +218,6 @@ fn capacity(documents: &Documents, dimension: usize) -> Result<usize> {
     let file_bytes = u64::from(pragma("page_count")?) * u64::from(pragma("page_size")?);
     let fitting = file_bytes.checked_div((dimension * size_of::<f32>()) as u64).unwrap_or(0);
     Ok(documents.count()?.min(fitting) as usize)
-}
-
-fn are_narrow(square: f64, other: f64) -> bool {
-    NARROW_SQUARES.contains(&square) && NARROW_SQUARES.contains(&other)
-}
-
-fn square(kernel: Kernel, vector: &[f32]) -> f64 {
-    let narrow = kernel.dot(vector, vector).into();
-    if NARROW_SQUARES.contains(&narrow) { narrow } else { wide_dot(vector, vector) }
 }
 
 fn each_row(

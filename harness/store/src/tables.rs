@@ -59,6 +59,12 @@ impl<'a> Documents<'a> {
         statement.query_row([rowid], |row| Ok(record(row)))?
     }
 
+    pub fn with_embedding<T>(&self, rowid: i64, work: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        let mut statement =
+            self.connection.prepare_cached("SELECT embedding FROM documents WHERE rowid = ?")?;
+        Ok(statement.query_row([rowid], |row| Ok(work(row.get_ref(0)?.as_blob()?)))?)
+    }
+
     pub fn select(&self, selection: &Selection) -> Result<Vec<Record>> {
         if let Some(ids) = &selection.ids {
             let records = ids.iter().filter_map(|id| self.by_id(id).transpose());

@@ -146,3 +146,20 @@ fn under_frozen_times_only_the_generation_tells_a_same_size_write() {
     let changed = baseline.compare(&now).into_iter().filter(|(_, changed)| *changed);
     assert_eq!(changed.collect::<Vec<_>>(), [("generation", true)]);
 }
+
+#[test]
+fn a_generation_is_checked_wherever_in_meta_it_lies() {
+    for other_keys in [0, 1000] {
+        let folder = tempfile::tempdir().unwrap();
+        let fill = format!(
+            "WITH RECURSIVE n (i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT {other_keys}) INSERT INTO meta SELECT i, hex(zeroblob(20)) FROM n"
+        );
+        put(folder.path(), "alpha").connection().execute_batch(&fill).unwrap();
+        let reader = open(folder.path(), Strategy::Signature).unwrap();
+        let handle = || reader.inspect(|it| it.handle).unwrap();
+        let first = handle();
+        assert_eq!((text(&reader), handle()), ("alpha".into(), first));
+        put(folder.path(), "omega");
+        assert_eq!(text(&reader), "omega");
+    }
+}

@@ -21,7 +21,7 @@ fn nearest(vectors: &[Vec<f32>], query: &[f32], k: usize) -> Vec<(usize, f32)> {
 #[test]
 fn small_and_threaded_scans_agree_with_float64() {
     let mut random = ChaCha8Rng::seed_from_u64(1);
-    for (rows, dimension) in [(50, 3), (200, 67), (6000, 385)] {
+    for (rows, dimension) in [(50, 3), (200, 67), (22_000, 385)] {
         let mut vector =
             || (0..dimension).map(|_| random.next_u32() as i32 as f32 / 1e9).collect::<Vec<_>>();
         let (query, vectors) = (vector(), (0..rows).map(|_| vector()).collect::<Vec<_>>());
@@ -58,16 +58,36 @@ fn ties_go_by_age_and_extreme_numbers_rank_correctly() {
     assert_eq!(nearest(&vectors, &[1.0, 0.0], 0), []);
 }
 
-/// Cutting a number to its upper half takes most from one just below the next such number.
+/// Each small number of the best row is just short of one step, so its code misses all of them.
 #[test]
-fn the_row_that_loses_most_to_the_rough_scan_is_still_found() {
-    let worst = f32::from_bits(1f32.to_bits() | 0xffff);
-    for dimension in [2, 7, 64, 385] {
-        let query = vec![1.0; dimension];
-        let mut near = query.clone();
-        near[0] = 1.02;
-        let vectors = [near.clone(), near.clone(), near, vec![worst; dimension]];
-        let found = nearest(&vectors, &query, 1);
-        assert_eq!(found[0].0, 3, "{dimension}");
+fn the_row_that_loses_most_to_its_code_is_still_found() {
+    for dimension in [2, 7, 64, 385, 1500] {
+        let row = |small: f32| [vec![127.0], vec![small; dimension - 1]].concat();
+        let mut query = vec![1.0; dimension];
+        query[0] = 0.0;
+        let mut rival = row(0.0);
+        rival[1..].iter_mut().take((dimension - 1) * 2 / 5).for_each(|number| *number = 1.0);
+        assert_eq!(nearest(&[rival.clone(), rival, row(0.499)], &query, 1)[0].0, 2, "{dimension}");
+    }
+}
+
+/// With `k` as large as the collection, no row is ruled out.
+#[test]
+fn ruling_rows_out_changes_no_result_among_near_twins_and_ties() {
+    let mut random = ChaCha8Rng::seed_from_u64(2);
+    for (dimension, spread) in [(1, 1.0), (2, 1.0), (3, 1e-3), (48, 1e-2), (385, 1e-4), (1100, 0.0)]
+    {
+        let mut vector = || {
+            let size = 10f32.powi((random.next_u32() % 30) as i32 - 15);
+            (0..dimension)
+                .map(|_| size * (1.0 + spread * (random.next_u32() as i32 as f32 / 1e9)))
+                .collect::<Vec<_>>()
+        };
+        let vectors: Vec<_> = (0..150).map(|_| vector()).collect();
+        let (query, vectors) = (vector(), [vectors.clone(), vectors].concat());
+        let all = nearest(&vectors, &query, vectors.len());
+        for k in [1, 5, 40] {
+            assert_eq!(nearest(&vectors, &query, k), all[..k], "{dimension}, {k}");
+        }
     }
 }

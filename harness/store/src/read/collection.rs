@@ -45,7 +45,9 @@ impl Collection {
             let matrix = cache.matrix(documents)?;
             let candidates = matrix.candidates(documents, filter)?;
             let hit = |(rowid, distance)| Ok(Hit { record: documents.by_rowid(rowid)?, distance });
-            let hits = |vector| matrix.top(&candidates, vector, k).into_iter().map(hit).collect();
+            let hits = |vector| {
+                matrix.top(documents, &candidates, vector, k)?.into_iter().map(hit).collect()
+            };
             vectors.map(hits).collect()
         })
     }

@@ -110,8 +110,8 @@ impl Handle {
         let files = &self.files;
         let unchanged = match &self.view {
             // The WAL first: a close between the two checks must land before the signature.
-            View::Immutable(_, baseline) => {
-                files.wal_is_empty()? && Signature::read(files, &files.connect(true)?)? == *baseline
+            View::Immutable(connection, baseline) => {
+                files.wal_is_empty()? && baseline.holds(files, connection)?
             }
             View::Locked { .. } => files.sidecars()? != Sidecars::Both,
             View::Live(..) => true,

@@ -24,15 +24,25 @@ impl SharedLock {
     }
 
     /// Asks the header, because `PRAGMA journal_mode` never says WAL on an immutable connection.
-    /// The read goes through SQLite: closing a descriptor of our own would drop the process's locks.
     pub fn in_wal_mode(&self) -> rusqlite::Result<bool> {
-        let (file, methods) = main_file(&self.0)?;
-        let mut format = 0u8;
-        let buffer = (&raw mut format).cast();
-        // SAFETY: the file is open while its connection lives, and the buffer holds the one byte.
-        check(methods.xRead.map(|read| unsafe { read(file, buffer, 1, FORMAT_VERSION_OFFSET) }))?;
-        Ok(format == WAL_FORMAT)
+        Ok(read_bytes(&self.0, FORMAT_VERSION_OFFSET, 1)? == [WAL_FORMAT])
     }
+}
+
+/// From the file as it is now, whatever the connection has cached. The read goes through SQLite:
+/// closing a descriptor of our own would drop the process's locks.
+pub(super) fn read_bytes(
+    connection: &Connection,
+    offset: i64,
+    length: c_int,
+) -> rusqlite::Result<Vec<u8>> {
+    let (file, methods) = main_file(connection)?;
+    let mut bytes = vec![0u8; usize::try_from(length).map_err(|_| failure(ffi::SQLITE_MISUSE))?];
+    // SAFETY: the file is open while its connection lives, and the buffer holds `length` bytes.
+    check(
+        methods.xRead.map(|read| unsafe { read(file, bytes.as_mut_ptr().cast(), length, offset) }),
+    )?;
+    Ok(bytes)
 }
 
 /// Whether the path no longer leads to the file that `connection` has open.

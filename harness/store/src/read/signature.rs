@@ -1,10 +1,16 @@
 //! What tells one quiet state of the main file from another.
 
 use super::files::{FileStat, Files};
+use super::lock::read_bytes;
 use crate::Result;
 use crate::tables::meta;
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 
+const HEADER_BYTES: i32 = 100;
+/// The first byte of a page that holds a table's rows and points to no other.
+const TABLE_LEAF: u8 = 0x0d;
+/// Even the smallest page keeps a value of this length whole.
+const SURELY_INLINE: usize = 400;
 const PRAGMAS: [&str; 5] =
     ["schema_version", "page_count", "freelist_count", "user_version", "application_id"];
 
@@ -15,6 +21,9 @@ pub struct Signature {
     pragmas: [i64; 5],
     /// The counter, and a random token that differs even when a restore brings the counter back.
     generation: [Option<String>; 2],
+    /// Where the pragmas and the generation lie in the file, with the bytes there. `None` if the
+    /// generation is not in one page that the schema names.
+    image: Option<[(i64, Vec<u8>); 2]>,
 }
 
 impl Signature {
@@ -26,7 +35,21 @@ impl Signature {
             *value = fresh.pragma_query_value(None, name, |row| row.get(0))?;
         }
         let generation = [meta(fresh, "write_generation")?, meta(fresh, "write_token")?];
-        Ok(Signature { stat, pragmas, generation })
+        let is_inline = generation.iter().flatten().all(|value| value.len() <= SURELY_INLINE);
+        Ok(Signature { stat, pragmas, generation, image: image(fresh)?.filter(|_| is_inline) })
+    }
+
+    /// Whether it is still the file's. The header holds the schema's version, so while that is
+    /// unchanged `meta` has the same root. Comparing bytes spares a new connection its parsing.
+    pub(super) fn holds(&self, files: &Files, kept: &Connection) -> Result<bool> {
+        let Some(image) = &self.image else {
+            return Ok(Signature::read(files, &files.connect(true)?)? == *self);
+        };
+        let mut holds = files.stat()? == self.stat;
+        for (offset, bytes) in image {
+            holds = holds && read_bytes(kept, *offset, bytes.len() as i32)? == *bytes;
+        }
+        Ok(holds)
     }
 
     pub(super) fn stat(&self) -> FileStat {
@@ -48,4 +71,15 @@ impl Signature {
         components.push(("generation", self.generation != other.generation));
         components
     }
+}
+
+fn image(connection: &Connection) -> Result<Option<[(i64, Vec<u8>); 2]>> {
+    let sql = "SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = 'meta' AND rootpage > 1";
+    let found =
+        connection.query_row(sql, [], |row| Ok((row.get::<_, u32>(0)?, row.get::<_, i32>(1)?)));
+    let Some((root, page_size)) = found.optional()? else { return Ok(None) };
+    let offset = i64::from(root - 1) * i64::from(page_size);
+    let (header, page) =
+        (read_bytes(connection, 0, HEADER_BYTES)?, read_bytes(connection, offset, page_size)?);
+    Ok((page.first() == Some(&TABLE_LEAF)).then_some([(0, header), (offset, page)]))
 }
