@@ -144,6 +144,16 @@ pub struct Activity {
 }
 
 impl Activity {
+    /// It created, mapped and removed no file.
+    pub fn only_writes(&self) -> bool {
+        use staleproof_intercept::Op::{Close, Map, Open, Remove};
+        self.points.len() < turns::MAX_RECORDED
+            && !self
+                .points
+                .iter()
+                .any(|point| matches!(point.event.op, Open | Close | Map | Remove))
+    }
+
     pub fn append(&mut self, later: Activity) {
         let offset = self.points.len();
         self.guards

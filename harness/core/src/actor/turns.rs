@@ -5,7 +5,7 @@ use crate::schedule::{Point, Until};
 use staleproof_intercept::{Effect, Event, Op, Order, Role, Task};
 
 /// Bounds the memory that a spinning reader can cost.
-const MAX_RECORDED: usize = 100_000;
+pub const MAX_RECORDED: usize = 100_000;
 const RETRIES_BEFORE_YIELD: u32 = 5;
 
 pub(super) struct Turns<R> {

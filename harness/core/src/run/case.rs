@@ -351,8 +351,13 @@ impl<'c, 'a> Case<'c, 'a> {
         let shares_process = self.setup.capabilities.shares_process;
         background::stir(self, who.is_reader().then_some(who.number()));
         writing::repeat_event(self, who);
-        let mut look = self.disk.look(|role| activity.effects.contains(&Effect::Wrote(role)));
-        if who.is_reader() || writing::is_foreign(self, who) {
+        let is_foreign = who.is_reader() || writing::is_foreign(self, who);
+        // Alone, our own commit or checkpoint shows all that it does. An open or a close may not.
+        let is_plain =
+            !is_foreign && activity.only_writes() && !self.standing().calls[&who].overtaken;
+        let written = |role| activity.effects.contains(&Effect::Wrote(role));
+        let mut look = self.disk.look_at(|role| !is_plain || written(role), written);
+        if is_foreign {
             self.disk.look_closer(&mut look);
         } else if self.scheduler.apart && shares_process {
             self.disk.keep_index_mapped(&mut look);

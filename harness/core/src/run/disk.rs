@@ -110,7 +110,19 @@ impl Disk {
 
     /// Looks at the files again and advances the time of each that changed.
     pub fn look(&mut self, written: impl Fn(Role) -> bool) -> Look {
-        let before = std::mem::replace(&mut self.files, self.scratch.observe());
+        self.look_at(|_| true, written)
+    }
+
+    /// The same, where only the `touched` files can have changed.
+    pub fn look_at(
+        &mut self,
+        touched: impl Fn(Role) -> bool,
+        written: impl Fn(Role) -> bool,
+    ) -> Look {
+        let before = self.files;
+        self.files = Files(Role::FILES.map(|role| {
+            if touched(role) { self.scratch.observe_one(role) } else { before.0[role as usize] }
+        }));
         let shape =
             |files: &Files, role| files.0[role as usize].map(|file| (file.size, file.inode));
         let changed = Role::FILES

@@ -79,11 +79,14 @@ impl Scratch {
     }
 
     pub fn observe(&self) -> Files {
-        Files(self.paths.each_ref().map(|path| {
-            let stat = statat(self.listing.fd().ok()?, path.file_name()?, AtFlags::empty()).ok()?;
-            let modified = (stat.st_mtime as _, stat.st_mtime_nsec as _);
-            Some(FileState { size: stat.st_size as _, inode: stat.st_ino as _, modified })
-        }))
+        Files(Role::FILES.map(|role| self.observe_one(role)))
+    }
+
+    pub fn observe_one(&self, role: Role) -> Option<FileState> {
+        let stat =
+            statat(self.listing.fd().ok()?, self.path(role).file_name()?, AtFlags::empty()).ok()?;
+        let modified = (stat.st_mtime as _, stat.st_mtime_nsec as _);
+        Some(FileState { size: stat.st_size as _, inode: stat.st_ino as _, modified })
     }
 
     pub fn remember_contents(&mut self, files: &Files) {
