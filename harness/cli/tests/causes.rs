@@ -170,3 +170,15 @@ fn a_copy_is_located_and_the_readers_own_sitecustomize_still_loads() {
         .exits(1)
         .says("dump.py:2, in <module>");
 }
+
+#[test]
+fn an_accepted_cause_covers_no_other() {
+    let project = Project::class("lively.py", "Plain swallows", "faults = ['io-errors']");
+    project.run(CHECK).exits(1).says("a failed operation that was swallowed");
+    (1..=project.causes().len()).for_each(|cause| {
+        drop(project.run(&format!("adopt --cause {cause} --accept later")).exits(0))
+    });
+    project.run(CHECK).exits(0);
+    project.edit("staleproof.toml", "\"Plain\", \"swallows\"", "\"Expiring\", \"5\"");
+    project.run(&format!("{CHECK} --fail-fast")).exits(1).says("a cache");
+}

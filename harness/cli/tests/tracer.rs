@@ -72,7 +72,8 @@ fn an_untraced_run_leaves_no_daemon() {
 #[test]
 fn the_next_run_removes_what_a_killed_one_left() {
     let project = Project::command(
-        r#"run = ["sh", "-c", "echo $0 > seen.new; mv seen.new seen; sleep 600", "{db}"]"#,
+        r#"run = ["sh", "-c", "echo $0 > seen.new; mv seen.new seen; sleep 600", "{db}"]
+timeout = "10m""#,
     );
     let mut killed = project.program(support::BINARY).arg("check").spawn().unwrap();
     wait_until(|| project.path("seen").exists());

@@ -45,6 +45,7 @@ pub enum Refusal {
 #[derive(Default)]
 pub(crate) struct Shared {
     pub roster: Arc<Roster>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub clock: Option<Arc<VirtualClock>>,
     /// What the tracer is to interrupt when the doorbell rings.
     pub interruption: std::sync::Mutex<Option<Interruption>>,

@@ -66,6 +66,7 @@ impl Roster {
         self.lock().remove(&id);
     }
 
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn set_parked(&self, id: i32, parked: bool) {
         self.lock().entry(id).and_modify(|member| member.parked = parked);
     }

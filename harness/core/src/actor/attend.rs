@@ -142,7 +142,8 @@ impl<'a, R> Attendant<'a, R> {
         let left = next.deadline.saturating_sub(clock.now());
         let waits_on = left > BRIEF
             && self.quiet_since.get_or_insert_with(Instant::now).elapsed() < left.min(OUTSIDE_WAIT);
-        if !waits_on && !(left >= SLEEP && self.gate.turns(|turns| turns.sleeps())) {
+        let stays_asleep = waits_on || (left >= SLEEP && self.gate.turns(|turns| turns.sleeps()));
+        if !stays_asleep {
             clock.advance_to(next.deadline);
             self.time_out(next.task);
         }

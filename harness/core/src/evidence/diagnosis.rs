@@ -3,6 +3,7 @@
 use super::courses::{Course, courses};
 use super::{Observation, Observed, Spot, Work};
 use crate::contract::Fault;
+use crate::schedule::Who;
 use serde::{Deserialize, Serialize};
 use staleproof_intercept::{Op, Role};
 use staleproof_model::{ErrorKind, Kind, Outcome, Request, Tick, Touch};
@@ -134,7 +135,10 @@ fn side_effect(call: &Course, failure: &Failure) -> Diagnosis {
             && call.event(*index).role != Role::Shm
     });
     match change {
-        Some(index) if call.find(0..index, |event| event.op == Op::Lock).is_some() => {
+        Some(index)
+            if call.opened[index].is_some()
+                && call.find(0..index, |event| event.op == Op::Lock).is_some() =>
+        {
             because(Why::Writable, call.opened[index])
         }
         _ => because(Why::Meddles, change.and_then(|index| call.spot(index))),
@@ -165,7 +169,7 @@ fn wrong_reply(call: &Course, own: &[&Course], failure: &Failure) -> Option<Diag
             ..held_snapshot(call)
         });
     }
-    let racing = error.and_then(|_| beside_itself(call).or_else(|| racing_probes(call)));
+    let racing = error.and_then(|_| beside_itself(call, own).or_else(|| racing_probes(call)));
     if racing.is_some() || !comes_of_data {
         return racing;
     }
@@ -175,12 +179,18 @@ fn wrong_reply(call: &Course, own: &[&Course], failure: &Failure) -> Option<Diag
         .or_else(|| cache(call, own, failure).filter(|_| error.is_none()))
 }
 
-fn beside_itself(call: &Course) -> Option<Diagnosis> {
-    let (_, index) = call
+/// A call that was waiting for the other has no operation to show, so the other's last stands in.
+fn beside_itself(call: &Course, own: &[&Course]) -> Option<Diagnosis> {
+    let is_own = |who: Who| who.actor() == call.trace.who.actor();
+    let (other, index) = call
         .breaks
         .iter()
-        .find(|(who, _)| who.is_some_and(|who| who.actor() == call.trace.who.actor()))?;
-    Some(because(Why::SharedBetweenCalls, call.spot(*index)))
+        .find_map(|(who, index)| Some((who.filter(|who| is_own(*who))?, *index)))?;
+    let other = own.iter().rfind(|course| course.trace.who == other)?;
+    Some(because(
+        Why::SharedBetweenCalls,
+        call.spot(index).or_else(|| other.spot(other.whole().last()?)),
+    ))
 }
 
 /// The looks on either side of the last pause.

@@ -137,13 +137,11 @@ impl Shared<'_> {
     }
 
     pub fn publish(&self, finding: Finding) {
-        // Each further hang would cost the whole limit.
-        self.enough.fetch_or(finding.kind() == staleproof_model::Kind::Hang, Ordering::Relaxed);
         let mut results = self.results();
-        self.enough.fetch_or(
-            self.plan.fail_fast && finding.minimised && !results.is_known(&finding),
-            Ordering::Relaxed,
-        );
+        // Each further hang would cost the whole limit.
+        let is_final = finding.kind() == staleproof_model::Kind::Hang
+            || (self.plan.fail_fast && finding.minimised);
+        self.enough.fetch_or(is_final && !results.is_known(&finding), Ordering::Relaxed);
         results.seconds_to_first_finding.get_or_insert(self.started.elapsed().as_secs_f64());
         results.offer(finding);
         self.news.store(true, Ordering::Relaxed);

@@ -142,7 +142,7 @@ pub fn investigate(
 /// A failure whose identity is known, and which is yet to be confirmed and minimised.
 pub struct Lead {
     case: CaseId,
-    identity: Identity,
+    pub identity: Identity,
     target: Target,
     reduced: Schedule,
     original: Schedule,
@@ -190,6 +190,10 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
     }
     let (minimal, finished) =
         hurried(runner, &target, |runner| minimise(runner, &target, reduced.clone()))?;
+    if runner.setup.halt.is_set() {
+        // What has been published stands: it could not be confirmed or located again.
+        return Ok(());
+    }
     if minimal == reduced {
         publish(runner, &fresh, &minimal, finished);
         return Ok(());

@@ -101,7 +101,11 @@ impl<'a> Worker<'a> {
     }
 
     fn next_postponed(&self) -> Option<Lead> {
-        self.shared.postponed().pop_front().filter(|_| !self.is_stopped())
+        if self.is_stopped() {
+            let left: Vec<_> = self.shared.postponed().drain(..).collect();
+            left.iter().for_each(|lead| self.shared.leave_unconfirmed(&lead.identity.symptom));
+        }
+        self.shared.postponed().pop_front()
     }
 
     pub fn is_stopped(&self) -> bool {

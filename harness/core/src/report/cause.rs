@@ -65,8 +65,16 @@ impl Explanation {
     }
 }
 
+/// To let a finding pass takes more evidence than to list it under another.
+pub(super) fn covers(known: &Finding, new: &Finding) -> bool {
+    let (ours, theirs) = (&known.explanation, &new.explanation);
+    ours.why.and(theirs.why).is_some()
+        && ours.at.is_some() == theirs.at.is_some()
+        && is_same_bug(known, new)
+}
+
 /// Whether `other` is a further symptom of the bug that the plainer `first` shows.
-pub(super) fn is_same_bug(first: &Finding, other: &Finding) -> bool {
+fn is_same_bug(first: &Finding, other: &Finding) -> bool {
     let (ours, theirs) = (&first.explanation, &other.explanation);
     let (symptom, same_request) =
         (&first.identity.symptom, first.identity.symptom.request == other.identity.symptom.request);
@@ -89,7 +97,14 @@ pub(super) fn is_same_bug(first: &Finding, other: &Finding) -> bool {
     match why {
         _ if family(why) != family(other_why) => false,
         Why::SplitWrite => places.unwrap_or(same_words),
-        Why::HeldSnapshot => origins != Some(false),
+        // Any statement may be the first of a transaction that never ends.
+        Why::HeldSnapshot
+            if [ours, theirs]
+                .iter()
+                .all(|it| it.at.as_ref().is_some_and(|at| at.in_transaction)) =>
+        {
+            origins != Some(false)
+        }
         _ if !matches!(family(why), Why::Unlocked | Why::CacheUnchecked) => places != Some(false),
         _ if !needed.is_subset(&also_needed)
             && (why != other_why || !also_needed.is_subset(&needed)) =>

@@ -1,6 +1,6 @@
 //! Everything one run, or several shards of one, found and covered.
 
-use super::cause::is_same_bug;
+use super::cause::covers;
 use super::{Cause, Finding, Identity};
 use crate::error::{Error, Result};
 use crate::text::named;
@@ -119,8 +119,7 @@ impl Results {
 
     /// Whether it is a further symptom of an accepted cause.
     pub fn is_known(&self, finding: &Finding) -> bool {
-        let is_covered =
-            |known: &Finding| known.explanation.why.is_some() && is_same_bug(known, finding);
+        let is_covered = |known: &Finding| covers(known, finding);
         self.is_accepted(&finding.identity)
             || self.accepted.iter().flat_map(|known| &known.cause).any(is_covered)
     }

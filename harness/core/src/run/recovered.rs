@@ -26,7 +26,7 @@ pub fn broken_invariants(
     let first_row = |sql: &String| {
         connection.execute_batch("PRAGMA query_only = ON")?;
         let mut statement = connection.prepare(sql)?;
-        let names: Vec<String> = statement.column_names().into_iter().map(Into::into).collect();
+        let names: Vec<String> = statement.column_names().map(Into::into).collect();
         let mut rows = statement.query([])?;
         let Some(row) = rows.next()? else { return Ok(None) };
         let cells = names

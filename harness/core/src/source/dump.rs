@@ -24,6 +24,7 @@ pub struct Dump {
     /// Innermost first.
     pub frames: Vec<RawFrame>,
     pub sql: Option<String>,
+    pub in_transaction: bool,
 }
 
 fn pattern(text: &str) -> Regex {
@@ -41,6 +42,8 @@ static RUST: LazyLock<Regex> = LazyLock::new(|| {
 });
 static GO: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^(?<function>\S+)\([^()\n]*\)\n\t(?<path>.+):(?<line>\d+)\b"));
+static TRANSACTION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?mi)^@sql (?:(?<begin>begin)|commit|end|rollback)\b"));
 static ESCAPE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})"));
 
@@ -108,7 +111,13 @@ pub fn parse(log: &str, sample: usize) -> Option<Dump> {
         };
         found.extend(frames(call, &RUST).into_iter().filter(|frame| !is_ours(frame)));
     }
-    Some(Dump { frames: found, sql: last(SQL).map(|sql| crate::text::excerpt(sql, 200)) })
+    let in_transaction =
+        TRANSACTION.captures_iter(before).last().is_some_and(|found| found.name("begin").is_some());
+    Some(Dump {
+        frames: found,
+        in_transaction,
+        sql: last(SQL).map(|sql| crate::text::excerpt(sql, 200)),
+    })
 }
 
 /// The goroutine that got the signal comes first, after the scheduler's own.
@@ -128,7 +137,7 @@ pub fn parse_go(errors: &str) -> Option<Dump> {
         )
     })?;
     found.retain(|frame| !frame.path.starts_with(&standard) && !frame.path.contains("/pkg/mod/"));
-    Some(Dump { frames: found, sql: None })
+    Some(Dump { frames: found, sql: None, in_transaction: false })
 }
 
 #[cfg(test)]

@@ -35,6 +35,8 @@ pub struct Stack {
     pub frames: Vec<Frame>,
     /// The statement that it began last.
     pub sql: Option<String>,
+    /// It has run BEGIN, and nothing to end that.
+    pub in_transaction: bool,
 }
 
 impl Frame {
@@ -97,7 +99,7 @@ impl Stack {
             .into_iter()
             .take(MAX_FRAMES)
             .map(|(path, frame)| Frame::read(path, frame.line, &frame.function, folder));
-        Some(Stack { frames: frames.collect(), sql: dump.sql })
+        Some(Stack { frames: frames.collect(), sql: dump.sql, in_transaction: dump.in_transaction })
             .filter(|stack| !stack.frames.is_empty())
     }
 }

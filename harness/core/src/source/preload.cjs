@@ -26,7 +26,7 @@ function logged(self, args, call) {
   note(`call\n${new Error().stack}`);
   Error.stackTraceLimit = limit;
   const sql = statements.get(self) ?? args[0];
-  const isSql = typeof sql === "string" && /^\s*\w+\s/.test(sql);
+  const isSql = typeof sql === "string" && /^\s*[a-z]+(\s|;|$)/i.test(sql);
   if (isSql) note(`sql ${sql.slice(0, 1000).trim().replace(/\s+/g, " ")}`);
   let isOver = true;
   try {

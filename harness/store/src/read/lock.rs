@@ -38,10 +38,9 @@ pub(super) fn read_bytes(
 ) -> rusqlite::Result<Vec<u8>> {
     let (file, methods) = main_file(connection)?;
     let mut bytes = vec![0u8; usize::try_from(length).map_err(|_| failure(ffi::SQLITE_MISUSE))?];
+    let buffer = bytes.as_mut_ptr().cast();
     // SAFETY: the file is open while its connection lives, and the buffer holds `length` bytes.
-    check(
-        methods.xRead.map(|read| unsafe { read(file, bytes.as_mut_ptr().cast(), length, offset) }),
-    )?;
+    check(methods.xRead.map(|read| unsafe { read(file, buffer, length, offset) }))?;
     Ok(bytes)
 }
 

@@ -14,6 +14,9 @@ const SURELY_INLINE: usize = 400;
 const PRAGMAS: [&str; 5] =
     ["schema_version", "page_count", "freelist_count", "user_version", "application_id"];
 
+/// Offsets in the file, each with the bytes there.
+type Image = [(i64, Vec<u8>); 2];
+
 /// There is no value for a failed read, so a failure can never compare equal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Signature {
@@ -21,9 +24,8 @@ pub struct Signature {
     pragmas: [i64; 5],
     /// The counter, and a random token that differs even when a restore brings the counter back.
     generation: [Option<String>; 2],
-    /// Where the pragmas and the generation lie in the file, with the bytes there. `None` if the
-    /// generation is not in one page that the schema names.
-    image: Option<[(i64, Vec<u8>); 2]>,
+    /// Of the pragmas and the generation. `None` if that is not in one page that the schema names.
+    image: Option<Image>,
 }
 
 impl Signature {
@@ -73,7 +75,7 @@ impl Signature {
     }
 }
 
-fn image(connection: &Connection) -> Result<Option<[(i64, Vec<u8>); 2]>> {
+fn image(connection: &Connection) -> Result<Option<Image>> {
     let sql = "SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = 'meta' AND rootpage > 1";
     let found =
         connection.query_row(sql, [], |row| Ok((row.get::<_, u32>(0)?, row.get::<_, i32>(1)?)));
