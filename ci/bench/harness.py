@@ -21,7 +21,7 @@ OUT = Path(scratch.name, "out")
 
 @dataclass(frozen=True)
 class Defect:
-    """A defect of docs/mempalace.md, as told by the cause of a finding."""
+    """A defect of docs/mempalace.md, as told by the identity of a finding."""
 
     name: str
     kind: str
@@ -29,13 +29,13 @@ class Defect:
     detail: str = ""
     need: str = ""
 
-    def explains(self, cause: dict[str, Any]) -> bool:
-        symptom, needs = cause["symptom"], json.dumps(cause["needs"])
+    def explains(self, identity: dict[str, Any]) -> bool:
+        symptom, needs = identity["symptom"], json.dumps(identity["needs"])
         return (
             symptom["kind"] == self.kind
             and (not self.requests or symptom["request"] in self.requests)
             and re.search(self.detail, symptom["detail"]) is not None
-            and (self.need in needs if self.need else not cause["needs"])
+            and (self.need in needs if self.need else not identity["needs"])
         )
 
 
@@ -77,7 +77,7 @@ def seconds_until(arguments: str, wanted: list[Defect]) -> tuple[Times, Times]:
                 time.sleep(0.05)
                 found = json.loads(results.read_text())["candidates"] if results.exists() else []
                 for finding, defect in itertools.product(found, wanted):
-                    if defect.explains(finding["cause"]):
+                    if defect.explains(finding["identity"]):
                         first.setdefault(defect, time.perf_counter() - started)
                         if finding["minimised"]:
                             minimal.setdefault(defect, time.perf_counter() - started)

@@ -9,12 +9,12 @@ import shutil
 import sqlite3
 import sys
 import tempfile
-import tomllib
 from array import array
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import tomllib
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test

@@ -91,7 +91,10 @@ def test_the_plug_in_gives_one_test_for_each_backend_file(template, workers):
     Path("broken.py").write_text(template.read_text().replace("mode=ro", "immutable=1"))
     backend = Path("staleproof.toml").read_text()
     Path("staleproof-broken.toml").write_text(backend.replace("reader.py", "broken.py"))
+    Path("tests").mkdir()
+    Path("pytest.ini").write_text("[pytest]\ntestpaths = tests")
     assert python("-m", "pytest", *workers).returncode == pytest.ExitCode.NO_TESTS_COLLECTED
+    assert "found no staleproof*.toml" in python("-m", "pytest", "--staleproof", "tests").stderr
     done = python("-m", "pytest", "--staleproof", "--staleproof-time=15s", *workers)
     assert "1 failed, 1 passed" in done.stdout and "broken.py:11" in done.stdout, done.stdout
     assert "FAILED staleproof-broken.toml::check" in done.stdout

@@ -4,6 +4,14 @@ const { createInterface } = require("node:readline");
 const BUSY = /SQLITE_(BUSY|PROTOCOL)|database (table )?is locked|locking protocol/;
 const ROW_READS = ["get", "scan", "nearest"];
 const ARGUMENTS = ["ids", "vector", "k", "n", "changes"];
+/** @typedef {{name: string, values: unknown[]}} Call */
+/** @type {Call[]} */
+const ANY_READ = [
+  { name: "count", values: [] },
+  { name: "scan", values: [] },
+  { name: "get", values: [["a"]] },
+  { name: "nearest", values: [[0, 1], 1] },
+];
 
 class ReaderError extends Error {
   /**
@@ -56,9 +64,10 @@ const row = (value) => (Array.isArray(value) ? { id: value[0], text: value[1], d
 function session(open) {
   /** @type {any} */
   let reader;
-  let lastRead = { name: "scan", values: /** @type {unknown[]} */ ([]) };
+  /** @type {Call | undefined} */
+  let lastRead;
 
-  /** @param {typeof lastRead} call */
+  /** @param {Call} call */
   function perform({ name, values }) {
     const method = reader[name] ?? reader[name.replace(/\W/g, "_")];
     if (typeof method !== "function") throw new TypeError(`the reader has no method ${name}`);
@@ -70,8 +79,11 @@ function session(open) {
     const call = { name: request.name ?? request.op, values };
     if (request.op === "open") reader = await open(request.path);
     else if (request.op === "close") await reader.close?.();
-    else if (request.op === "reuse") await perform(lastRead);
-    else if (["apply", "write", "commit"].includes(request.op)) await perform(call);
+    else if (request.op === "reuse") {
+      const read = lastRead ?? ANY_READ.find(({ name }) => name in reader) ?? ANY_READ[0];
+      // A generator reads only when it is run.
+      JSON.stringify(await perform(read), plain);
+    } else if (["apply", "write", "commit"].includes(request.op)) await perform(call);
     else {
       const answer = await perform((lastRead = call));
       return ROW_READS.includes(request.op) ? Array.from(answer, row) : answer;

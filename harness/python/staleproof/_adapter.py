@@ -14,6 +14,7 @@ from typing import Any, Literal, TextIO
 ErrorKind = Literal["refused", "busy", "closed", "other"]
 BUSY = re.compile(r"database (table )?is locked|locking protocol")
 ROW_READS = ("get", "scan", "nearest")
+ANY_READ = [("count", ()), ("scan", ()), ("get", (["a"],)), ("nearest", ([0, 1], 1))]
 
 
 class ReaderError(Exception):
@@ -72,7 +73,7 @@ class Session:
         self.open = open
         self.reader: object = None
         self.closed: object = None
-        self.last_read: tuple[str, tuple[Any, ...]] = ("scan", ())
+        self.last_read: tuple[str, tuple[Any, ...]] | None = None
         self.loop: Any = None
 
     def settled(self, value: Any) -> Any:
@@ -114,7 +115,10 @@ class Session:
         elif op == "close":
             self.close()
         elif op == "reuse":
-            self.call(self.closed, self.last_read[0], *self.last_read[1])
+            offered = (read for read in ANY_READ if hasattr(self.closed, read[0]))
+            name, arguments = self.last_read or next(offered)
+            # A generator reads only when it is run.
+            json.dumps(self.call(self.closed, name, *arguments), default=plain)
         elif op in ("apply", "write", "commit"):
             self.call(self.reader, request.get("name", op), *arguments)
         else:

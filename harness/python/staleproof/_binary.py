@@ -21,5 +21,9 @@ def binary() -> str:
 
 def environment() -> dict[str, str]:
     """With it, `python3` in a backend file means this interpreter, activated or not."""
-    folders = [os.path.dirname(sys.executable), *os.get_exec_path()]
-    return {**os.environ, "PATH": os.pathsep.join(folders)}
+    from shutil import which
+
+    own = os.path.dirname(sys.executable)
+    # The system's own folder must not overtake a version manager's node or go.
+    is_needed = sys.prefix != sys.base_prefix or os.path.dirname(which("python3") or "") != own
+    return {**os.environ, "PATH": os.pathsep.join([own] * is_needed + os.get_exec_path())}

@@ -10,6 +10,8 @@ import pytest
 
 from ._gate import UsageError, check
 
+BACKEND_FILES = "staleproof*.toml"
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("staleproof")
@@ -18,8 +20,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--staleproof-seed", metavar="SEED", type=int, help="1 by default")
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    # `testpaths` seldom names the root, where `staleproof init` writes.
+    if config.getoption("staleproof") and config.args_source == config.ArgsSource.TESTPATHS:
+        beside = map(str, sorted(config.rootpath.glob(BACKEND_FILES)))
+        config.args += [path for path in beside if path not in config.args]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if config.getoption("staleproof") and not any(isinstance(item, Check) for item in items):
+        raise pytest.UsageError(f"--staleproof found no {BACKEND_FILES}")
+
+
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> BackendFile | None:
-    if parent.config.getoption("staleproof") and file_path.match("staleproof*.toml"):
+    if parent.config.getoption("staleproof") and file_path.match(BACKEND_FILES):
         return BackendFile.from_parent(parent, path=file_path)
     return None
 
