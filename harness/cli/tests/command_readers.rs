@@ -87,7 +87,7 @@ fn random_defaults_row_order_and_a_failure_on_no_rows_raise_no_alarm() {
         "INSERT INTO notes VALUES (:id, :text) ON CONFLICT (id) DO UPDATE SET body = :text",
         "DELETE FROM notes WHERE id = :id; INSERT INTO notes (id, body) VALUES (:id, :text)",
     );
-    project.run("fuzz --seed 1 --cases 80").exits(0).says("writer vacuum");
+    project.run("fuzz --seed 1 --cases 80 --verbose").exits(0).says("writer vacuum");
 }
 
 const SHOP: &str = r#"

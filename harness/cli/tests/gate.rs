@@ -25,7 +25,7 @@ fn an_adopted_finding_guards_its_fix() {
 fn accepting_one_cause_hides_no_other_and_a_fix_is_reported() {
     let project = Project::python("fingerprint-cache", USUAL_FAULTS);
     let check = "fuzz --seed 1 --cases 150";
-    project.run(check).exits(1).says("Simulated: frozen-stat");
+    project.run(check).exits(1).says("a cache keyed on file times");
     project
         .run("adopt staleproof-out/findings/*.scenario --accept 'clocks are \"fine\" here'")
         .exits(0);

@@ -10,7 +10,7 @@ const SURROUNDINGS: &str = r#""kill", "sidecars", "frozen-stat", "rollback-journ
 fn correct_python_readers_pass() {
     for habits in ["plain", "per-call no-timeout", "versioned-cache thread"] {
         Project::python(habits, SURROUNDINGS)
-            .run("check --cases 150")
+            .run("check --cases 150 --verbose")
             .exits(0)
             .says("commit-inside-read");
     }
@@ -130,7 +130,7 @@ fn without_tracing_the_steps_between_calls_still_run() {
         .run("check --no-trace --cases 40")
         .exits(0)
         .says("pauses inside calls were left out")
-        .says("frozen-stat was left out");
+        .says("So were frozen-stat");
     project.choose("immutable", USUAL_FAULTS);
     project.run("check --no-trace --fail-fast").exits(1);
 }
@@ -163,7 +163,7 @@ fn the_store_gets_the_same_verdicts_traced_as_in_process() {
     let project = Project::example("store");
     project.edit("staleproof.toml", "\"kill\",", "\"kill\", \"skip-generation\",");
     let verdicts = |backend: &str| {
-        let text = project.run(&format!("run --backend {backend}")).text;
+        let text = project.run(&format!("run --verbose --backend {backend}")).text;
         text.lines()
             .filter(|line| line.starts_with("ok ") || line.starts_with("FAIL "))
             .map(String::from)
@@ -185,7 +185,7 @@ fn a_writer_that_raises_its_generation_late_is_caught() {
         "python3",
         support::repository("target/tools/venv/bin/python").to_str().unwrap(),
     );
-    project.run("check --cases 100").exits(0).says("read-with-commit-in-doubt");
+    project.run("check --cases 100 --verbose").exits(0).says("read-with-commit-in-doubt");
     project.edit("staleproof.toml", "\"writer\"]", "\"writer\", \"late\"]");
     project.run("check --fail-fast").exits(1).says("w1  commit");
     assert!(project.found()[0].starts_with("backwards"), "{:?}", project.found());

@@ -128,11 +128,11 @@ fn a_run_says_what_it_did_not_do() {
         .exits(0)
         .says("partial")
         .never_says("complete");
-    let text =
-        Project::new().run("check --no-builtin --cases 5").exits(0).never_says("scenarios:").text;
-    for line in [text.lines().next(), text.lines().last()] {
-        assert!(line.unwrap().contains("there is no staleproof.toml here"), "{text}");
-    }
+    Project::new()
+        .run("check --no-builtin --cases 5 --verbose")
+        .exits(0)
+        .never_says("scenarios:")
+        .says("there is no staleproof.toml here");
 }
 
 #[test]

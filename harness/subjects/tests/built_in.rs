@@ -2,6 +2,7 @@
 
 mod support;
 
+use staleproof_core::Fault;
 use staleproof_core::account::trace;
 use staleproof_core::explore::GENERATOR;
 use staleproof_core::explore::Plan;
@@ -9,6 +10,7 @@ use staleproof_core::explore::Profile;
 use staleproof_core::explore::built_in_scenarios;
 use staleproof_core::report::Verdict;
 use staleproof_core::run::Part;
+use staleproof_core::setup::Setup;
 use std::collections::BTreeSet;
 use support::{fuzz, results, run, setup, snapshot};
 
@@ -64,6 +66,26 @@ fn the_default_check_passes_the_store_and_reaches_every_situation_and_step() {
         assert_eq!(results.missed_situations(), [""; 0]);
         assert!(results.step_kinds.values().all(|count| *count > 0), "{:?}", results.step_kinds);
         assert_eq!((results.notes.len(), results.abandoned), (0, 0));
+    }
+}
+
+#[test]
+fn the_store_survives_failing_io() {
+    for backend in ["store", "store:locked"] {
+        let mut subject = staleproof_subjects::subject(backend).unwrap().unwrap();
+        subject.contract =
+            subject.contract.faults([Fault::IoErrors, Fault::FrozenStat, Fault::Replace]);
+        let results = results(
+            &Setup::prepare(subject, None, Default::default()).unwrap(),
+            Plan { essentials: true, ..support::fuzz(1, 200) },
+        );
+        assert_eq!(
+            results.verdict(),
+            Verdict::Pass,
+            "{:?}",
+            results.findings().first().map(ToString::to_string)
+        );
+        assert!(results.step_kinds["reader fail"] > 100);
     }
 }
 

@@ -157,12 +157,13 @@ impl Project {
         self.write(name, &self.read(name).replace(old, new));
     }
 
-    /// Any program, with `staleproof` on its PATH and no sign of CI.
+    /// Any program, with `staleproof` and the tests' Python on its PATH, and no sign of CI.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         let path = format!(
-            "{}:{}",
+            "{}:{}:{}",
             Path::new(BINARY).parent().unwrap().display(),
+            repository("target/tools/venv/bin").display(),
             std::env::var("PATH").unwrap()
         );
         command

@@ -13,6 +13,7 @@ use crate::text::{Names, named};
 use rustix::event::PollFlags;
 use staleproof_model::{Answer, Outcome, Read as Question, ReadKind, Request};
 use std::io::{BufRead, BufReader, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 pub const KEY: &str = "command";
@@ -100,6 +101,8 @@ pub struct Process {
     requests: [Option<Request>; Lane::COUNT],
     /// How many have been sent, if they carry numbers.
     serial: Option<u64>,
+    /// A second request that was taken back, to be sent again at its next turn.
+    withheld: Vec<u8>,
 }
 
 impl Process {
@@ -112,6 +115,7 @@ impl Process {
             running: None,
             requests: Default::default(),
             serial: None,
+            withheld: Vec::new(),
         }
     }
 
@@ -141,8 +145,11 @@ impl Process {
     }
 
     fn wait(&mut self, terms: Terms) -> Result<Segment> {
-        let Some((process, _)) = &self.running else { return Ok(actor::ended(terms.lane)) };
+        let Some((process, input)) = &self.running else { return Ok(actor::ended(terms.lane)) };
         let (stop, activity) = process.wait()?;
+        if let actor::Stop::Blocked = stop {
+            self.withheld = take_back(input).unwrap_or_default();
+        }
         let stop = stop.map(|heard| self.reply(heard, terms.lane));
         // Threads that it leaves behind would work in the background of later cases.
         if (activity.watches || activity.now.is_some())
@@ -218,7 +225,12 @@ impl Actor for Process {
     }
 
     fn resume(&mut self, terms: Terms) -> Result<Segment> {
-        self.running.iter().for_each(|(process, _)| process.release(terms));
+        if let Some((process, input)) = &mut self.running {
+            process.release(terms);
+            if terms.lane == Lane::Beside {
+                send(input, &std::mem::take(&mut self.withheld), &terms, &self.place.halt);
+            }
+        }
         self.wait(terms)
     }
 }
@@ -235,6 +247,14 @@ fn send(input: &mut PipeWriter, mut bytes: &[u8], terms: &Terms, halt: &Halt) {
             Err(_) => return,
         }
     }
+}
+
+/// What the process has not read. An event loop that is paused in the first call would otherwise
+/// take up the second at a moment of its own choosing, which no replay could repeat.
+fn take_back(input: &PipeWriter) -> std::io::Result<Vec<u8>> {
+    let mut unread = vec![0; rustix::io::ioctl_fionread(input)? as usize];
+    std::fs::File::open(format!("/proc/self/fd/{}", input.as_raw_fd()))?.read_exact(&mut unread)?;
+    Ok(unread)
 }
 
 fn listen(output: PipeReader, ending: Ending, gate: &Gate<Heard>, is_numbered: bool) {

@@ -232,13 +232,14 @@ fn passed(results: &Results) -> String {
                 cases,
             )
         }
-        (None, Some(sweep)) => (
-            format!(
-                "{} held against {} of the sweep's {} cases",
-                results.reads, sweep.covered, sweep.total
-            ),
-            plural(results.steps as usize, "step"),
-        ),
+        (None, Some(sweep)) => {
+            let extent =
+                if sweep.pauses && sweep.covered == sweep.total { "complete" } else { "partial" };
+            (
+                format!("{} held against a {extent} sweep", results.reads),
+                format!("{} of {} cases", sweep.covered, sweep.total),
+            )
+        }
         (None, None) => (
             format!(
                 "{} held against {}",

@@ -22,7 +22,7 @@ pub fn reason(why: Why) -> Reason {
         Why::CacheOnFileTimes => ("a cache keyed on file times or sizes", false,
             "key it on PRAGMA data_version of one connection that stays open."),
         Why::CacheUnchecked => ("a cache that is used with no look at the database", false,
-            "check PRAGMA data_version before each use; if some lag is intended, make `stale_for` cover it."),
+            "check PRAGMA data_version before each use, or let it expire within the lag that the contract allows."),
         Why::CacheBadlyChecked => ("a cache whose check misses a commit", false,
             "compare PRAGMA data_version only within one connection, and drop the cache with that connection."),
         Why::LateFill => ("a cache that took old rows for new, after a commit while it was filling", false,

@@ -205,7 +205,7 @@ impl Setup {
                 (true, true) => "allow ptrace",
                 (true, false) => "run it on Linux, in a container or in CI",
             };
-            self.notes.push(format!("no tracing here ({reason}), so pauses inside calls, file times and I/O errors were left out, and with them most torn reads and races; to find those, {remedy}"));
+            self.notes.push(format!("pauses inside calls were left out: no tracing here ({reason}). So were frozen-stat and io-errors, and most torn reads and races cannot be found; for those, {remedy}"));
             self.contract.faults.retain(|fault| {
                 !matches!(fault, Fault::FrozenStat | Fault::CoarseStat | Fault::IoErrors)
             });

@@ -42,16 +42,18 @@ impl Signature {
     }
 
     /// Whether it is still the file's. The header holds the schema's version, so while that is
-    /// unchanged `meta` has the same root. Comparing bytes spares a new connection its parsing.
+    /// unchanged `meta` has the same root. Equal bytes then spare us a new connection, which
+    /// would parse the schema.
     pub(super) fn holds(&self, files: &Files, kept: &Connection) -> Result<bool> {
-        let Some(image) = &self.image else {
-            return Ok(Signature::read(files, &files.connect(true)?)? == *self);
-        };
-        let mut holds = files.stat()? == self.stat;
-        for (offset, bytes) in image {
-            holds = holds && read_bytes(kept, *offset, bytes.len() as i32)? == *bytes;
+        let mut is_same = self.image.is_some() && files.stat()? == self.stat;
+        for (offset, bytes) in self.image.iter().flatten() {
+            is_same = is_same && read_bytes(kept, *offset, bytes.len() as i32)? == *bytes;
         }
-        Ok(holds)
+        if is_same {
+            return Ok(true);
+        }
+        let now = Signature::read(files, &files.connect(true)?)?;
+        Ok(self.compare(&now).iter().all(|(_, differs)| !differs))
     }
 
     pub(super) fn stat(&self) -> FileStat {

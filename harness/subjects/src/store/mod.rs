@@ -48,8 +48,9 @@ impl Backend for Store {
 
     fn contract(&self) -> Contract {
         use ReadKind::{Count, Get, Nearest, Own, Scan};
+        // It survives `io-errors` too, but a fault more would change what its seeds mean.
         let survives = |fault: &Fault| {
-            *fault != Fault::Overwrite
+            !matches!(fault, Fault::Overwrite | Fault::IoErrors | Fault::SilentCommit)
                 && (*fault != Fault::SkipGeneration || self.0 == Strategy::Locked)
         };
         Contract::default()
