@@ -21,13 +21,13 @@ fn check(project: &Project, backend: &str) -> Outcome {
 }
 
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn datasette_passes() {
     check(&example("datasette"), "staleproof").exits(0);
 }
 
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn datasette_is_stale_when_told_that_the_database_is_immutable() {
     let project = example("datasette");
     project.edit("staleproof.toml", r#""{db}""#, r#""--immutable", "{db}""#);
@@ -35,7 +35,7 @@ fn datasette_is_stale_when_told_that_the_database_is_immutable() {
 }
 
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn frozen_file_times_hide_a_write_from_the_mempalace_server() {
     check(&example("mempalace-server"), "mcp")
         .exits(1)
@@ -45,7 +45,7 @@ fn frozen_file_times_hide_a_write_from_the_mempalace_server() {
 
 /// A replay, since the command is slow to start and `check` starts it for every read.
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn the_mempalace_command_fails_when_a_writer_opens_between_its_probes() {
     let project = example("mempalace-server");
     project.write("staleproof.toml", &project.read("cli.toml"));
@@ -57,7 +57,7 @@ fn the_mempalace_command_fails_when_a_writer_opens_between_its_probes() {
 }
 
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn backups_made_by_sqlite_pass() {
     let project = example("backups");
     check(&project, "backup").exits(0);
@@ -65,25 +65,25 @@ fn backups_made_by_sqlite_pass() {
 }
 
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_copy_of_the_main_file_is_stale() {
     check(&example("backups"), "cp").exits(1).says("stale read");
 }
 
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_copy_of_the_main_file_and_the_wal_is_torn() {
     check(&example("backups"), "rsync").exits(1).says("torn read");
 }
 
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn the_django_shop_passes() {
     check(&example("django-shop"), "staleproof").exits(0);
 }
 
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_django_report_built_from_two_statements_is_torn() {
     let project = example("django-shop");
     project.edit("shop/urls.py", "with transaction.atomic():", "if True:");
@@ -91,7 +91,7 @@ fn a_django_report_built_from_two_statements_is_torn() {
 }
 
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_django_write_split_over_commits_breaks_the_invariant() {
     let project = example("django-shop");
     project.edit("shop/management/commands/order.py", "with transaction.atomic():", "if True:");

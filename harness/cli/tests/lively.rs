@@ -37,6 +37,7 @@ fn is_stale(project: Project) -> String {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_cache_passes_only_with_a_time_that_covers_it() {
     for reader in [python, node] {
         reader("Expiring 5", FIVE_SECONDS).run(CHECK).exits(0).says("lagging by at most 5s");
@@ -52,18 +53,21 @@ fn a_reader_that_recovers_by_itself_is_told_which_line_to_add() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_cache_that_each_hit_renews_is_caught_however_short_it_is() {
     is_stale(python("Expiring 5 renews", FIVE_SECONDS));
     python("Expiring 5 renews", "stale_for = '1m'").run(CHECK).exits(1);
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_throttle_must_not_mark_a_change_as_seen() {
     is_stale(python("Throttled 5 marks-seen", FIVE_SECONDS));
     python("Throttled 5", FIVE_SECONDS).run(CHECK).exits(0);
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_refresher_must_look_beyond_the_main_file() {
     for reader in [python, node] {
         reader("Refreshing 5", FIVE_SECONDS).run(CHECK).exits(0);
@@ -84,6 +88,7 @@ fn a_refresher_that_counts_its_ticks_gets_every_one() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_watcher_must_look_beyond_the_main_file() {
     for reader in [python, node] {
         reader("Watching", "").run(CHECK).exits(0);

@@ -12,7 +12,7 @@ fn release(version: &str) -> Project {
 }
 
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn with_no_simulated_fault_the_latest_release_is_stale_torn_and_fails() {
     let project = release("3.11.0");
     project.edit("staleproof.toml", "[\"kill\", \"sidecars\", \"frozen-stat\"]", "[]");
@@ -38,7 +38,7 @@ fn with_no_simulated_fault_the_latest_release_is_stale_torn_and_fails() {
 
 /// The page lists, under each defect, the releases that have it and its scenario.
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn each_documented_defect_fails_on_the_releases_listed() {
     let page = fs::read_to_string(repository("docs/mempalace.md")).unwrap();
     let defects: Vec<_> = page.split("\n### ").skip(1).collect();
@@ -62,7 +62,7 @@ fn each_documented_defect_fails_on_the_releases_listed() {
 }
 
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_thread_finds_the_shared_handle_closed() {
     let project = release("3.11.0");
     project.edit("staleproof.toml", "[\"kill\", \"sidecars\", \"frozen-stat\"]", "[]");

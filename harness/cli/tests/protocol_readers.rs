@@ -159,6 +159,7 @@ fn replay_says_when_the_readers_files_have_changed() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn the_store_gets_the_same_verdicts_traced_as_in_process() {
     let project = Project::example("store");
     project.edit("staleproof.toml", "\"kill\",", "\"kill\", \"skip-generation\",");

@@ -19,6 +19,7 @@ fn a_plain_reader_has_few_essentials_and_its_pass_says_what_they_ruled_out() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn the_size_at_which_a_reader_pages_is_learnt() {
     let adapter = Project::class("paging.py", "0 137", "");
     adapter.run(ESSENTIALS).exits(1).says("start rows 138 width 5");

@@ -42,6 +42,7 @@ fn a_write_to_two_tables_tears_a_report_of_two_statements() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_server_that_forks_is_traced_whole() {
     let project = shop(&HTTP.replace("HABIT", "'forks', HABIT"), ORDER, "two-statements");
     project.run(CHECK).exits(1).says("paused before");
@@ -54,6 +55,7 @@ fn a_command_that_commits_twice_breaks_the_invariant() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_write_through_the_reader_shows_a_cache_that_it_does_not_clear() {
     let habits = ["forgets-own-writes", "clears-on-write"];
     tells_apart(

@@ -29,6 +29,7 @@ fn feedback_adds_cases_that_do_not_depend_on_the_number_of_jobs() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn three_shards_merged_equal_one_run() {
     let faulty = setup("planted:get-skips-validation");
     let part = |shard| results(&faulty, Plan { shard, cases: Some(400), ..Plan::check() });
@@ -45,6 +46,7 @@ fn three_shards_merged_equal_one_run() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn skipping_commuting_points_loses_no_finding() {
     for name in ["errors-skip-validation", "two-statements", "copies-with-wal"] {
         let faulty = setup(&format!("planted:{name}"));

@@ -45,6 +45,7 @@ fn fuzzing_catches_each_fault_with_a_short_scenario_that_replays_and_that_the_st
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn each_fault_gives_its_own_kind_of_finding() {
     for planted in PLANTED {
         let faulty = setup(&format!("planted:{}", planted.name));
@@ -88,6 +89,7 @@ fn the_controls_pass() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn some_faults_are_invisible_between_calls() {
     for name in ["signature-before-wal", "errors-skip-validation"] {
         let faulty = setup(&format!("planted:{name}"));
@@ -109,6 +111,7 @@ fn some_faults_are_invisible_between_calls() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn each_surrounding_has_a_fault_that_only_it_exposes() {
     for (name, surrounding) in [
         ("immutable-on-rollback-journal", Fault::RollbackJournal),
@@ -143,7 +146,7 @@ fn one_symptom_is_reported_once_for_each_read() {
 }
 
 #[test]
-#[ignore = "slow: ci/test-programs runs it"]
+#[ignore = "slow: ci/test-slow runs it"]
 fn each_fault_is_one_cause_with_the_title_that_is_pinned() {
     let title = |planted: &staleproof_subjects::Planted| {
         let results = results(
