@@ -38,11 +38,11 @@ test("serve answers from CommonJS, sorts errors and keeps prints off the protoco
 });
 
 test("check passes the template, and locates a cache that is never checked", async () => {
-  (await check("staleproof.toml", { time: 30 })).assertPassed();
+  (await check("staleproof.toml", { seed: 3 })).assertPassed();
   const file = "staleproof-reader/reader.mjs";
   const cached = readFileSync(file, "utf8").replace("count: () =>", "count: () => db.total ??=");
   writeFileSync(file, cached);
-  const report = await check(new URL("staleproof.toml", import.meta.url), { time: "15s", seed: 2 });
+  const report = await check(new URL("staleproof.toml", import.meta.url), { time: 12, seed: 2 });
   assert.deepEqual([report.verdict, report.causes.length], ["fail", 1]);
   assert.match(cached.split("\n")[report.causes[0].locations[0].line - 1], /db.total/);
   assert.throws(report.assertPassed, /a cache that is used with no look/);

@@ -72,7 +72,7 @@ def test_serve_answers_sorts_errors_and_keeps_prints_off_the_protocol(monkeypatc
 
 
 def test_check_gives_each_verdict(template):
-    staleproof.check("staleproof.toml", time=15, seed=3).assert_passed()
+    staleproof.check("staleproof.toml", seed=3).assert_passed()
     template.write_text(template.read_text().replace("mode=ro", "immutable=1"))
     report = staleproof.check(Path("staleproof.toml"), time="10s")
     assert (report.verdict, len(report.causes)) == ("fail", 1)
@@ -95,6 +95,6 @@ def test_the_plug_in_gives_one_test_for_each_backend_file(template, workers):
     Path("pytest.ini").write_text("[pytest]\ntestpaths = tests")
     assert python("-m", "pytest", *workers).returncode == pytest.ExitCode.NO_TESTS_COLLECTED
     assert "found no staleproof*.toml" in python("-m", "pytest", "--staleproof", "tests").stderr
-    done = python("-m", "pytest", "--staleproof", "--staleproof-time=15s", *workers)
+    done = python("-m", "pytest", "--staleproof", "--staleproof-seed=2", *workers)
     assert "1 failed, 1 passed" in done.stdout and "broken.py:11" in done.stdout, done.stdout
     assert "FAILED staleproof-broken.toml::check" in done.stdout

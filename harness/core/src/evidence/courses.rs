@@ -64,6 +64,11 @@ impl Course {
         })
     }
 
+    /// `None` in the background.
+    pub fn request(&self) -> Option<String> {
+        if let Work::Request(request) = &*self.work { Some(request.name()) } else { None }
+    }
+
     pub fn event(&self, index: usize) -> Event {
         self.trace.points[index].event
     }

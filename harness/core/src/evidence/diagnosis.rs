@@ -260,15 +260,21 @@ fn unlocked(call: &Course, own: &[&Course], kind: Kind) -> Option<Diagnosis> {
 }
 
 fn cache(call: &Course, own: &[&Course], failure: &Failure) -> Option<Diagnosis> {
-    let earlier =
-        own.iter().filter(|course| course.ended < call.ended && course.locked_reads() > 0);
+    let loads = own.iter().filter(|course| course.ended < call.ended && course.locked_reads() > 0);
+    // Another read may have a cache of its own, or none.
+    let has_own_load = loads.clone().any(|course| course.request() == call.request());
+    let earlier = loads.filter(|course| {
+        !has_own_load || course.request().is_none_or(|name| Some(name) == call.request())
+    });
     let is_late = |course: &&&Course| !course.breaks.is_empty();
     let late = earlier.clone().rfind(is_late);
     let fill = late.or(earlier.max_by_key(|course| course.locked_reads()))?;
     let load = fill.trace.snapshots.iter().rfind(|snapshot| fill.page_reads(snapshot) > 0)?;
     let origin = fill.find(load.clone().rev(), |event| event.op == Op::Read);
-    let check =
-        own.iter().rfind(|course| course.ended > fill.ended && !course.trace.points.is_empty());
+    let check = own.iter().rfind(|course| {
+        let is_for_it = course.ended == call.ended || course.request().is_none();
+        is_for_it && course.ended > fill.ended && !course.trace.points.is_empty()
+    });
     let stat =
         check.and_then(|check| check.find(check.looks().into_iter(), |event| event.op == Op::Stat));
     let minds_times =
