@@ -1,6 +1,6 @@
 //! Annotations and a job summary, when running on GitHub Actions.
 
-use super::{annotated_line, replay_command};
+use super::{annotated_line, replay_line};
 use staleproof_core::report::Results;
 use staleproof_core::report::conclusion;
 use staleproof_core::report::remarks;
@@ -24,10 +24,7 @@ pub fn render(results: &Results, saved: &[PathBuf]) -> (String, String) {
     let mut summary = format!("## staleproof: {}\n\n{}", results.verdict(), as_code(&overview));
     let property = |text: &str| escaped(text).replace(':', "%3A").replace(',', "%2C");
     for cause in results.causes().iter().take(MAX_CAUSES) {
-        let replay = saved
-            .get(cause.members[0].0)
-            .map(|path| format!("\nReplay: {}", replay_command(path, &results.backend)));
-        let text = format!("{cause}{}", replay.unwrap_or_default());
+        let text = format!("{cause}{}", replay_line(cause, saved, &results.backend));
         let place = annotated_line(cause)
             .map(|(file, line)| format!("file={},line={line},", property(&file)));
         commands += &format!(

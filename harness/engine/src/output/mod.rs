@@ -10,7 +10,8 @@ pub mod terminal;
 
 pub use folder::{Folder, replace_file};
 
-use std::path::Path;
+use staleproof_core::report::Cause;
+use std::path::{Path, PathBuf};
 
 fn replay_command(scenario: &Path, backend: &str) -> String {
     let quoted = |word: &str| match word
@@ -27,6 +28,12 @@ fn replay_command(scenario: &Path, backend: &str) -> String {
     )
 }
 
+/// To follow a cause's text. It is empty if no scenario was saved.
+fn replay_line(cause: &Cause, saved: &[PathBuf], backend: &str) -> String {
+    let scenario = saved.get(cause.members[0].0);
+    scenario.map(|path| format!("\nReplay: {}", replay_command(path, backend))).unwrap_or_default()
+}
+
 /// A file as code scanning and annotations name it: from the root of the run's repository.
 fn in_repository(path: &Path) -> Option<String> {
     let (path, here) = (path.canonicalize().ok()?, std::env::current_dir().ok()?);
@@ -35,6 +42,6 @@ fn in_repository(path: &Path) -> Option<String> {
 }
 
 /// The innermost of a cause's lines that lies in the repository.
-fn annotated_line(cause: &staleproof_core::report::Cause) -> Option<(String, usize)> {
+fn annotated_line(cause: &Cause) -> Option<(String, usize)> {
     cause.locations().iter().find_map(|frame| Some((in_repository(&frame.path)?, frame.line)))
 }

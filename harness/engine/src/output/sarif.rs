@@ -1,6 +1,6 @@
 //! staleproof.sarif: a result for each cause, in SARIF 2.1.0, for code scanning.
 
-use super::{annotated_line, in_repository, replay_command};
+use super::{annotated_line, in_repository, replay_line};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use staleproof_core::report::{Cause, Results, Verdict};
@@ -32,7 +32,7 @@ fn result(cause: &Cause, results: &Results, saved: &[PathBuf]) -> Value {
     json!({
         "ruleId": cause.lead().kind(),
         "level": "error",
-        "message": message(&format!("{cause}\nReplay: {}", replay_command(scenario, &results.backend))),
+        "message": message(&format!("{cause}{}", replay_line(cause, saved, &results.backend))),
         "locations": Vec::from_iter(annotated_line(cause).or_else(fallback).map(location)),
         "relatedLocations": related.collect::<Vec<_>>(),
     })

@@ -1,6 +1,6 @@
 //! A run as the command prints it. Whoever prints it takes the colours out where they are unwanted.
 
-use super::replay_command;
+use super::replay_line;
 use anstyle::AnsiColor;
 use staleproof_core::report::{Cause, Results, Verdict, conclusion, coverage, notices};
 use staleproof_core::text::{excerpt, inert, plural};
@@ -64,9 +64,6 @@ pub fn render(results: &Results, saved: &[PathBuf]) -> String {
     let mut parts = vec![[vec![verdict], notices].concat().join("\n")];
     for (place, it) in causes.iter().enumerate() {
         let number = if causes.len() > 1 { format!("{}. ", place + 1) } else { String::new() };
-        let replay = saved
-            .get(it.members[0].0)
-            .map(|path| format!("\nReplay: {}", replay_command(path, &results.backend)));
         let location =
             it.locations().first().map(|frame| format!("\n  {frame}")).unwrap_or_default();
         let text = if place < CAUSES_IN_FULL {
@@ -74,7 +71,7 @@ pub fn render(results: &Results, saved: &[PathBuf]) -> String {
         } else {
             bold(AnsiColor::Red, &it.title()) + &location
         };
-        parts.push(format!("{number}{text}{}", replay.unwrap_or_default()));
+        parts.push(format!("{number}{text}{}", replay_line(it, saved, &results.backend)));
     }
     parts.join("\n\n")
 }
