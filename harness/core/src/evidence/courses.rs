@@ -29,7 +29,7 @@ pub struct Holdings {
     wal_handles: usize,
     /// It has locked the index, and still has the WAL open.
     is_attached: bool,
-    /// Its last close of the main file or the index, or read of them with no snapshot, while attached.
+    /// Its last close of the main file or the index while attached.
     pub meddled: Option<Spot>,
     /// A peer took it for gone, and removed or edited a sidecar.
     pub was_overlooked: bool,
@@ -66,7 +66,7 @@ impl Course {
 
     /// `None` in the background.
     pub fn request(&self) -> Option<String> {
-        if let Work::Request(request) = &*self.work { Some(request.name()) } else { None }
+        self.work.request().map(Request::name)
     }
 
     pub fn event(&self, index: usize) -> Event {

@@ -83,6 +83,12 @@ pub enum Work {
     Write(WriterStep),
 }
 
+impl Work {
+    pub fn request(&self) -> Option<&Request> {
+        if let Work::Request(request) = self { Some(request) } else { None }
+    }
+}
+
 /// The files before and after something happened. The arrays are in the order of [`Role::FILES`].
 #[derive(Debug, Default)]
 pub struct Look {

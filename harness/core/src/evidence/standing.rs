@@ -78,7 +78,7 @@ pub fn walk<'a>(
 
 impl Ongoing {
     pub fn request(&self) -> Option<&Request> {
-        if let Work::Request(request) = &*self.work { Some(request) } else { None }
+        self.work.request()
     }
 
     pub fn step(&self) -> Option<&WriterStep> {
