@@ -1,6 +1,6 @@
 //! Which answers agree with one state.
 
-use staleproof_model::{Answer, Change, Found, Read, Row, Table, agrees};
+use staleproof_model::{Answer, Change, Found, Read, Row, Table, agrees, expected};
 use std::sync::Arc;
 
 fn put(id: &str, text: &str, vector: [f32; 2]) -> Change {
@@ -59,4 +59,18 @@ fn reads_are_named_as_in_scenarios() {
     assert_eq!(Read::Run(0).kind().to_string(), "run");
     assert_eq!(Read::Run(2).kind().to_string(), "run 3");
     assert_eq!(Read::Scan.kind().to_string(), "scan");
+}
+
+#[test]
+fn the_expected_answer_is_one_that_agrees() {
+    for read in [Read::Count, Read::Scan, Read::Nearest { vector: vec![0.0, 5.0], k: 3 }] {
+        assert!(agrees(&table(), &read, &expected(&table(), &read).unwrap()), "{read:?}");
+    }
+}
+
+#[test]
+fn an_update_keeps_a_rows_place_and_a_new_row_comes_last() {
+    let changes = [put("b", "new", [0.0; 2]), Change::Delete("a".into()), put("a", "", [0.0; 2])];
+    let table = table().with(&changes);
+    assert!(table.oldest_first().iter().map(|row| &*row.id).eq(["b", "c", "z", "a"]));
 }

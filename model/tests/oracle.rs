@@ -86,6 +86,10 @@ fn an_answer_from_an_open_transaction_is_uncommitted() {
     assert_eq!(with_draft(call(Request::Read(Read::Count), (30, 30), count)), [Kind::Uncommitted]);
     assert_eq!(with_draft(scan((30, 30), &["a1", "b0"])), [Kind::Torn]);
     assert_eq!(with_draft(scan((30, 30), &["a1", "junk"])), [Kind::Torn]);
+    for (value, kind) in [("\"bX\"", Kind::Uncommitted), ("\"a1\"", Kind::Torn)] {
+        let fields = Outcome::Answered(Answer::Fields([("/0".into(), value.into())].into()));
+        assert_eq!(with_draft(call(Request::Read(Read::Query("q")), (30, 30), fields)), [kind]);
+    }
     assert_eq!(with_draft(scan((30, 30), NEW)), []);
 }
 
@@ -95,6 +99,17 @@ fn a_read_goes_backwards_only_against_one_that_returned_before_it_was_called() {
     assert_eq!(after_new((13, 14)), [Kind::Backwards]);
     assert_eq!(after_new((11, 14)), []);
     assert_eq!(after_new((12, 14)), []);
+}
+
+#[test]
+fn a_lagging_cache_goes_backwards_only_against_its_own_answers() {
+    let lagging = |session, call| Call { lag: Some(Lag { due: 5, session }), ..call };
+    let after_new = |call| verdict(ACKNOWLEDGED, vec![lagging(1, scan((30, 30), NEW)), call]);
+    let old = scan((40, 40), OLD);
+    assert_eq!(after_new(lagging(1, old.clone())), [Kind::Backwards]);
+    assert_eq!(after_new(lagging(2, old.clone())), []);
+    let request = Request::Read(Read::Get(vec!["a".into(), "b".into()]));
+    assert_eq!(after_new(lagging(1, Call { request, ..old })), []);
 }
 
 #[test]
@@ -154,6 +169,17 @@ fn crashes_hangs_writes_and_uses_after_close() {
     assert_eq!(one(Request::UseAfterClose, Outcome::Done), [Kind::Contract]);
     assert_eq!(one(Request::UseAfterClose, failure(ErrorKind::Closed, "")), []);
     assert_eq!(one(Request::UseAfterClose, failure(ErrorKind::Other, "")), [Kind::Error]);
+}
+
+#[test]
+fn a_call_that_was_made_to_fail_may_fail_or_crash_but_not_hang() {
+    let witnesses = Witnesses { made_to_fail: true, ..Witnesses::default() };
+    let one = |outcome| {
+        verdict(ACKNOWLEDGED, vec![Call { witnesses, ..call(Request::Open, (1, 1), outcome) }])
+    };
+    assert_eq!(one(failure(ErrorKind::Other, "disk I/O error")), []);
+    assert_eq!(one(Outcome::Crashed("abort".into())), []);
+    assert_eq!(one(Outcome::Hung), [Kind::Hang]);
 }
 
 #[test]
@@ -267,4 +293,24 @@ fn a_command_is_judged_by_its_own_output_on_each_state() {
     assert_eq!(found(30, prints("b|bX")), Some(Kind::Uncommitted));
     assert_eq!(found(5, failure(ErrorKind::Other, "no rows")), None);
     assert_eq!(found(30, failure(ErrorKind::Other, "no rows")), Some(Kind::Error));
+}
+
+struct Doubler;
+
+impl OwnModel for Doubler {
+    fn expected(&self, table: &Table, _: Verb, _: &[Argument]) -> Answer {
+        Answer::Count(2 * table.count() as u64)
+    }
+
+    fn agrees(&self, table: &Table, verb: Verb, arguments: &[Argument], answer: &Answer) -> bool {
+        *answer == self.expected(table, verb, arguments)
+    }
+}
+
+#[test]
+fn a_subjects_own_read_is_judged_by_its_own_model() {
+    let mut model = RowModel { own: Some(&Doubler), ..rows(vec![]) };
+    let read = Read::Own(Verb(0, "double"), Vec::new());
+    assert_eq!(model.expected(0, &read), Some(Answer::Count(4)));
+    assert_eq!([4, 2].map(|count| model.fits(0, &read, &Answer::Count(count))), [true, false]);
 }
