@@ -21,25 +21,3 @@ pub fn blocked_writes(observations: &[Observed]) -> Vec<(Tick, String, bool)> {
     });
     blocked
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::evidence::handwritten::*;
-
-    #[test]
-    fn a_paused_reader_explains_a_blocked_checkpoint_and_an_idle_one_does_not() {
-        let blocked = |story: Story, mode| {
-            blocked_writes(
-                &story.attempt(WriterStep::Checkpoint(mode), LIVE, WriterOutcome::Busy).0,
-            )
-        };
-        let paused = || Story::new().commit().scan().run(R1, "lock shm", &[], LIVE);
-        assert_eq!(blocked(paused(), Checkpoint::Truncate), [(4, "a checkpoint".into(), true)]);
-        assert_eq!(
-            blocked(paused().reply(), Checkpoint::Truncate),
-            [(4, "a checkpoint".into(), false)]
-        );
-        assert_eq!(blocked(paused().reply(), Checkpoint::Passive), []);
-    }
-}

@@ -32,26 +32,3 @@ pub fn circumstances(observations: &[Observed], remembers: bool) -> BTreeMap<Tic
     });
     found
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::evidence::handwritten::*;
-    use crate::schedule::WriterStep;
-
-    #[test]
-    fn an_earlier_rewrite_reaches_only_a_reader_that_remembers() {
-        let story = Story::new()
-            .read(CLEAN)
-            .commit()
-            .read(LIVE)
-            .write(WriterStep::Close, GROWN)
-            .read(GROWN);
-        let none = Circumstance::default();
-        let found =
-            |remembers| circumstances(&story.0, remembers).into_values().collect::<Vec<_>>();
-        let in_wal = Circumstance { wal_held_data: true, ..none };
-        assert_eq!(found(true), [none, in_wal, Circumstance { main_file_rewritten: true, ..none }]);
-        assert_eq!(found(false), [none, in_wal, none]);
-    }
-}

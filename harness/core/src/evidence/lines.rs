@@ -208,28 +208,3 @@ pub fn lines(observations: &[Observed]) -> Vec<Line> {
     });
     lines
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::evidence::handwritten::*;
-
-    #[test]
-    fn a_paused_call_has_a_first_and_a_last_line_around_its_peers() {
-        let point = points("read db")[0];
-        let paused =
-            Story::new().scan().run(R1, "open db", &[], CLEAN).then(Observation::Paused(R1, point));
-        let overtaken = paused.commit().write(WriterStep::Close, GROWN);
-        let lines = lines(
-            &overtaken
-                .run(R1, "read db", &[], GROWN)
-                .reply()
-                .then(Observation::NeverReached(point))
-                .0,
-        );
-        let parts: Vec<_> = lines.iter().map(|line| line.part).collect();
-        assert_eq!(parts, [Part::First, Part::Whole, Part::Whole, Part::Whole, Part::Last]);
-        assert_eq!(lines[3].note(), "rewrote the main file, removed the sidecars");
-        assert_eq!((lines[0].paused_at, lines[4].missed_point()), (Some(point), Some(point)));
-    }
-}

@@ -7,14 +7,14 @@ mod courses;
 mod diagnosis;
 mod excuses;
 mod exposure;
-#[cfg(test)]
-mod handwritten;
 mod lag;
 mod lines;
 mod observation;
 mod side_effects;
 mod situations;
 mod standing;
+#[cfg(test)]
+mod tests;
 mod traces;
 mod windows;
 

@@ -198,35 +198,3 @@ fn at_reply(
     ];
     reached.into_iter().filter(|(_, is)| *is).map(|(situation, _)| situation)
 }
-
-#[cfg(test)]
-mod tests {
-    use super::Situation::*;
-    use super::*;
-    use crate::evidence::handwritten::*;
-
-    #[test]
-    fn a_read_is_warm_only_after_an_answer() {
-        assert_eq!(situations(&Story::new().commit().read(LIVE).0), [ColdLive].into());
-        assert_eq!(
-            situations(&Story::new().read(CLEAN).commit().read(LIVE).0),
-            [ColdClean, AfterWalCommit, AfterWalReuse].into()
-        );
-    }
-
-    #[test]
-    fn a_scan_counts_as_immutable_only_without_the_index() {
-        let reached = |operations| {
-            let paused = Story::new()
-                .scan()
-                .run(R1, operations, &[], CLEAN)
-                .then(Observation::Paused(R1, points("read db")[0]));
-            situations(&paused.commit().write(WriterStep::Close, GROWN).reply().0)
-        };
-        assert!(
-            reached("open db")
-                .is_superset(&[RewriteInsideImmutable, GrowthInside, CommitInside].into())
-        );
-        assert!(!reached("lock shm").contains(&RewriteInsideImmutable));
-    }
-}
