@@ -88,6 +88,36 @@ fn a_reader_that_is_wrong_on_a_quiet_database_is_a_set_up_error() {
     assert!(error.to_string().contains("count: got 99, expected 8"), "{error}");
 }
 
+/// `Notes`, on a database that exists already.
+struct Existing(std::path::PathBuf);
+
+impl Backend for Existing {
+    fn database(&self) -> Database {
+        let put = "REPLACE INTO notes VALUES (:id, :text)";
+        Database::new("notes.db", "", put, "DELETE FROM notes WHERE id = :id")
+            .starting_from(self.0.clone())
+    }
+
+    fn contract(&self) -> Contract {
+        Notes.contract()
+    }
+
+    fn open(&self, path: &std::path::Path) -> Result<Box<dyn Reader>, ReaderError> {
+        Notes.open(path)
+    }
+}
+
+#[test]
+fn an_existing_database_gives_the_schema_and_is_left_as_it_is() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("mine.db");
+    let schema = "CREATE TABLE notes (id TEXT PRIMARY KEY, body TEXT)";
+    Connection::open(&path).unwrap().execute_batch(schema).unwrap();
+    let before = std::fs::read(&path).unwrap();
+    Harness::new(Existing(path.clone())).unwrap().cases(20).fuzz().unwrap().assert_passed();
+    assert_eq!(std::fs::read(&path).unwrap(), before);
+}
+
 #[test]
 fn the_library_does_what_the_command_does() -> staleproof::Result<()> {
     let folder = tempfile::tempdir().unwrap();
