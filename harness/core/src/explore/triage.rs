@@ -8,7 +8,7 @@ use super::reproduce::Target;
 use super::{GENERATOR, Named, explain};
 use crate::account::trace;
 use crate::error::Result;
-use crate::report::{Accepted, CaseId, Finding, Identity, Need, Results};
+use crate::report::{Accepted, CaseId, Explanation, Finding, Identity, Need, Results};
 use crate::run::{Ending, Run, Runner, unmet_expectations};
 use crate::schedule::{Scenario, Schedule};
 use crate::text::excerpt;
@@ -152,33 +152,37 @@ pub struct Lead {
 
 pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
     let Lead { case, identity, target, reduced, original, rows } = lead;
-    let publish = |runner: &mut Runner, fresh: &Run, schedule: &Schedule, minimised| {
+    // Locating a finding costs a start of the reader, so what is `known` of this run is used again.
+    let publish = |runner: &mut Runner,
+                   fresh: &Run,
+                   schedule: &Schedule,
+                   minimised,
+                   known: Option<Explanation>| {
         let is_sound = fresh.abandoned.is_none() || !runner.setup.halt.is_set();
-        let Some(violation) = fresh.violation(&target.symptom).filter(|_| is_sound) else {
-            return false;
-        };
+        let violation = fresh.violation(&target.symptom).filter(|_| is_sound)?;
         let scenario = Scenario { origin: origin(shared, runner, case), ..schedule.clone().into() };
         let mut finding = Finding::new(fresh, violation, scenario, runner.setup.file(), case);
         finding.identity.needs.retain(|need| minimised || identity.needs.contains(need));
         (finding.lead, finding.minimised) = (identity.clone(), minimised);
-        finding.explanation = explain(runner, fresh, violation, &finding);
+        let explanation = known.unwrap_or_else(|| explain(runner, fresh, violation, &finding));
+        finding.explanation = explanation.clone();
         if minimised {
             finding.details.extend(super::recovery::advice(runner, fresh, violation));
         }
         shared.publish(finding);
-        true
+        Some(explanation)
     };
     let confirm = |runner: &mut Runner, schedule: &Schedule, minimised| {
         runner.refresh();
         let fresh = runner.run(schedule, Ending::Thorough)?;
-        Ok((publish(runner, &fresh, schedule, minimised), fresh))
+        Ok((publish(runner, &fresh, schedule, minimised, None), fresh))
     };
-    let (confirmed, fresh) = confirm(runner, &reduced, false)?;
-    if !confirmed {
-        let (confirmed, fresh) = confirm(runner, &original, false)?;
-        if !confirmed && runner.setup.halt.is_set() {
+    let (explanation, fresh) = confirm(runner, &reduced, false)?;
+    if explanation.is_none() {
+        let (explanation, fresh) = confirm(runner, &original, false)?;
+        if explanation.is_none() && runner.setup.halt.is_set() {
             shared.leave_unconfirmed(&identity.symptom);
-        } else if !confirmed {
+        } else if explanation.is_none() {
             let divergence = trace::divergence(&rows, &trace::rows(&fresh, runner.setup.file()));
             shared.disown(&identity, format!(
                 "a failure of the kind {} did not happen again on a fresh reader, so the backend is not deterministic or keeps \
@@ -195,7 +199,7 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
         return Ok(());
     }
     if minimal == reduced {
-        publish(runner, &fresh, &minimal, finished);
+        publish(runner, &fresh, &minimal, finished, explanation);
         return Ok(());
     }
     confirm(runner, &minimal, finished).map(drop)
