@@ -1,7 +1,7 @@
 //! Gives a finding its diagnosis, and finds the diagnosis's operations in the reader's source.
 
 use crate::evidence::{Failure, Spot, diagnose};
-use crate::report::{Explanation, Finding, Need};
+use crate::report::{Explanation, Finding};
 use crate::run::{Run, Runner};
 use crate::schedule::Schedule;
 use crate::source::Sampler;
@@ -31,16 +31,15 @@ fn diagnosis(
     };
     let is_consequence = !matches!(violation.kind, Kind::SideEffect | Kind::Invariant);
     let tampering = run.violations.iter().filter(|_| is_consequence).find(tampers);
-    let faults = finding
-        .identity
-        .needs
-        .iter()
-        .filter_map(|need| if let Need::Fault(fault) = need { Some(*fault) } else { None });
-    let faults: std::collections::BTreeSet<_> = faults.collect();
     let of = |it: &Violation| {
         diagnose(
             &run.observations,
-            &Failure { kind: it.kind, at: it.at, touch: touch(it.at), faults: faults.clone() },
+            &Failure {
+                kind: it.kind,
+                at: it.at,
+                touch: touch(it.at),
+                faults: finding.identity.faults().collect(),
+            },
             runner.setup.capabilities.remembers,
         )
     };

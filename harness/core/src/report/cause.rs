@@ -38,13 +38,12 @@ fn family(why: Why) -> Why {
 
 /// Those that change what the reader meets, and not only when.
 fn hardships(finding: &Finding) -> BTreeSet<Fault> {
-    let fault = |need: &Need| match need {
-        Need::Fault(Fault::CoarseStat) => Some(Fault::FrozenStat),
-        Need::Fault(Fault::Kill | Fault::OldWriter) => None,
-        Need::Fault(fault) => Some(*fault),
-        _ => None,
+    let hardship = |fault| match fault {
+        Fault::CoarseStat => Some(Fault::FrozenStat),
+        Fault::Kill | Fault::OldWriter => None,
+        fault => Some(fault),
     };
-    finding.identity.needs.iter().filter_map(fault).collect()
+    finding.identity.faults().filter_map(hardship).collect()
 }
 
 fn is_race(finding: &Finding) -> bool {

@@ -51,6 +51,12 @@ pub struct Identity {
 }
 
 impl Identity {
+    pub fn faults(&self) -> impl Iterator<Item = Fault> {
+        self.needs
+            .iter()
+            .filter_map(|need| if let Need::Fault(it) = need { Some(*it) } else { None })
+    }
+
     /// A failure that a simpler schedule shows too is not new because a race also leads to it.
     pub fn explains(&self, other: &Identity) -> bool {
         self.symptom == other.symptom
@@ -153,14 +159,13 @@ impl Finding {
             Some(false) => "The next read is right. ",
             None => "",
         };
-        let fault =
-            |need: &Need| if let Need::Fault(fault) = need { Some(fault.name()) } else { None };
+
         let rough = if self.minimised || self.case == CaseId::Given {
             ""
         } else {
             " Not minimised: some steps may be spare."
         };
-        match &self.identity.needs.iter().filter_map(fault).collect::<Vec<_>>()[..] {
+        match &self.identity.faults().map(Fault::name).collect::<Vec<_>>()[..] {
             [] => format!("{lasts}No simulated fault is involved.{rough}"),
             faults => format!("{lasts}Simulated: {}.{rough}", faults.join(", ")),
         }
