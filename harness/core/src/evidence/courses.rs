@@ -199,21 +199,10 @@ pub fn courses(observations: &[Observed], remembers: bool) -> Vec<Course> {
                         ..Holdings::default()
                     };
                 }
-                let (points, snapshots, outcome, breaks, failed, was_refused, opened, guards) =
-                    Default::default();
-                let trace = Trace {
-                    step: now.step,
-                    at,
-                    who: *who,
-                    files: now.files,
-                    writer_open: !now.writers.is_empty(),
-                    points,
-                    snapshots,
-                    paused_at: None,
-                };
+                let (outcome, breaks, failed, was_refused, opened, guards) = Default::default();
                 latest.insert(*who, all.len());
                 all.push(Course {
-                    trace,
+                    trace: Trace::begun(now, at, *who),
                     work: work.clone(),
                     outcome,
                     ended: at,

@@ -3,13 +3,14 @@
 use super::{Files, Observation, Observed, Standing, walk};
 use crate::schedule::{Point, Who};
 use staleproof_intercept::{Effect, Event, Role};
+use staleproof_model::Tick;
 use std::ops::Range;
 
 #[derive(Clone, Debug)]
 pub struct Trace {
     /// The index of the step that made the call.
     pub step: usize,
-    pub at: staleproof_model::Tick,
+    pub at: Tick,
     pub who: Who,
     pub files: Files,
     pub writer_open: bool,
@@ -41,6 +42,13 @@ impl Shape {
 }
 
 impl Trace {
+    /// Of a call that has yet to do anything.
+    pub(super) fn begun(now: &Standing, at: Tick, who: Who) -> Trace {
+        let (points, snapshots, paused_at) = Default::default();
+        let (step, files, writer_open) = (now.step, now.files, !now.writers.is_empty());
+        Trace { step, at, who, files, writer_open, points, snapshots, paused_at }
+    }
+
     /// Of the first `length` points.
     pub fn shape_until(&self, length: usize) -> Shape {
         let mut events: Vec<_> = self.points[..length].iter().map(|point| point.event).collect();
@@ -105,18 +113,8 @@ pub fn traces(observations: &[Observed]) -> Vec<Trace> {
     walk(observations, |now, at, what| match what {
         Observation::Ran(who, activity, _) if now.calls[who].called == at => {
             let snapshots = snapshots(&activity.guards, activity.points.len(), now);
-            let (files, writer_open, points) =
-                (now.files, !now.writers.is_empty(), activity.points.clone());
-            traces.push(Trace {
-                step: now.step,
-                at,
-                who: *who,
-                files,
-                writer_open,
-                points,
-                snapshots,
-                paused_at: None,
-            });
+            let points = activity.points.clone();
+            traces.push(Trace { points, snapshots, ..Trace::begun(now, at, *who) });
         }
         Observation::Paused(who, point) if now.calls[who].called == at => {
             traces.last_mut().into_iter().for_each(|trace| trace.paused_at = Some(*point));

@@ -54,7 +54,12 @@ fn a_cached_answer_is_explained_by_how_it_was_loaded_and_checked() {
             == CacheUnchecked at 0 read db #3 from 0 read db #3
         r1 open: LOAD; r1 scan; COMMIT; r1 scan == CacheUnchecked at 0 read db #3 from 0 read db #3");
     check_kind(Kind::Uncommitted, "r1 scan: LOAD; COMMIT; r1 scan ==");
-    check_kind(Kind::Error, "r1 scan: LOAD; COMMIT; r1 scan + error ==");
+    check_kind(
+        Kind::Error,
+        "
+        r1 scan: LOAD; COMMIT; r1 scan + error ==
+        r1 scan: LOAD; COMMIT; r1 scan + crashes ==",
+    );
 }
 
 #[test]
@@ -123,6 +128,8 @@ fn what_a_reader_holds_or_lost_earlier_explains_a_later_answer() {
     check_kind(Kind::Stale, "
         r1 scan: open db, [lock shm, read db; COMMIT; r1 scan == HeldSnapshot at 0 lock shm #1 from 0 open db #1
         r1 scan: open db ...; r1 resume: stat db, [lock shm, unlock db]; COMMIT; r1 scan
+            == HeldSnapshot at 0 lock shm #1 from 0 open db #1
+        r1 scan: open db, [lock shm; COMMIT; r1 scan: unlock shm], close db
             == HeldSnapshot at 0 lock shm #1 from 0 open db #1
         r1 scan: open db, [lock db; COMMIT; r1 scan ==
         r1 scan: open db, [lock shm, close db; COMMIT; r1 scan ==

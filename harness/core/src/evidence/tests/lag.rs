@@ -16,6 +16,7 @@ fn a_commit_is_due_once_the_reader_has_been_free_for_the_stated_time() {
     let table = "
         r1 open; COMMIT; clock +5049ms; r1 scan == 0 since 1
         r1 open; COMMIT; clock +5050ms; r1 scan == 3 since 1
+        COMMIT; clock +6s; r1 open == 2 since 4
         COMMIT; clock +6s; r1 open; r1 scan == 2 since 4
         r1 open; clock +6s; w1 open == at once
         r1 open; w1 open: ...; clock +3s; w1 resume; clock +3s; r1 scan == 2 since 1

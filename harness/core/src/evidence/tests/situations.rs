@@ -52,6 +52,7 @@ fn a_read_comes_after_what_happened_since_the_last_answer() {
         WARM; files create-wal; files remove-wal; r1 scan ==
         w1 open; files garble-shm; r1 open == AfterGarble
         w1 open; w1 kill; r1 open == AfterKill
+        w1 open; w1 kill; r2 close; r1 open == AfterKill
         w1 open; w1 commit put a: ...; w1 kill; r1 open == AfterKill InDoubt
         w1 open exclusive; r1 open == Exclusive
         w1 open; w1 spill put a + inert; r1 open == DuringSpill
