@@ -49,6 +49,21 @@ fn two_bugs_are_two_causes_and_fixing_either_leaves_the_other() {
 }
 
 #[test]
+fn an_adopted_race_says_once_that_a_fix_has_closed_its_window() {
+    let project = two_bugs("count");
+    project.run(&format!("{CHECK} --fail-fast")).exits(1);
+    project.run("adopt --cause 1").exits(0);
+    project.edit("staleproof.toml", "'count']\n", "'count', 'scan']\n");
+    for command in ["run staleproof-scenarios", "replay staleproof-scenarios/torn-scan.scenario"] {
+        let text = project.run(command).exits(0).says("usual after a fix").text;
+        assert!(
+            text.lines().all(|line| !line.contains("note") || !line.contains("skipped")),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn an_accepted_cause_stays_known_when_its_lines_move_and_covers_new_symptoms() {
     let project = two_bugs("");
     project.run(CHECK).exits(1);

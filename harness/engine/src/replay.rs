@@ -2,7 +2,7 @@
 
 use crate::output::{Folder, terminal};
 use crate::{Error, Harness, Report, Result};
-use staleproof_core::account::trace;
+use staleproof_core::account::{describe, trace};
 use staleproof_core::explore::{self, GENERATOR, Profile};
 use staleproof_core::report::{Cause, Finding, Results};
 use staleproof_core::run::Runner;
@@ -57,10 +57,14 @@ impl Harness {
             }
             None => format!("  {}\n{}", scenario.schedule.start, trace::text(&run, setup.file())),
         });
-        lines.extend(run.lines.iter().filter_map(|line| {
+        let missed = run.lines.iter().filter_map(|line| {
             let (step, point) = (line.step + 1, line.missed_point()?);
             Some(format!("note: step {step} never reached {point}, so the race that it describes did not take place"))
-        }));
+        });
+        match describe::closed_window(&run, &scenario) {
+            Some(remark) => lines.push(format!("note: {remark}")),
+            None => lines.extend(missed),
+        }
         let results = Results {
             backend: self.name.clone(),
             seed: self.plan.seed,

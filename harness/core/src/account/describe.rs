@@ -2,6 +2,7 @@
 
 use super::difference::outline;
 use crate::run::Run;
+use crate::schedule::Scenario;
 use crate::text::{excerpt, oversize, plural};
 use staleproof_model::{Answer, Kind, Outcome, Request, Violation};
 use std::collections::BTreeMap;
@@ -94,4 +95,12 @@ pub fn persists(run: &Run, violation: &Violation) -> Option<bool> {
     // An error that is excused is neither wrong nor right.
     let known = wrong_again || matches!(next.outcome, Outcome::Answered(_));
     (wrong(violation) && known).then_some(wrong_again)
+}
+
+/// For a saved finding that passes because its call no longer comes to the pause.
+pub fn closed_window(run: &Run, scenario: &Scenario) -> Option<String> {
+    let point = run.lines.iter().find_map(|line| line.missed_point())?;
+    (scenario.finding.is_some() && run.violations.is_empty()).then(|| {
+        format!("the call never reached {point}, where it used to go wrong. That is usual after a fix; the scenario fails again if the window returns")
+    })
 }

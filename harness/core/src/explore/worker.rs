@@ -9,7 +9,7 @@ use crate::account::{describe, trace};
 use crate::error::Result;
 use crate::report::{CaseId, Finding, ScenarioResult, SweepCoverage};
 use crate::run::{Ending, Part, Run, Runner};
-use crate::schedule::{Action, Schedule};
+use crate::schedule::{Action, Scenario, Schedule};
 use staleproof_model::{Kind, Violation};
 use std::sync::MutexGuard;
 use std::sync::atomic::Ordering;
@@ -186,7 +186,7 @@ impl<'a> Worker<'a> {
             }
             self.shared.results().further_cases += 1;
             result.left_out = run.abandoned.clone().filter(|_| run.violations.is_empty());
-            result.remarks = remarks(&run);
+            result.remarks = remarks(&run, &named.scenario);
             result.failure =
                 run.violations.first().map(|violation| describe::headline(&run, violation));
             // A saved finding comes first, even if the scenario also shows others of its kind.
@@ -263,7 +263,10 @@ impl<'a> Worker<'a> {
     }
 }
 
-fn remarks(run: &Run) -> Vec<String> {
+fn remarks(run: &Run, scenario: &Scenario) -> Vec<String> {
+    if let Some(remark) = describe::closed_window(run, scenario) {
+        return vec![remark];
+    }
     let own = run.lines.iter().filter(|line| line.step < run.own_steps);
     let notable = own.filter(|line| line.part == Part::Skipped || line.missed_point().is_some());
     let remark = |line: &crate::run::Line| {
