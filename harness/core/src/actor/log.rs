@@ -80,8 +80,17 @@ impl Log {
     }
 }
 
-/// Made safe to print.
+/// Made safe to print. Of a stack in Node's or Java's form only the ends are kept, since the error
+/// stands above it.
 pub fn last_lines(text: &str) -> Vec<String> {
     let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    let is_frame = |index: usize| {
+        lines
+            .get(index)
+            .is_some_and(|line| line.starts_with("    at ") || line.starts_with("\tat "))
+    };
+    let is_inner = |index: usize| index > 0 && (index - 1..=index + 1).all(is_frame);
+    let lines: Vec<_> =
+        (0..lines.len()).filter(|index| !is_inner(*index)).map(|index| lines[index]).collect();
     lines[lines.len().saturating_sub(TAIL_LINES)..].iter().map(|line| excerpt(line, 300)).collect()
 }
