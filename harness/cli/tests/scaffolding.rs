@@ -98,3 +98,80 @@ fn backups_full_text_indexes_and_append_only_tables_need_no_edit() {
         project.run("check --no-builtin --cases 5").exits(0);
     }
 }
+
+/// Drafts a backend for two statements, which are torn unless `begin` makes them one transaction.
+fn two_statements(schema: &str, begin: &str, [first, second]: [&str; 2]) -> Project {
+    let project = Project::new();
+    project.write("schema.sql", &format!("PRAGMA journal_mode = WAL; {schema}"));
+    project.write("read.sql", &format!("{begin} SELECT {first}; SELECT {second};"));
+    project.shell("sqlite3 app.db '.read schema.sql'").exits(0);
+    project.run("init --db app.db -- sqlite3 -readonly app.db '.read read.sql'").exits(0);
+    project
+}
+
+#[test]
+fn drafted_writes_get_past_constraints_and_filters_to_both_statements() {
+    let numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000)";
+    let tickets = format!(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, status TEXT, title TEXT);
+         {numbers} INSERT INTO t SELECT i, iif(i = 1500, 'open', 'closed'), 'title ' || i FROM n"
+    );
+    let cases = [
+        (
+            "CREATE TABLE p (id INTEGER PRIMARY KEY);
+             CREATE TABLE t (a NOT NULL REFERENCES p, b NOT NULL REFERENCES p, CHECK (a < b))",
+            ["count(*) FROM t", "* FROM t"],
+        ),
+        (&*tickets, ["count(*) FROM t WHERE status = 'open'", "id FROM t WHERE status = 'open'"]),
+        (
+            "CREATE TABLE t (step TEXT CHECK (step IN ('queued', 'done')), deleted_at TEXT)",
+            ["count(*) FROM t WHERE step = 'queued'", "* FROM t WHERE step = 'done' AND deleted_at IS NULL"],
+        ),
+        (
+            "CREATE TABLE t (id INTEGER PRIMARY KEY, cents INT); INSERT INTO t VALUES (1, 70), (2, 30)",
+            ["cents FROM t WHERE id = 1", "cents FROM t WHERE id = 2"],
+        ),
+        (
+            "CREATE TABLE t (sensor TEXT, day TEXT, PRIMARY KEY (sensor, day)) WITHOUT ROWID;
+             INSERT INTO t VALUES ('in', '2020-01-01'), ('out', '2020-01-01')",
+            ["count(*) FROM t WHERE sensor = 'in'", "max(day) FROM t WHERE sensor = 'out'"],
+        ),
+        (
+            "CREATE TABLE t (at DATETIME); INSERT INTO t VALUES ('2020-01-01'), ('2030-01-01')",
+            ["max(at) FROM t", "count(*) FROM t"],
+        ),
+        (
+            "CREATE TABLE p (id INTEGER PRIMARY KEY); INSERT INTO p VALUES (1);
+             CREATE TABLE t (a REFERENCES p, b REFERENCES p, PRIMARY KEY (a, b)); INSERT INTO t VALUES (1, 1)",
+            ["count(*) FROM t WHERE a = 1", "a FROM t WHERE b = 1"],
+        ),
+    ];
+    for (schema, statements) in cases {
+        let project = two_statements(schema, "", statements);
+        project.run("check --no-builtin --cases 0 --fail-fast").exits(1).says("Two statements");
+    }
+    two_statements(cases[1].0, "BEGIN;", cases[1].1).run("check --no-builtin --cases 0").exits(0);
+}
+
+#[test]
+fn a_request_that_only_an_unwritten_table_could_change_is_not_dropped_from_the_verdict() {
+    let project = Project::new();
+    project.shell("sqlite3 shop.db 'CREATE TABLE notes (body TEXT); CREATE TABLE sealed (x); CREATE VIEW other AS SELECT 1'").exits(0);
+    project.write("app.py", include_str!("fixtures/tables.py"));
+    let guard =
+        "CREATE TRIGGER guard BEFORE INSERT ON sealed BEGIN SELECT raise(ABORT, 'no entry'); END";
+    let init = "init --db shop.db --http /notes --http /other -- python3 app.py shop.db {port}";
+    project.run(init).exits(0).says("left out \"/other\"");
+    assert!(project.read("staleproof.toml").contains("# left out \"/other\""));
+
+    project.shell(&format!("rm staleproof.toml; sqlite3 shop.db \"{guard}\"")).exits(0);
+    project.run(init).exits(0).says("cannot write a row of sealed: no entry");
+    assert!(project.read("staleproof.toml").contains("# name = \"add-sealed\""));
+    project.run("check").exits(3).says("`GET /other` does not vary");
+}
+
+#[test]
+fn a_script_that_node_cannot_find_is_named() {
+    let project = Project::command("run = ['node', 'sever.js', '{db}']");
+    project.run("check").exits(3).says("Cannot find module").says("sever.js");
+}

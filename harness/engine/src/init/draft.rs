@@ -1,14 +1,13 @@
 //! Drafts the SQL that writes a table, by trying values until its constraints accept them.
 
+use super::candidates::{SERIAL, candidates, fresh_number};
 use super::schema::{Column, ForeignKey, Schema, Table, quoted};
-use rusqlite::Connection;
+use rusqlite::{Connection, Row};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 const MAX_TRIES: usize = 3000;
 const MAX_ANCESTORS: usize = 8;
 const MAX_FAMILY: usize = 8;
-/// The number of the write, for tables that have no place for text.
-const SERIAL: &str = "CAST(substr(:text, length(:id) + 2) AS INTEGER)";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -29,34 +28,65 @@ impl Statements {
     pub fn as_named(&self) -> String {
         self.put.replace(SERIAL, ":n").replace(":id", ":text").replace(":number", "100000 + :n")
     }
+
+    /// The same with other keys and texts, for several rows in one write.
+    pub fn as_nth_named(&self, nth: usize) -> String {
+        self.as_named()
+            .replace(":text", &format!("(:text || '-{nth}')"))
+            .replace("100000 + :n", &format!("{}00000 + :n", nth + 2))
+    }
 }
 
 /// Which of its candidate values each column of each table takes. The first is the default.
 type Choices = BTreeMap<(String, String), usize>;
 
-/// The error is the constraint that no draft satisfied.
+pub struct Refusal {
+    /// The constraint that no draft satisfied.
+    pub reason: String,
+    /// A draft that it refused, as a named write.
+    pub sql: String,
+}
+
 pub fn draft(
     connection: &Connection,
     schema: &Schema,
     name: &str,
     purpose: Purpose,
-) -> Result<Statements, String> {
+) -> Result<Statements, Refusal> {
+    draft_with(connection, schema, name, purpose, &[])
+}
+
+/// `pinned` are values that some of the table's columns must have.
+pub fn draft_with(
+    connection: &Connection,
+    schema: &Schema,
+    name: &str,
+    purpose: Purpose,
+    pinned: &[(String, String)],
+) -> Result<Statements, Refusal> {
     let table = schema.table(name).expect("the name comes from the schema");
     let (mut queue, mut seen) = (VecDeque::from([Choices::new()]), BTreeSet::new());
-    let mut objections: BTreeMap<String, usize> = BTreeMap::new();
+    let mut objections: BTreeMap<String, (usize, String)> = BTreeMap::new();
     while let Some(choices) = queue.pop_front().filter(|_| seen.len() < MAX_TRIES) {
         let mut drafter = Drafter {
             connection,
             schema,
             choices: &choices,
+            pinned,
             open_choices: Vec::new(),
             parents: Vec::new(),
             family: Vec::new(),
         };
-        let statements = drafter.statements(table, purpose)?;
+        let statements = match drafter.statements(table, purpose) {
+            Ok(statements) => statements,
+            Err(reason) => {
+                objections.entry(reason).or_default();
+                continue;
+            }
+        };
         let Err(objection) = attempt(connection, &statements) else { return Ok(statements) };
         let suspects = suspects(schema, &objection, drafter.open_choices);
-        let times = objections.entry(objection).or_default();
+        let (times, _) = objections.entry(objection).or_insert_with(|| (0, statements.as_named()));
         *times += 1;
         for key in suspects {
             let mut next = choices.clone();
@@ -69,11 +99,9 @@ pub fn draft(
             }
         }
     }
-    Err(objections
-        .into_iter()
-        .max_by_key(|(_, times)| *times)
-        .map(|(objection, _)| objection)
-        .unwrap_or_default())
+    let commonest = objections.into_iter().max_by_key(|(_, (times, _))| *times);
+    let (reason, (_, sql)) = commonest.unwrap_or_default();
+    Err(Refusal { reason, sql })
 }
 
 /// The columns that an error names, itself or through the name of its constraint; else all.
@@ -122,10 +150,19 @@ fn attempt(connection: &Connection, statements: &Statements) -> Result<(), Strin
     result.map_err(|error| error.to_string())
 }
 
+/// Whether a named write succeeds twice over. It is undone.
+pub fn is_accepted(connection: &Connection, sql: &str) -> bool {
+    let run = |()| staleproof_core::workload::run_named(connection, sql, 1..3);
+    let result = connection.execute_batch("BEGIN").and_then(run);
+    let _ = connection.execute_batch("ROLLBACK");
+    result.is_ok()
+}
+
 struct Drafter<'a> {
     connection: &'a Connection,
     schema: &'a Schema,
     choices: &'a Choices,
+    pinned: &'a [(String, String)],
     /// The columns that have further candidates.
     open_choices: Vec<(String, String)>,
     /// Statements that create the rows which ours refers to.
@@ -136,6 +173,11 @@ struct Drafter<'a> {
 
 /// A row's columns, each with its SQL expression.
 type Values = Vec<(String, String)>;
+
+enum Parent {
+    Known(Values),
+    New(usize),
+}
 
 impl Drafter<'_> {
     fn statements(&mut self, table: &Table, purpose: Purpose) -> Result<Statements, String> {
@@ -192,8 +234,11 @@ impl Drafter<'_> {
             .map(|(_, values)| values)
     }
 
-    fn choice(&self, table: &Table, column: &Column) -> usize {
-        self.choices.get(&(table.name.clone(), column.name.clone())).copied().unwrap_or(0)
+    fn choose(&mut self, table: &Table, column: &Column, among: usize) -> usize {
+        let key = (table.name.clone(), column.name.clone());
+        let choice = self.choices.get(&key).copied().unwrap_or(0).min(among - 1);
+        self.open_choices.extend((choice + 1 < among).then_some(key));
+        choice
     }
 
     fn row(&mut self, table: &Table, depth: usize) -> Result<Values, String> {
@@ -204,8 +249,14 @@ impl Drafter<'_> {
             ));
         }
         let mut values = Values::new();
-        for key in &table.foreign_keys {
-            let referred = self.reference(table, key, depth)?;
+        let pinned = if depth == 0 { self.pinned } else { &[] };
+        let pinned =
+            |column: &str| pinned.iter().find(|(name, _)| name.eq_ignore_ascii_case(column));
+        for (place, key) in table.foreign_keys.iter().enumerate() {
+            if key.columns.iter().all(|(column, _)| pinned(column).is_some()) {
+                continue;
+            }
+            let referred = self.reference(table, key, place, depth)?;
             values.extend(
                 referred
                     .into_iter()
@@ -215,12 +266,11 @@ impl Drafter<'_> {
         }
         for column in &table.columns {
             if values.iter().all(|(name, _)| !name.eq_ignore_ascii_case(&column.name)) {
-                let candidates = self.candidates(table, column, depth == 0);
-                let choice = self.choice(table, column).min(candidates.len() - 1);
-                self.open_choices.extend(
-                    (choice + 1 < candidates.len())
-                        .then(|| (table.name.clone(), column.name.clone())),
-                );
+                let candidates = match pinned(&column.name) {
+                    Some((_, value)) => vec![value.clone()],
+                    None => candidates(self.connection, table, column, depth == 0),
+                };
+                let choice = self.choose(table, column, candidates.len());
                 values.push((column.name.clone(), candidates[choice].clone()));
             }
         }
@@ -228,16 +278,18 @@ impl Drafter<'_> {
             table
                 .primary_key()
                 .is_empty()
-                .then(|| ("rowid".into(), self.fresh_number(table, "rowid"))),
+                .then(|| ("rowid".into(), fresh_number(self.connection, table, "rowid"))),
         );
         Ok(values)
     }
 
-    /// Points at a row that exists, unless there is none or each of our rows needs its own.
+    /// Points at a row that exists, unless there is none, each of our rows needs its own, or a
+    /// constraint compares this key with another.
     fn reference(
         &mut self,
         table: &Table,
         key: &ForeignKey,
+        place: usize,
         depth: usize,
     ) -> Result<Values, String> {
         let missing = || {
@@ -269,103 +321,51 @@ impl Drafter<'_> {
             };
             targets.iter().map(value).collect::<Option<_>>().map(paired).ok_or_else(missing)
         };
-        if let Some(values) = self.member(&parent.name) {
-            return referring_to(values);
-        }
         let literals = targets
             .iter()
             .map(|target| format!("quote({})", quoted(target)))
             .collect::<Vec<_>>()
             .join(", ");
-        let first = format!("SELECT {literals} FROM {} LIMIT 1", quoted(&parent.name));
-        let existing = self
-            .connection
-            .query_row(&first, [], |row| (0..targets.len()).map(|index| row.get(index)).collect());
+        let first = format!("SELECT {literals} FROM {} LIMIT 2", quoted(&parent.name));
+        let existing = self.connection.prepare(&first).and_then(|mut statement| {
+            let values = |row: &Row| (0..targets.len()).map(|index| row.get(index)).collect();
+            statement.query_map([], values)?.collect::<Result<Vec<Vec<String>>, _>>()
+        });
+        let existing =
+            existing.into_iter().flatten().filter(|_| ours.iter().all(|column| !column.unique));
         let required = ours.iter().any(|column| column.not_null || column.key_place > 0);
-        match existing.ok().filter(|_| ours.iter().all(|column| !column.unique)) {
-            Some(values) => Ok(paired(values)),
-            None if !required && (depth > 0 || parent.name == table.name) => {
-                Ok(paired(vec!["NULL".into(); ours.len()]))
-            }
-            None => {
-                let values = self.row(parent, depth + 1)?;
-                self.parents.push(insertion(parent, &values));
-                referring_to(&values)
-            }
+        let null = (!required).then(|| Parent::Known(paired(vec!["NULL".into(); ours.len()])));
+        let member = self.member(&parent.name).map(referring_to).transpose()?;
+        let mut options: Vec<_> =
+            member.into_iter().chain(existing.map(paired)).map(Parent::Known).collect();
+        // A parent that need not be there would only lead to more of them.
+        if required || (depth == 0 && parent.name != table.name) {
+            options.extend([Parent::New(0), Parent::New(place + 1)]);
+        }
+        options.extend(null);
+        let choice = self.choose(table, ours.first().ok_or_else(missing)?, options.len());
+        match options.swap_remove(choice) {
+            Parent::Known(values) => Ok(values),
+            Parent::New(nth) => referring_to(&self.new_parent(parent, nth, depth + 1)?),
         }
     }
 
-    /// Beyond every number that the column holds.
-    fn fresh_number(&self, table: &Table, column: &str) -> String {
-        let sql =
-            format!("SELECT max(CAST({} AS INTEGER)) FROM {}", quoted(column), quoted(&table.name));
-        let highest = self.connection.query_row(&sql, [], |row| row.get::<_, i64>(0));
-        format!("{} + :number", highest.unwrap_or(0).clamp(0, 1 << 62))
-    }
-
-    /// In order of preference. Only the main table's rows carry the text that changes.
-    fn candidates(&self, table: &Table, column: &Column, is_main: bool) -> Vec<String> {
-        let has = |parts: &[&str]| column.type_has(parts);
-        let (is_text, is_parsed) = (column.holds_text(), column.is_parsed());
-        let wrap = |value: &str| {
-            if has(&["BLOB"]) { format!("CAST({value} AS BLOB)") } else { value.into() }
-        };
-        let own = if is_main && column.key_place == 0 { ":text" } else { "'staleproof-' || :id" };
-        let texts = [
-            own.into(),
-            format!("substr({own}, 1, 8)"),
-            format!("json_quote({own})"),
-            format!("{own} || '@example.org'"),
-        ];
-        let mut candidates: Vec<String> = match (is_text || has(&["BLOB"]), column.unique) {
-            (true, true) => {
-                let padded =
-                    [8, 16, 32, 36, 40, 64].map(|length| format!("format('%0{length}d', :number)"));
-                [&texts[0], &texts[2], &texts[3]]
-                    .into_iter()
-                    .cloned()
-                    .chain([":id".into()])
-                    .chain(padded)
-                    .map(|text| wrap(&text))
-                    .collect()
+    /// Parents with the same `nth` are one row.
+    fn new_parent(&mut self, parent: &Table, nth: usize, depth: usize) -> Result<Values, String> {
+        let apart = |sql: &mut String| {
+            if nth > 0 {
+                *sql = sql
+                    .replace(":id", &format!("(:id || '-{nth}')"))
+                    .replace(":number", &format!("{nth}00000000 + :number"));
             }
-            (false, true) => vec![self.fresh_number(table, &column.name)],
-            (true, false) if !is_parsed => texts.iter().map(|text| wrap(text)).collect(),
-            (false, false) if is_main && !is_parsed && !has_text(table) => vec![SERIAL.into()],
-            _ => Vec::new(),
         };
-        if column.key_place == 0 {
-            let date = (is_parsed && !has(&["JSON"])).then(|| "'2024-01-02 03:04:05'".into());
-            candidates.extend(
-                column
-                    .sample
-                    .clone()
-                    .into_iter()
-                    .chain(date)
-                    .chain(column.default.iter().map(|default| format!("({default})"))),
-            );
-            candidates.extend(["1".into(), "0".into()].into_iter().chain(literals_in(&table.sql)));
-            candidates.extend((!column.not_null).then(|| "NULL".into()));
-        }
-        let mut seen = BTreeSet::new();
-        candidates.retain(|candidate| seen.insert(candidate.clone()));
-        candidates
+        let earlier = self.parents.len();
+        let mut values = self.row(parent, depth)?;
+        self.parents.push(insertion(parent, &values));
+        self.parents[earlier..].iter_mut().for_each(apart);
+        values.iter_mut().map(|(_, value)| value).for_each(apart);
+        Ok(values)
     }
-}
-
-fn has_text(table: &Table) -> bool {
-    let is_text =
-        |column: &Column| ["TEXT", "CHAR"].iter().any(|part| column.declared_type.contains(part));
-    table.columns.iter().any(|column| column.key_place == 0 && is_text(column))
-}
-
-/// The strings and numbers in a table's definition, which is where a CHECK lists what it allows.
-fn literals_in(sql: &str) -> Vec<String> {
-    let literal = regex::Regex::new(r"'(?:[^']|'')*'|\b\d{1,15}\b").expect("a valid pattern");
-    let with_neighbour = |text: &str| {
-        [Some(text.to_owned()), text.parse::<i64>().ok().map(|number| (number + 1).to_string())]
-    };
-    literal.find_iter(sql).flat_map(|found| with_neighbour(found.as_str())).flatten().collect()
 }
 
 fn identity(table: &Table, values: &Values) -> String {

@@ -53,19 +53,19 @@ impl Existing {
         let schema = Schema::read(&connection).doing("read the schema of", database)?;
         let file = self.first_draft(database, copy)?;
         let mut trial = Trial { folder, halt, file, told };
-        let objections = self.draft_writes(&connection, &schema, &mut trial.file)?;
+        self.draft_writes(&connection, &schema, &mut trial.file)?;
         trial.choose_reads()?;
         let survey = trial.steadied(setup::survey)?.map_err(Error::from)?;
-        trial.keep_what_matters(&survey, objections)?;
+        trial.keep_what_matters(&survey)?;
         trial.draft_rows(&connection, &schema)?;
         let Trial { file, told, .. } = trial;
         told.extend(file.rollback_journal.then(|| {
             "the database is not in WAL mode, so it is tested with a rollback journal".into()
         }));
-        Ok(File { from: self.database.clone(), ..file }.to_string())
+        Ok(file.to_string())
     }
 
-    fn first_draft(&self, database: &Path, from: PathBuf) -> Result<File> {
+    fn first_draft(&self, database: &Path, copy: PathBuf) -> Result<File> {
         let mut words = program::with_placeholder(&self.words, database)?;
         if let Requests::Http(_) = self.requests {
             program::with_port(&mut words);
@@ -77,20 +77,21 @@ impl Existing {
         Ok(File {
             words,
             requests: self.requests.listed()?,
-            from,
+            from: self.database.clone(),
+            copy,
             name: database.file_name().unwrap_or_default().to_string_lossy().into(),
             rollback_journal: header.get(WRITE_VERSION) == Some(&1),
             ..File::default()
         })
     }
 
-    /// Tables that the command or its requests name come first. Returns why others were left out.
+    /// Tables that the command or its requests name come first.
     fn draft_writes(
         &self,
         connection: &Connection,
         schema: &Schema,
         file: &mut File,
-    ) -> Result<Vec<String>> {
+    ) -> Result<()> {
         let requests = file.requests.iter().flat_map(|(_, all)| all).map(ToString::to_string);
         let text =
             self.words.iter().cloned().chain(requests).collect::<Vec<_>>().join(" ").to_lowercase();
@@ -108,29 +109,28 @@ impl Existing {
                 || Error::Usage(format!("there is no table {chosen}; {}", suggest(chosen, &names)));
             tables = vec![schema.table(chosen).ok_or_else(unknown)?];
         }
-        let objections;
-        (file.writes, objections) = writes::drafts(connection, schema, &tables, &words);
-        if file.writes.is_empty() {
-            return Err(no_writes(if tables.is_empty() {
-                vec!["the database has no table".into()]
-            } else {
-                objections
-            }));
+        (file.writes, file.gaps) = writes::drafts(connection, schema, &tables, &words);
+        match (tables.is_empty(), file.writes.is_empty()) {
+            (true, true) => Err(no_writes(file, Some("the database has no table".into()))),
+            (false, true) => Err(no_writes(file, None)),
+            _ => Ok(()),
         }
-        Ok(objections)
     }
 }
 
-fn no_writes(reasons: Vec<String>) -> Error {
+fn no_writes(file: &File, reason: Option<String>) -> Error {
+    let reasons: Vec<_> = file.gaps.iter().map(|gap| gap.reason.clone()).chain(reason).collect();
     Error::Usage(format!(
-        "no backend was written:\n  {}\nChoose a table with --table, or write a [[write]] yourself.",
-        reasons.join("\n  ")
+        "no backend was written:\n  {}\nSave this as {}, with a [[write]] that changes the answer:\n\n{}",
+        reasons.join("\n  "),
+        super::BACKEND_FILE,
+        file.to_string().trim_end()
     ))
 }
 
 impl Trial<'_> {
     fn subject(&self) -> Result<Subject> {
-        describe(&self.file.to_string(), &self.folder.join(super::BACKEND_FILE))
+        describe(&self.file.for_trial(), &self.folder.join(super::BACKEND_FILE))
     }
 
     /// Asks an MCP server for its tools, leaves out requests that fail, and tells a backup tool.
@@ -171,7 +171,11 @@ impl Trial<'_> {
         let Some((_, requests)) = &mut self.file.requests else { return };
         for (read, request) in std::mem::take(requests).into_iter().enumerate() {
             match reason(read) {
-                Some(reason) => self.told.push(format!("left out {request}: {reason}")),
+                Some(reason) => {
+                    let remark = format!("left out {request}: {reason}");
+                    self.told.push(remark.clone());
+                    self.file.remarks.push(remark);
+                }
                 None => requests.push(request),
             }
         }
@@ -206,7 +210,7 @@ impl Trial<'_> {
         Ok(outcome)
     }
 
-    fn keep_what_matters(&mut self, survey: &Survey, mut objections: Vec<String>) -> Result<()> {
+    fn keep_what_matters(&mut self, survey: &Survey) -> Result<()> {
         let tried: Vec<_> =
             std::mem::take(&mut self.file.writes).into_iter().zip(&survey.changes).collect();
         let shown_by_row = |table: &str, read: &usize| {
@@ -215,25 +219,30 @@ impl Trial<'_> {
             })
         };
         let matters = |(write, reads): &&(Write, &Vec<usize>)| {
-            reads.iter().any(|read| write.kind != Kind::Change || !shown_by_row(&write.table, read))
+            reads.iter().any(|read| {
+                !matches!(write.kind, Kind::Change | Kind::Usual)
+                    || !shown_by_row(&write.table, read)
+            })
         };
         self.file.writes = tried.iter().filter(matters).map(|(write, _)| write.clone()).collect();
         let shown = tried.iter().filter(|(_, reads)| !reads.is_empty()).map(|(write, _)| write);
         self.file.writes.extend(writes::together(shown));
         if self.file.writes.is_empty() {
-            objections.push(format!(
-                "the answer does not vary with writes to any table; it is {}",
-                outline(&survey.last[0])
-            ));
-            return Err(no_writes(objections));
+            let answer = outline(&survey.last[0]);
+            let reason =
+                format!("the answer does not vary with writes to any table; it is {answer}");
+            return Err(no_writes(&self.file, Some(reason)));
         }
-        self.drop_reads(|read| {
-            survey
-                .changes
-                .iter()
-                .all(|reads| !reads.contains(&read))
-                .then(|| "no drafted write changes its answer".into())
-        });
+        self.told.extend(self.file.gaps.iter().map(|gap| {
+            format!("warning: {}; mend its write in {}", gap.reason, super::BACKEND_FILE)
+        }));
+        // A read of a table that could not be written stays, so that `check` cannot pass without it.
+        if self.file.gaps.is_empty() {
+            let is_still = |read| survey.changes.iter().all(|reads| !reads.contains(&read));
+            self.drop_reads(|read| {
+                is_still(read).then(|| "no drafted write changes its answer".into())
+            });
+        }
         let file = &mut self.file;
         // The program turns WAL mode on by itself.
         file.rollback_journal &= !survey.habits.iter().any(|habit| habit.is_sidecar);

@@ -1,15 +1,17 @@
 //! A backend file in the making.
 
 use super::draft::Statements;
-use super::writes::Write;
+use super::writes::{Gap, Write};
+use staleproof_core::text::inert;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use toml::Value;
 
 const PREFACE: &str = "\
 # Each case runs the program on a copy of `from`, named `file`, while the SQL below writes to it.
 # A pass holds only for these writes, so add those that your application makes as [[write]] tables.
 # :n counts the writes, :text is unique, and :id and :number name one of the harness's own rows.
+# With `put`, a case begins with one of those, whose text is \"alpha\".
 ";
 
 #[derive(Default)]
@@ -21,10 +23,15 @@ pub struct File {
     pub ignore: Vec<String>,
     pub mask: Vec<String>,
     pub from: PathBuf,
+    /// Stands in for `from` in trials.
+    pub copy: PathBuf,
     pub name: String,
     pub rollback_journal: bool,
     pub rows: Option<Statements>,
     pub writes: Vec<Write>,
+    pub gaps: Vec<Gap>,
+    /// What a later reader of the file should know.
+    pub remarks: Vec<String>,
     pub commits: bool,
     pub own_files: Vec<String>,
 }
@@ -34,10 +41,12 @@ impl File {
         matches!(self.requests, Some(("http", _)))
             && !self.words.iter().any(|word| word.contains("{port}"))
     }
-}
 
-impl fmt::Display for File {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    pub fn for_trial(&self) -> String {
+        self.tables(&self.copy)
+    }
+
+    fn tables(&self, from: &Path) -> String {
         let list = |items: &[String]| (!items.is_empty()).then(|| Value::from(items.to_vec()));
         let text = |text: &str| (!text.is_empty()).then(|| Value::from(text));
         let (rows, is_server) = (self.rows.as_ref(), self.requests.is_some());
@@ -52,7 +61,7 @@ impl fmt::Display for File {
         ];
         let database = vec![
             ("file", text(&self.name)),
-            ("from", text(&self.from.to_string_lossy())),
+            ("from", text(&from.to_string_lossy())),
             ("journal", self.rollback_journal.then(|| "rollback".into())),
             ("put", rows.and_then(|rows| text(&rows.put))),
             ("delete", rows.and_then(|rows| text(&rows.delete))),
@@ -77,6 +86,22 @@ impl fmt::Display for File {
                 .collect();
             (!lines.is_empty()).then(|| format!("{title}\n{lines}"))
         });
-        write!(f, "{PREFACE}\n{}", tables.collect::<Vec<_>>().join("\n"))
+        tables.collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl fmt::Display for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let comment =
+            |text: &str| inert(text).lines().map(|line| format!("# {line}\n")).collect::<String>();
+        write!(f, "{PREFACE}{}\n{}", comment(&self.remarks.join("\n")), self.tables(&self.from))?;
+        self.gaps.iter().try_for_each(|Gap { reason, write }| {
+            let (name, sql) = (Value::from(write.name()), Value::from(&*write.sql));
+            write!(
+                f,
+                "\n{}",
+                comment(&format!("To mend: {reason}\n[[write]]\nname = {name}\nsql = {sql}"))
+            )
+        })
     }
 }

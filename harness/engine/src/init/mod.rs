@@ -1,11 +1,15 @@
 //! Writes a first backend.
 
 mod adapters;
+mod candidates;
+mod copies;
 mod draft;
 mod existing;
 mod file;
+mod labels;
 mod program;
 mod schema;
+mod usual;
 mod writes;
 
 use crate::{Error, Result};

@@ -27,6 +27,8 @@ pub struct Column {
     pub unique: bool,
     /// A value that it holds now, as an SQL literal.
     pub sample: Option<String>,
+    /// If it has only a few values, such as a status, those as SQL literals.
+    pub labels: Vec<String>,
 }
 
 pub struct ForeignKey {
@@ -81,7 +83,7 @@ impl Table {
         let unique: Vec<(String, bool)> = rows(connection, unique, &name, |row| row.try_into())?;
         let listed =
             "SELECT name, upper(type), \"notnull\", dflt_value, pk FROM pragma_table_info(?)";
-        let columns = rows(connection, listed, &name, |row| {
+        let mut columns = rows(connection, listed, &name, |row| {
             let (column, key_place): (String, u32) = (row.get(0)?, row.get(4)?);
             let sample = format!(
                 "SELECT quote({0}) FROM {1} WHERE length({0}) < 500 LIMIT 1",
@@ -98,9 +100,14 @@ impl Table {
                         *text == column || (*is_sql && text.contains(&column))
                     }),
                 sample: connection.query_row(&sample, [], |row| row.get(0)).optional()?,
+                labels: Vec::new(),
                 name: column,
             })
         })?;
+        for column in columns.iter_mut().filter(|column| !column.unique) {
+            // A column with a collation of the application's cannot be compared here.
+            column.labels = super::labels::of(connection, &name, &sql, column).unwrap_or_default();
+        }
         let listed = "SELECT id, \"table\", \"from\", \"to\" FROM pragma_foreign_key_list(?) ORDER BY id, seq";
         let parts: Vec<(i64, String, String, Option<String>)> =
             rows(connection, listed, &name, |row| row.try_into())?;
@@ -122,6 +129,21 @@ impl Table {
         self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))
     }
 
+    pub fn is_reference(&self, column: &Column) -> bool {
+        let mut ours = self.foreign_keys.iter().flat_map(|key| &key.columns);
+        ours.any(|(name, _)| name.eq_ignore_ascii_case(&column.name))
+    }
+
+    /// As SQL: the columns that tell its rows apart.
+    pub fn row_key(&self) -> Vec<String> {
+        let key = self.primary_key();
+        if key.is_empty() {
+            vec!["rowid".into()]
+        } else {
+            key.iter().map(|it| it.quoted()).collect()
+        }
+    }
+
     pub fn primary_key(&self) -> Vec<&Column> {
         let mut key: Vec<_> = self.columns.iter().filter(|column| column.key_place > 0).collect();
         key.sort_by_key(|column| column.key_place);
@@ -130,6 +152,19 @@ impl Table {
 }
 
 impl Column {
+    pub fn quoted(&self) -> String {
+        quoted(&self.name)
+    }
+
+    /// A number that measures something, as opposed to one that names or marks it.
+    pub fn is_amount(&self) -> bool {
+        let is_flag = self.type_has(&["BOOL"])
+            || (!self.labels.is_empty() && self.labels.iter().all(|it| it == "0" || it == "1"));
+        !is_flag
+            && !self.name.to_lowercase().ends_with("id")
+            && self.sample.as_ref().is_some_and(|it| it.parse::<f64>().is_ok())
+    }
+
     pub fn type_has(&self, parts: &[&str]) -> bool {
         parts.iter().any(|part| self.declared_type.contains(part))
     }

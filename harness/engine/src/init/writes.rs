@@ -1,7 +1,8 @@
 //! Drafts named writes from a schema.
 
-use super::draft::{Purpose, draft};
+use super::draft::{Purpose, Refusal, draft};
 use super::schema::{Schema, Table, quoted};
+use super::usual;
 use rusqlite::Connection;
 
 /// Each costs a start of the reader.
@@ -12,6 +13,8 @@ const MAX_TERMS: usize = 20;
 pub enum Kind {
     Row,
     Family,
+    /// Rows with the values that the table usually has.
+    Usual,
     /// To rows that are there already, which may be all that a read with a limit or a key shows.
     Change,
     Search,
@@ -26,6 +29,12 @@ pub struct Write {
     pub sql: String,
 }
 
+/// A write that the user must mend.
+pub struct Gap {
+    pub reason: String,
+    pub write: Write,
+}
+
 impl Write {
     pub fn name(&self) -> String {
         let table =
@@ -33,6 +42,7 @@ impl Write {
         match self.kind {
             Kind::Row => format!("add-{table}"),
             Kind::Family => format!("add-{table}-with-children"),
+            Kind::Usual => format!("add-usual-{table}"),
             Kind::Change => format!("change-{table}"),
             Kind::Search => format!("index-{table}"),
             Kind::Together => "change-all-at-once".into(),
@@ -41,31 +51,37 @@ impl Write {
 }
 
 /// For `tables`, in their order, and for full-text indexes. `words` are those of the reader's
-/// requests. Also returns why each table that was left out cannot be written.
+/// requests. Also returns the tables that take no drafted row.
 pub fn drafts(
     connection: &Connection,
     schema: &Schema,
     tables: &[&Table],
     words: &[&str],
-) -> (Vec<Write>, Vec<String>) {
-    let (mut writes, mut objections) = (Vec::new(), Vec::new());
+) -> (Vec<Write>, Vec<Gap>) {
+    let (mut writes, mut gaps) = (Vec::new(), Vec::new());
     for table in tables.iter().take(MAX_TABLES) {
         let mut add = |kind, sql: Option<String>| {
             writes.extend(sql.map(|sql| Write { kind, table: table.name.clone(), sql }))
         };
         let named =
             |purpose| draft(connection, schema, &table.name, purpose).map(|it| it.as_named());
-        let row = named(Purpose::Append)
-            .map_err(|reason| {
-                objections.push(format!("cannot write a row of {}: {reason}", table.name))
-            })
-            .ok();
+        let row = named(Purpose::Append);
+        let usual = usual::rows(connection, schema, table);
+        if let (Err(Refusal { reason, sql }), None) = (&row, &usual) {
+            let write = Write { kind: Kind::Row, table: table.name.clone(), sql: sql.clone() };
+            gaps.push(Gap {
+                reason: format!("cannot write a row of {}: {reason}", table.name),
+                write,
+            });
+        }
+        let row = row.ok();
         add(Kind::Row, row.clone());
         add(
             Kind::Family,
             named(Purpose::AppendFamily).ok().filter(|family| Some(family) != row.as_ref()),
         );
-        add(Kind::Change, change(table));
+        add(Kind::Usual, usual);
+        add(Kind::Change, usual::change(connection, table));
     }
     for index in &schema.indexes {
         let sql = search(connection, schema, index, words);
@@ -73,7 +89,7 @@ pub fn drafts(
     }
     let mut names = std::collections::BTreeSet::new();
     writes.retain(|write| names.insert(write.name()));
-    (writes, objections)
+    (writes, gaps)
 }
 
 /// Only a commit that changes what two statements read can tear their answer.
@@ -81,25 +97,7 @@ pub fn together<'a>(shown: impl Iterator<Item = &'a Write>) -> Option<Write> {
     let parts: Vec<_> = shown.filter(|write| write.kind != Kind::Family).collect();
     let table = parts.first()?.table.clone();
     let sql = parts.iter().map(|write| &*write.sql).collect::<Vec<_>>().join(";\n");
-    parts.iter().any(|write| write.table != table).then_some(Write {
-        kind: Kind::Together,
-        table,
-        sql,
-    })
-}
-
-fn change(table: &Table) -> Option<String> {
-    let is_reference = |name: &String| {
-        table.foreign_keys.iter().flat_map(|key| &key.columns).any(|(ours, _)| ours == name)
-    };
-    let column = table.columns.iter().find(|it| {
-        it.holds_text()
-            && !it.is_parsed()
-            && it.sample.is_some()
-            && !it.unique
-            && !is_reference(&it.name)
-    })?;
-    Some(format!("UPDATE {} SET {} = :text", quoted(&table.name), quoted(&column.name)))
+    (parts.len() > 1).then_some(Write { kind: Kind::Together, table, sql })
 }
 
 /// The new text holds what the reader searches for, or else it would never be found.

@@ -1,0 +1,109 @@
+//! New rows made from those that a table has, which pass whatever filter those pass.
+
+use super::draft::is_accepted;
+use super::labels::SAMPLED_ROWS;
+use super::schema::{Column, Table, quoted};
+use rusqlite::Connection;
+
+/// A write may be repeated thousands of times to make a large table.
+const MAX_ROWS: usize = 8;
+const MAX_BYTES: u32 = 8192;
+/// From this length a key is taken for a UUID or a hash, and keeps its form.
+const LONG_KEY: usize = 32;
+
+/// A copy of each sort of row, and one that is the latest and the greatest of all.
+pub fn copies(connection: &Connection, table: &Table) -> Option<String> {
+    let key = table.primary_key();
+    let is_rowid = |column: &&Column| {
+        key.len() == 1
+            && column.key_place > 0
+            && column.declared_type == "INTEGER"
+            && !table.is_reference(column)
+    };
+    let columns: Vec<_> = table.columns.iter().filter(|column| !is_rowid(column)).collect();
+    let key = table.row_key();
+    let models = models(connection, table, &key).ok().filter(|models| !models.is_empty())?;
+    let insertion = |values: &[String], models: &[String]| {
+        let (name, names) =
+            (quoted(&table.name), columns.iter().map(|it| it.quoted()).collect::<Vec<_>>());
+        format!(
+            "INSERT INTO {name} ({})\n  SELECT {}\n  FROM {name} WHERE ({}) IN (VALUES ({}))",
+            names.join(", "),
+            values.join(", "),
+            key.join(", "),
+            models.join("), (")
+        )
+    };
+    let needs_change = |column: &Column| column.unique && !table.is_reference(column);
+    let mut values: Vec<_> = columns
+        .iter()
+        .map(|it| if needs_change(it) { fresh(it, ":n") } else { it.quoted() })
+        .collect();
+    // One new part makes a whole key new.
+    for (place, column) in columns.iter().enumerate().filter(|(_, it)| needs_change(it)) {
+        let changed = std::mem::replace(&mut values[place], column.quoted());
+        if !is_accepted(connection, &insertion(&values, &models)) {
+            values[place] = changed;
+        }
+    }
+    let alike = insertion(&values, &models);
+    let beyond = columns.iter().map(|it| beyond(connection, table, it)).collect::<Vec<_>>();
+    let greatest = columns.iter().zip(values).zip(&beyond).map(|((column, value), beyond)| {
+        if value == column.quoted() {
+            beyond.clone().unwrap_or(value)
+        } else {
+            fresh(column, "(30000 + :n)")
+        }
+    });
+    let both = format!("{alike};\n{}", insertion(&greatest.collect::<Vec<_>>(), &models[..1]));
+    let drafts = [beyond.iter().any(Option::is_some).then_some(both), Some(alike)];
+    drafts.into_iter().flatten().find(|sql| is_accepted(connection, sql))
+}
+
+/// The keys of the rows to copy. The first with each label come before those that add nothing.
+fn models(connection: &Connection, table: &Table, key: &[String]) -> rusqlite::Result<Vec<String>> {
+    let mut labelled: Vec<_> = table.columns.iter().filter(|it| it.labels.len() > 1).collect();
+    labelled.sort_by_key(|column| !column.holds_text());
+    let firsts =
+        labelled.iter().map(|it| format!("row_number() OVER (PARTITION BY {}) > 1, ", it.quoted()));
+    let literals: Vec<_> = key.iter().map(|column| format!("quote({column})")).collect();
+    let lengths: Vec<_> =
+        table.columns.iter().map(|it| format!("ifnull(length({}), 0)", it.quoted())).collect();
+    let sql = format!(
+        "SELECT \"staleproof key\", {} FROM (SELECT {} AS \"staleproof key\", * FROM {} LIMIT {SAMPLED_ROWS}) ORDER BY {}NULL LIMIT {MAX_ROWS}",
+        lengths.join(" + "),
+        literals.join(" || ', ' || "),
+        quoted(&table.name),
+        firsts.collect::<String>()
+    );
+    let rows: Vec<(String, u32)> =
+        connection.prepare(&sql)?.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
+    let mut room = MAX_BYTES;
+    let fits =
+        |(_, bytes): &(String, u32)| room.checked_sub(*bytes).map(|left| room = left).is_some();
+    Ok(rows.into_iter().filter(fits).map(|(key, _)| key).collect())
+}
+
+fn fresh(column: &Column, serial: &str) -> String {
+    let name = column.quoted();
+    match &column.sample {
+        Some(sample) if column.holds_text() && sample.len() >= LONG_KEY + 2 => {
+            format!("substr({name}, 1, 9) || format('%04x', {serial}) || substr({name}, 14)")
+        }
+        _ if column.holds_text() => format!("{name} || '-' || {serial}"),
+        _ => format!("{name} + 1000000 * {serial}"),
+    }
+}
+
+/// Past every value of a date or an amount.
+fn beyond(connection: &Connection, table: &Table, column: &Column) -> Option<String> {
+    let (name, sample) = (column.quoted(), column.sample.as_ref()?);
+    if sample.get(5..6) == Some("-") && sample.get(8..9) == Some("-") {
+        return Some(format!("(2100 + :n % 7000) || '-01-02' || substr({name}, 11)"));
+    }
+    let is_free = column.is_amount() && column.labels.is_empty() && !table.is_reference(column);
+    let highest = format!("SELECT CAST(max({name}) AS INTEGER) FROM {}", quoted(&table.name));
+    let highest: i64 =
+        is_free.then(|| connection.query_row(&highest, [], |row| row.get(0)))?.ok()?;
+    Some(format!("{highest} + :n"))
+}
