@@ -90,6 +90,9 @@ fn fresh(column: &Column, serial: &str) -> String {
         Some(sample) if column.holds_text() && sample.len() >= LONG_KEY + 2 => {
             format!("substr({name}, 1, 9) || format('%04x', {serial}) || substr({name}, 14)")
         }
+        Some(sample) if sample.starts_with("X'") => {
+            format!("unhex(format('%04x', {serial}) || substr(hex({name}), 5))")
+        }
         _ if column.holds_text() => format!("{name} || '-' || {serial}"),
         _ => format!("{name} + 1000000 * {serial}"),
     }

@@ -24,7 +24,10 @@ pub fn rows(connection: &Connection, schema: &Schema, table: &Table) -> Option<S
         .collect();
     // A program may well fail on NULL, so only a time that has not come is left out.
     let unset = |column: &Column| match &column.default {
-        Some(default) => (!column.is_parsed()).then(|| format!("({default})")),
+        // One that is computed may differ from run to run.
+        Some(default) => {
+            (!column.is_parsed() && !default.contains('(')).then(|| format!("({default})"))
+        }
         None => {
             (!column.not_null && column.name.to_lowercase().ends_with("_at")).then(|| "NULL".into())
         }
