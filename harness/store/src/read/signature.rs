@@ -87,3 +87,25 @@ fn image(connection: &Connection) -> Result<Option<Image>> {
         (read_bytes(connection, 0, HEADER_BYTES)?, read_bytes(connection, offset, page_size)?);
     Ok((page.first() == Some(&TABLE_LEAF)).then_some([(0, header), (offset, page)]))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{FILE_NAME, Writer};
+
+    #[test]
+    fn the_image_is_the_page_of_the_generation_and_does_not_outweigh_the_stat() {
+        let folder = tempfile::tempdir().unwrap();
+        Writer::open(&folder).unwrap().create_collection("c").unwrap();
+        let files = Files::at(&folder.path().join(FILE_NAME), FileStat::of).unwrap();
+        let connection = files.connect(true).unwrap();
+        let mut signature = Signature::read(&files, &connection).unwrap();
+        let ([_, (_, page)], [_, token]) =
+            (signature.image.as_ref().unwrap(), &signature.generation);
+        let row = format!("write_token{}", token.as_ref().unwrap());
+        assert!(page.windows(row.len()).any(|bytes| bytes == row.as_bytes()));
+        assert!(signature.holds(&files, &connection).unwrap());
+        signature.stat.modified += 1;
+        assert!(!signature.holds(&files, &connection).unwrap());
+    }
+}
