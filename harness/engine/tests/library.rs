@@ -83,6 +83,20 @@ fn a_panic_is_a_finding() {
 }
 
 #[test]
+fn a_reader_in_process_is_located_by_its_backtrace() {
+    const LINE: u32 = line!() + 3;
+    let unlocked = Counting(|path| {
+        let uri = format!("file:{}?immutable=1", path.display());
+        let connection = Connection::open(uri)?;
+        let count: u32 =
+            connection.query_row("SELECT count(*) FROM notes", [], |row| row.get(0))?;
+        Ok(count.into())
+    });
+    let report = Harness::new(unlocked).unwrap().cases(0).check().unwrap().to_string();
+    assert!(report.contains(&format!("{LINE} |         let connection = ")), "{report}");
+}
+
+#[test]
 fn a_reader_that_is_wrong_on_a_quiet_database_is_a_set_up_error() {
     let error = Harness::new(Counting(|_| Ok(99))).err().unwrap();
     assert!(error.to_string().contains("count: got 99, expected 8"), "{error}");
