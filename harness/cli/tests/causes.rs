@@ -49,6 +49,21 @@ fn two_bugs_are_two_causes_and_fixing_either_leaves_the_other() {
 }
 
 #[test]
+fn a_transaction_that_never_ends_is_one_cause_whichever_read_comes_first() {
+    let project = two_bugs("count");
+    project.edit(
+        "my café/app.py",
+        "self.total = None",
+        "self.total = None; self.db.execute('BEGIN')",
+    );
+    project.edit("my café/app.py", "self.db.rollback()", "pass");
+    project.run(CHECK).exits(1).says("1 cause").says("left unfinished");
+    assert!(
+        ["stale count", "stale scan"].iter().all(|it| project.found().contains(&it.to_string()))
+    );
+}
+
+#[test]
 fn an_adopted_race_says_once_that_a_fix_has_closed_its_window() {
     let project = two_bugs("count");
     project.run(&format!("{CHECK} --fail-fast")).exits(1);
