@@ -175,3 +175,23 @@ fn a_script_that_node_cannot_find_is_named() {
     let project = Project::command("run = ['node', 'sever.js', '{db}']");
     project.run("check").exits(3).says("Cannot find module").says("sever.js");
 }
+
+#[test]
+fn pyenv_is_asked_once_which_program_its_shim_stands_for() {
+    let project = Project::command("run = ['root/shims/tool', '{db}']");
+    let scripts = [
+        (
+            "shims/tool",
+            format!("exec \"{}\" exec tool \"$@\"", project.path("root/pyenv").display()),
+        ),
+        ("pyenv", "echo $1 >> asked; echo $PYENV_ROOT/bin/tool".into()),
+        ("bin/tool", "exec helper \"$1\"".into()),
+        ("bin/helper", "exec sqlite3 -readonly \"$1\" 'SELECT * FROM notes'".into()),
+    ];
+    scripts.iter().for_each(|(name, text)| {
+        project.write(&format!("root/{name}"), &format!("#!/bin/sh\n{text}"))
+    });
+    project.shell("chmod -R +x root").exits(0);
+    project.replay("r1 open; r1 run; w1 open; w1 commit put b; r1 run").exits(0);
+    assert_eq!(project.read("asked"), "which\n");
+}

@@ -2,8 +2,10 @@
 
 use crate::error::{Error, Result};
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 /// Runtimes that would otherwise order their file operations differently from run to run.
 const STEADY_RUNTIMES: [(&str, &str); 2] = [("UV_THREADPOOL_SIZE", "1"), ("PYTHONHASHSEED", "0")];
@@ -13,6 +15,7 @@ pub struct Program {
     pub words: Vec<String>,
     pub folder: PathBuf,
     pub environment: BTreeMap<String, String>,
+    behind_shim: OnceLock<Option<PathBuf>>,
 }
 
 impl Program {
@@ -24,7 +27,12 @@ impl Program {
         if words.is_empty() {
             return Err("a command needs at least the program's name".into());
         }
-        Ok(Program { words: words.into(), folder: folder.into(), environment: environment.clone() })
+        Ok(Program {
+            words: words.into(),
+            folder: folder.into(),
+            environment: environment.clone(),
+            behind_shim: OnceLock::new(),
+        })
     }
 
     /// Whether a placeholder appears in its arguments or its environment.
@@ -36,18 +44,40 @@ impl Program {
     pub fn command(&self, fill: &dyn Fn(&str) -> String) -> Result<Command> {
         let name = &self.words[0];
         let search = self.environment.get("PATH").map(Into::into).or(std::env::var_os("PATH"));
-        let program = which::which_in(name, search, &self.folder).map_err(|_| {
+        let program = which::which_in(name, search.as_ref(), &self.folder).map_err(|_| {
             let place = match name.contains('/') {
                 true => format!("in {}", self.folder.display()),
                 false => "on PATH".into(),
             };
             Error::Inconclusive(format!("cannot start `{name}`: no such executable file {place}"))
         })?;
-        let mut command = Command::new(program);
+        let real = self.behind_shim.get_or_init(|| self.ask_pyenv(&program));
+        let mut command = Command::new(real.as_ref().unwrap_or(&program));
         command.args(self.words[1..].iter().map(|word| fill(word))).current_dir(&self.folder);
         command.envs(STEADY_RUNTIMES);
         command.envs(self.environment.iter().map(|(key, value)| (key, fill(value))));
+        // As pyenv does, unless it has chosen the system's Python.
+        let root = program.ancestors().nth(2).unwrap_or(&program);
+        if let Some(bin) =
+            real.as_ref().and_then(|real| real.parent()).filter(|bin| bin.starts_with(root))
+        {
+            let rest = self.environment.get("PATH").map(|path| fill(path).into()).or(search);
+            command.env("PATH", [bin.into(), rest.unwrap_or_default()].join(OsStr::new(":")));
+        }
         Ok(command)
+    }
+
+    /// A shim of pyenv starts dozens of processes to choose the program, which under the tracer takes
+    /// longer than Python does. So it is asked once.
+    fn ask_pyenv(&self, shim: &Path) -> Option<PathBuf> {
+        let root = shim.parent().filter(|folder| folder.ends_with("shims"))?.parent()?;
+        let script = std::fs::read_to_string(shim).ok()?;
+        let pyenv = script.lines().last()?.strip_prefix("exec \"")?.split_once("\" exec ")?.0;
+        let mut which = Command::new(Some(pyenv).filter(|path| path.ends_with("/pyenv"))?);
+        which.arg("which").arg(shim.file_name()?).current_dir(&self.folder);
+        let output = which.envs(&self.environment).env("PYENV_ROOT", root).output().ok()?;
+        let path = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
+        Some(path.trim_end().into())
     }
 
     /// Runs it to its end, with its output on our stderr.
