@@ -17,6 +17,7 @@ pub fn advice(runner: &mut Runner, run: &Run, violation: &Violation) -> Option<S
     {
         return None;
     }
+    let remembers = runner.setup.capabilities.remembers;
     let line = run.line(violation.at);
     let (steps, read) = (&run.steps[..=line.step], &run.steps[line.call].action);
     // The place of the first of the added reads that is right.
@@ -38,6 +39,10 @@ pub fn advice(runner: &mut Runner, run: &Run, violation: &Violation) -> Option<S
             .find(|(at, placed)| later.line(**at).step >= steps.len() && placed.fault.is_none())?;
         Some((later.line(*right.0).step - steps.len()) / 2)
     };
+    // Each read of a command is a start, and most never recover.
+    if !remembers {
+        first_right(&[LADDER[LADDER.len() - 1]; 2])?;
+    }
     let spans: Vec<_> =
         [0].iter().chain(&LADDER).zip(LADDER).map(|(earlier, later)| later - earlier).collect();
     let rung = first_right(&spans)?;
