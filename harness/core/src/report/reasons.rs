@@ -24,7 +24,7 @@ pub fn reason(why: Why) -> Reason {
         Why::CacheUnchecked => ("a cache that is used with no look at the database", false,
             "check PRAGMA data_version before each use, or let it expire within the lag that the contract allows."),
         Why::CacheBadlyChecked => ("a cache whose check misses a commit", false,
-            "compare PRAGMA data_version only within one connection, and drop the cache with that connection."),
+            "check something that every commit changes: a counter that each write raises, or PRAGMA data_version of one connection that stays open."),
         Why::LateFill => ("a cache that took old rows for new, after a commit while it was filling", false,
             "read the version before the rows or in their transaction, and let one fill run at a time."),
         Why::TwoSnapshots => ("two statements outside one transaction", true,
