@@ -137,6 +137,17 @@ fn drafted_writes_get_past_constraints_and_filters_to_both_statements() {
             ["count(*) FROM t WHERE sensor = 'in'", "max(day) FROM t WHERE sensor = 'out'"],
         ),
         (
+            "CREATE TABLE p (id INTEGER PRIMARY KEY, slug TEXT UNIQUE, title TEXT);
+             CREATE TABLE t (p_id INT, name TEXT UNIQUE);
+             INSERT INTO p VALUES (1, 'tea', 'On tea'); INSERT INTO t VALUES (1, 'green')",
+            ["title FROM p WHERE slug = 'tea'", "min(name) FROM t JOIN p ON id = p_id WHERE slug = 'tea'"],
+        ),
+        (
+            "CREATE TABLE t (id INTEGER PRIMARY KEY, up REFERENCES t, name TEXT, UNIQUE (up, name));
+             INSERT INTO t VALUES (1, NULL, 'root'), (2, 1, 'leaf')",
+            ["count(*) FROM t WHERE up = 1", "name FROM t WHERE up = 1"],
+        ),
+        (
             "CREATE TABLE t (at DATETIME); INSERT INTO t VALUES ('2020-01-01'), ('2030-01-01')",
             ["max(at) FROM t", "count(*) FROM t"],
         ),

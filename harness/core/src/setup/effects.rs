@@ -17,7 +17,7 @@ const ROUNDS: usize = 2;
 #[derive(Default)]
 pub struct Effects {
     changing: Vec<(ReadKind, usize)>,
-    /// A write in SQL that can be repeated, and that a read shows.
+    /// A write in SQL that adds rows, can be repeated, and that a read shows.
     pub grower: Option<usize>,
 }
 
@@ -73,8 +73,9 @@ pub fn learn(setup: &Setup) -> std::result::Result<Effects, Objection> {
             == ROUNDS
     };
     let shown = effects.changing.iter().map(|(_, write)| *write);
-    effects.grower =
-        shown.filter(repeats).find(|write| matches!(setup.subject.writes[*write].how, How::Sql(_)));
+    let inserts = regex::Regex::new(r"(?i)\b(insert|replace\s+into)\b").expect("a valid pattern");
+    let adds_rows = |write: &usize| matches!(&setup.subject.writes[*write].how, How::Sql(sql) if inserts.is_match(sql));
+    effects.grower = shown.filter(repeats).find(adds_rows);
     Ok(effects)
 }
 

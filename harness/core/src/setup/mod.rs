@@ -10,7 +10,7 @@ mod template;
 
 pub use base::copy_consistently;
 pub use check::Objection;
-pub use survey::{Survey, first_answers, survey};
+pub use survey::{Reach, Survey, first_answers, survey};
 
 use crate::backend::{How, Journal, Subject};
 use crate::contract::{Contract, Fault};

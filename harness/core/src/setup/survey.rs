@@ -14,12 +14,20 @@ use std::time::{Duration, Instant};
 const A_SECOND: Duration = Duration::from_millis(1050);
 
 pub struct Survey {
-    /// For each named write, the places of the reads whose answers it changes.
-    pub changes: Vec<Vec<usize>>,
+    /// Of each named write.
+    pub reaches: Vec<Reach>,
     /// What the reader does to the files when it is alone.
     pub habits: Vec<Effect>,
-    /// Each read's answer after all the writes.
-    pub last: Vec<Arc<Outcome>>,
+    /// Each read's answer before any write.
+    pub first: Vec<Arc<Outcome>>,
+}
+
+/// The places of the reads whose answers a write changes.
+#[derive(Clone)]
+pub struct Reach {
+    pub once: Vec<usize>,
+    /// Those of them that it changes a second time, from one answer to another.
+    pub again: Vec<usize>,
 }
 
 /// What each read gives on the starting database.
@@ -36,15 +44,24 @@ pub fn survey(subject: Subject, halt: Halt) -> std::result::Result<Survey, Objec
     };
     let (habits, started) = (quiet_run()?.history.effects, Instant::now());
     let mut runner = Runner::new(&setup)?;
-    let mut case = runner.begin(&Schedule::default())?;
-    let (mut changes, mut earlier) = (Vec::new(), case.clean_answers(0)?);
+    let first = runner.begin(&Schedule::default())?.clean_answers(0)?;
+    let mut reaches = Vec::new();
+    // Each has a case of its own, or else one might hide the rows that the next changes.
     for write in &setup.subject.writes {
-        case.perform(Action::write(1, &write.name).into())?;
-        let later = case.clean_answers(case.settled())?;
-        changes.push((0..later.len()).filter(|read| earlier[*read] != later[*read]).collect());
-        earlier = later;
+        let mut case = runner.begin(&Schedule::default())?;
+        let mut answers = || {
+            case.perform(Action::write(1, &write.name).into())?;
+            case.clean_answers(case.settled())
+        };
+        let second = answers()?;
+        let once: Vec<_> = (0..first.len()).filter(|read| first[*read] != second[*read]).collect();
+        let third = if once.is_empty() { Vec::new() } else { answers()? };
+        let is_renewed = |read: &usize| {
+            second[*read] != third[*read] && matches!(*third[*read], Outcome::Answered(_))
+        };
+        reaches.push(Reach { again: once.iter().copied().filter(is_renewed).collect(), once });
     }
     std::thread::sleep(A_SECOND.saturating_sub(started.elapsed()));
     quiet_run()?;
-    Ok(Survey { changes, habits, last: earlier })
+    Ok(Survey { reaches, habits, first })
 }

@@ -93,6 +93,8 @@ fn fresh(column: &Column, serial: &str) -> String {
         Some(sample) if sample.starts_with("X'") => {
             format!("unhex(format('%04x', {serial}) || substr(hex({name}), 5))")
         }
+        // A change of every row replaces the end of such a text.
+        _ if column.holds_text() && column.key_place == 0 => format!("{serial} || '-' || {name}"),
         _ if column.holds_text() => format!("{name} || '-' || {serial}"),
         _ => format!("{name} + 1000000 * {serial}"),
     }

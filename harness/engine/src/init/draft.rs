@@ -158,6 +158,25 @@ pub fn is_accepted(connection: &Connection, sql: &str) -> bool {
     result.is_ok()
 }
 
+/// As many of the parts as make a write that succeeds.
+pub fn accepted(
+    connection: &Connection,
+    parts: Vec<String>,
+    write: impl Fn(&[String]) -> String,
+) -> Vec<String> {
+    if is_accepted(connection, &write(&parts)) {
+        return parts;
+    }
+    let mut accepted = Vec::new();
+    for part in parts {
+        accepted.push(part);
+        if !is_accepted(connection, &write(&accepted)) {
+            accepted.pop();
+        }
+    }
+    accepted
+}
+
 struct Drafter<'a> {
     connection: &'a Connection,
     schema: &'a Schema,

@@ -4,7 +4,8 @@ use super::draft::{Purpose, draft};
 use super::file::File;
 use super::program::{self, Requests};
 use super::schema::{Schema, Table};
-use super::writes::{self, Kind, Write};
+use super::selection::{self, Tried};
+use super::writes::{self, Kind};
 use crate::{Error, Result};
 use rusqlite::Connection;
 use staleproof_core::account::difference::outline;
@@ -56,7 +57,7 @@ impl Existing {
         self.draft_writes(&connection, &schema, &mut trial.file)?;
         trial.choose_reads()?;
         let survey = trial.steadied(setup::survey)?.map_err(Error::from)?;
-        trial.keep_what_matters(&survey)?;
+        trial.keep_what_matters(&connection, &survey)?;
         trial.draft_rows(&connection, &schema)?;
         let Trial { file, told, .. } = trial;
         told.extend(file.rollback_journal.then(|| {
@@ -210,35 +211,37 @@ impl Trial<'_> {
         Ok(outcome)
     }
 
-    fn keep_what_matters(&mut self, survey: &Survey) -> Result<()> {
-        let tried: Vec<_> =
-            std::mem::take(&mut self.file.writes).into_iter().zip(&survey.changes).collect();
-        let shown_by_row = |table: &str, read: &usize| {
-            tried.iter().any(|(it, reads)| {
-                it.kind == Kind::Row && it.table == table && reads.contains(read)
-            })
-        };
-        let matters = |(write, reads): &&(Write, &Vec<usize>)| {
-            reads.iter().any(|read| {
-                !matches!(write.kind, Kind::Change | Kind::Usual)
-                    || !shown_by_row(&write.table, read)
-            })
-        };
-        self.file.writes = tried.iter().filter(matters).map(|(write, _)| write.clone()).collect();
-        let shown = tried.iter().filter(|(_, reads)| !reads.is_empty()).map(|(write, _)| write);
-        self.file.writes.extend(writes::together(shown));
+    fn tried(&mut self, survey: &Survey) -> Vec<Tried> {
+        self.file.writes.drain(..).zip(survey.reaches.iter().cloned()).collect()
+    }
+
+    fn keep_what_matters(&mut self, connection: &Connection, survey: &Survey) -> Result<()> {
+        let mut tried = self.tried(survey);
+        self.file.writes = tried.iter().flat_map(selection::parts).collect();
+        if !self.file.writes.is_empty() {
+            let closer = self.steadied(setup::survey)?.map_err(Error::from)?;
+            selection::mend(&mut tried, &self.tried(&closer));
+        }
+        self.file.writes = selection::keep(connection, &tried, self.file.answers_database);
         if self.file.writes.is_empty() {
-            let answer = outline(&survey.last[0]);
+            let answer = outline(&survey.first[0]);
             let reason =
                 format!("the answer does not vary with writes to any table; it is {answer}");
             return Err(no_writes(&self.file, Some(reason)));
         }
+        let shown = tried.iter().filter(|(_, reach)| !reach.once.is_empty());
+        let tables: std::collections::BTreeSet<_> = shown.map(|(write, _)| &*write.table).collect();
+        self.told.push(format!(
+            "the harness will write to {}, in copies of {}",
+            Vec::from_iter(tables).join(", "),
+            self.file.name
+        ));
         self.told.extend(self.file.gaps.iter().map(|gap| {
             format!("warning: {}; mend its write in {}", gap.reason, super::BACKEND_FILE)
         }));
         // A read of a table that could not be written stays, so that `check` cannot pass without it.
         if self.file.gaps.is_empty() {
-            let is_still = |read| survey.changes.iter().all(|reads| !reads.contains(&read));
+            let is_still = |read| survey.reaches.iter().all(|reach| !reach.once.contains(&read));
             self.drop_reads(|read| {
                 is_still(read).then(|| "no drafted write changes its answer".into())
             });
@@ -261,13 +264,7 @@ impl Trial<'_> {
     /// first plain insertion. A table that refuses them is append-only.
     fn draft_rows(&mut self, connection: &Connection, schema: &Schema) -> Result<()> {
         let named = self.file.writes.clone();
-        let tables: std::collections::BTreeSet<_> =
-            named.iter().map(|write| &*write.table).collect();
-        self.told.push(format!(
-            "the harness will write to {}, in copies of {}",
-            Vec::from_iter(tables).join(", "),
-            self.file.name
-        ));
+
         if let Some(place) = named.iter().position(|write| write.kind == Kind::Row) {
             let table = self.file.writes.remove(place).table;
             self.file.rows = [Purpose::PutAndDelete, Purpose::Append]

@@ -42,11 +42,12 @@ impl File {
             && !self.words.iter().any(|word| word.contains("{port}"))
     }
 
+    /// The parts of one write may be tried side by side, so each name has its place.
     pub fn for_trial(&self) -> String {
-        self.tables(&self.copy)
+        self.tables(&self.copy, |place, write| format!("{}-{place}", write.name()))
     }
 
-    fn tables(&self, from: &Path) -> String {
+    fn tables(&self, from: &Path, name: fn(usize, &Write) -> String) -> String {
         let list = |items: &[String]| (!items.is_empty()).then(|| Value::from(items.to_vec()));
         let text = |text: &str| (!text.is_empty()).then(|| Value::from(text));
         let (rows, is_server) = (self.rows.as_ref(), self.requests.is_some());
@@ -66,8 +67,8 @@ impl File {
             ("put", rows.and_then(|rows| text(&rows.put))),
             ("delete", rows.and_then(|rows| text(&rows.delete))),
         ];
-        let writes = self.writes.iter().map(|write| {
-            ("[[write]]", vec![("name", text(&write.name())), ("sql", text(&write.sql))])
+        let writes = self.writes.iter().enumerate().map(|(place, write)| {
+            ("[[write]]", vec![("name", text(&name(place, write))), ("sql", text(&write.sql))])
         });
         // An application's connections are seldom read-only.
         let contract = vec![
@@ -94,7 +95,12 @@ impl fmt::Display for File {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let comment =
             |text: &str| inert(text).lines().map(|line| format!("# {line}\n")).collect::<String>();
-        write!(f, "{PREFACE}{}\n{}", comment(&self.remarks.join("\n")), self.tables(&self.from))?;
+        write!(
+            f,
+            "{PREFACE}{}\n{}",
+            comment(&self.remarks.join("\n")),
+            self.tables(&self.from, |_, write| write.name())
+        )?;
         self.gaps.iter().try_for_each(|Gap { reason, write }| {
             let (name, sql) = (Value::from(write.name()), Value::from(&*write.sql));
             write!(

@@ -2,6 +2,7 @@
 
 mod adapters;
 mod candidates;
+mod change;
 mod copies;
 mod draft;
 mod existing;
@@ -9,6 +10,7 @@ mod file;
 mod labels;
 mod program;
 mod schema;
+mod selection;
 mod usual;
 mod writes;
 

@@ -156,12 +156,19 @@ impl Column {
         quoted(&self.name)
     }
 
+    /// Many schemas declare no foreign keys.
+    pub fn is_named_as_key(&self) -> bool {
+        self.name.to_lowercase().ends_with("_id")
+            || self.name.ends_with("Id")
+            || self.name.ends_with("ID")
+    }
+
     /// A number that measures something, as opposed to one that names or marks it.
     pub fn is_amount(&self) -> bool {
         let is_flag = self.type_has(&["BOOL"])
             || (!self.labels.is_empty() && self.labels.iter().all(|it| it == "0" || it == "1"));
         !is_flag
-            && !self.name.to_lowercase().ends_with("id")
+            && !self.is_named_as_key()
             && self.sample.as_ref().is_some_and(|it| it.parse::<f64>().is_ok())
     }
 

@@ -2,21 +2,21 @@
 
 use super::draft::{Purpose, Refusal, draft};
 use super::schema::{Schema, Table, quoted};
-use super::usual;
+use super::{change, usual};
 use rusqlite::Connection;
 
 /// Each costs a start of the reader.
 const MAX_TABLES: usize = 30;
 const MAX_TERMS: usize = 20;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Kind {
     Row,
     Family,
     /// Rows with the values that the table usually has.
     Usual,
-    /// To rows that are there already, which may be all that a read with a limit or a key shows.
-    Change,
+    /// With its assignments.
+    Change(Vec<String>),
     Search,
     /// To every table that an answer depends on, in one transaction.
     Together,
@@ -36,6 +36,11 @@ pub struct Gap {
 }
 
 impl Write {
+    pub fn change(table: &str, assignments: Vec<String>) -> Option<Write> {
+        let sql = (!assignments.is_empty()).then(|| change::update(table, &assignments))?;
+        Some(Write { kind: Kind::Change(assignments), table: table.into(), sql })
+    }
+
     pub fn name(&self) -> String {
         let table =
             self.table.replace(|letter: char| !letter.is_alphanumeric() && letter != '_', "-");
@@ -43,7 +48,7 @@ impl Write {
             Kind::Row => format!("add-{table}"),
             Kind::Family => format!("add-{table}-with-children"),
             Kind::Usual => format!("add-usual-{table}"),
-            Kind::Change => format!("change-{table}"),
+            Kind::Change(_) => format!("change-{table}"),
             Kind::Search => format!("index-{table}"),
             Kind::Together => "change-all-at-once".into(),
         }
@@ -81,7 +86,7 @@ pub fn drafts(
             named(Purpose::AppendFamily).ok().filter(|family| Some(family) != row.as_ref()),
         );
         add(Kind::Usual, usual);
-        add(Kind::Change, usual::change(connection, table));
+        writes.extend(Write::change(&table.name, change::assignments(connection, table)));
     }
     for index in &schema.indexes {
         let sql = search(connection, schema, index, words);
@@ -90,14 +95,6 @@ pub fn drafts(
     let mut names = std::collections::BTreeSet::new();
     writes.retain(|write| names.insert(write.name()));
     (writes, gaps)
-}
-
-/// Only a commit that changes what two statements read can tear their answer.
-pub fn together<'a>(shown: impl Iterator<Item = &'a Write>) -> Option<Write> {
-    let parts: Vec<_> = shown.filter(|write| write.kind != Kind::Family).collect();
-    let table = parts.first()?.table.clone();
-    let sql = parts.iter().map(|write| &*write.sql).collect::<Vec<_>>().join(";\n");
-    (parts.len() > 1).then_some(Write { kind: Kind::Together, table, sql })
 }
 
 /// The new text holds what the reader searches for, or else it would never be found.
