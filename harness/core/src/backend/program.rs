@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 /// Runtimes that would otherwise order their file operations differently from run to run.
 const STEADY_RUNTIMES: [(&str, &str); 2] = [("UV_THREADPOOL_SIZE", "1"), ("PYTHONHASHSEED", "0")];
@@ -15,7 +15,8 @@ pub struct Program {
     pub words: Vec<String>,
     pub folder: PathBuf,
     pub environment: BTreeMap<String, String>,
-    behind_shim: OnceLock<Option<PathBuf>>,
+    /// Shared by its clones.
+    behind_shim: Arc<OnceLock<Option<PathBuf>>>,
 }
 
 impl Program {
@@ -31,7 +32,7 @@ impl Program {
             words: words.into(),
             folder: folder.into(),
             environment: environment.clone(),
-            behind_shim: OnceLock::new(),
+            behind_shim: Arc::default(),
         })
     }
 
