@@ -105,6 +105,18 @@ fn a_rejected_write_makes_no_state() {
 }
 
 #[test]
+fn large_tables_need_an_insertion_wherever_it_stands() {
+    let update = "sql = 'UPDATE orders SET total = total + 1'";
+    let check = |writes: &str| {
+        let project = shop(ADAPTER, writes, "plain");
+        project.run("check --no-builtin --cases 0").exits(0)
+    };
+    check("call = true").says("large tables were not tried");
+    check(&format!("{update}\n[[write]]\nname = 'add'\n{ORDER}"))
+        .never_says("large tables were not tried");
+}
+
+#[test]
 fn mistakes_are_named() {
     for (reader, write, status, message) in [
         (HTTP.replace("{port}", "80"), ORDER, 2, "as {port}"),

@@ -72,10 +72,19 @@ pub fn learn(setup: &Setup) -> std::result::Result<Effects, Objection> {
             .count()
             == ROUNDS
     };
-    let shown = effects.changing.iter().map(|(_, write)| *write);
     let inserts = regex::Regex::new(r"(?i)\b(insert|replace\s+into)\b").expect("a valid pattern");
     let adds_rows = |write: &usize| matches!(&setup.subject.writes[*write].how, How::Sql(sql) if inserts.is_match(sql));
-    effects.grower = shown.filter(repeats).find(adds_rows);
+    let can_grow = |write: &usize| repeats(write) && adds_rows(write);
+    effects.grower = effects.changing.iter().map(|(_, write)| *write).find(can_grow);
+    // A write that comes after another to the same read has not been looked at yet.
+    for (write, before, after) in &changes {
+        if effects.grower.is_none()
+            && write.is_some_and(|write| can_grow(&write))
+            && case.clean_answers(*before)? != case.clean_answers(*after)?
+        {
+            effects.grower = *write;
+        }
+    }
     Ok(effects)
 }
 

@@ -25,7 +25,7 @@ pub fn learn_sizes(runner: &mut Runner, notes: &mut Vec<String>) -> Result<Vec<(
     let setup = runner.setup;
     if !setup.has_rows() && setup.effects.grower.is_none() {
         notes.push(
-            "large tables were not tried: that takes `put`, or a [[write]] in SQL that adds data"
+            "large tables were not tried: that takes `put`, or a [[write]] in SQL with an INSERT"
                 .into(),
         );
         return Ok(Vec::new());
