@@ -100,7 +100,7 @@ pub fn persists(run: &Run, violation: &Violation) -> Option<bool> {
 /// For a saved finding that passes because its call no longer comes to the pause.
 pub fn closed_window(run: &Run, scenario: &Scenario) -> Option<String> {
     let point = run.lines.iter().find_map(|line| line.missed_point())?;
-    (scenario.finding.is_some() && run.violations.is_empty()).then(|| {
+    (scenario.finding.is_some() && run.violations.is_empty() && run.abandoned.is_none()).then(|| {
         format!("the call never reached {point}, where it used to go wrong. That is usual after a fix; the scenario fails again if the window returns")
     })
 }

@@ -264,11 +264,14 @@ impl<'a> Worker<'a> {
 }
 
 fn remarks(run: &Run, scenario: &Scenario) -> Vec<String> {
-    if let Some(remark) = describe::closed_window(run, scenario) {
-        return vec![remark];
-    }
-    let own = run.lines.iter().filter(|line| line.step < run.own_steps);
-    let notable = own.filter(|line| line.part == Part::Skipped || line.missed_point().is_some());
+    let closed = describe::closed_window(run, scenario);
+    // A closed window accounts for the missed point and for the step that would have ended the pause.
+    let is_notable = |line: &&crate::run::Line| match (line.part, &run.steps[line.step].action) {
+        (Part::Skipped, Action::Resume(_) | Action::Fail(_)) => closed.is_none(),
+        (Part::Skipped, _) => true,
+        _ => closed.is_none() && line.missed_point().is_some(),
+    };
+    let notable = run.lines.iter().filter(|line| line.step < run.own_steps).filter(is_notable);
     let remark = |line: &crate::run::Line| {
         let action: &Action = &run.steps[line.step].action;
         let (who, what) = action.words();
@@ -280,5 +283,5 @@ fn remarks(run: &Run, scenario: &Scenario) -> Vec<String> {
             line.note()
         )
     };
-    notable.map(remark).collect()
+    closed.iter().cloned().chain(notable.map(remark)).collect()
 }
