@@ -28,6 +28,8 @@ pub struct Reach {
     pub once: Vec<usize>,
     /// Those of them that it changes a second time, from one answer to another.
     pub again: Vec<usize>,
+    /// A read's error, if the write makes one fail. That does not count as a change.
+    pub spoils: Option<Arc<Outcome>>,
 }
 
 /// What each read gives on the starting database.
@@ -54,14 +56,18 @@ pub fn survey(subject: Subject, halt: Halt) -> std::result::Result<Survey, Objec
             case.clean_answers(case.settled())
         };
         let second = answers()?;
-        let once: Vec<_> = (0..first.len()).filter(|read| first[*read] != second[*read]).collect();
+        let changed = (0..first.len()).filter(|read| first[*read] != second[*read]);
+        let (once, failed): (Vec<_>, Vec<_>) = changed.partition(|read| is_answer(&second[*read]));
         let third = if once.is_empty() { Vec::new() } else { answers()? };
-        let is_renewed = |read: &usize| {
-            second[*read] != third[*read] && matches!(*third[*read], Outcome::Answered(_))
-        };
-        reaches.push(Reach { again: once.iter().copied().filter(is_renewed).collect(), once });
+        let is_renewed = |read: &usize| second[*read] != third[*read] && is_answer(&third[*read]);
+        let again = once.iter().copied().filter(is_renewed).collect();
+        reaches.push(Reach { once, again, spoils: failed.first().map(|it| second[*it].clone()) });
     }
     std::thread::sleep(A_SECOND.saturating_sub(started.elapsed()));
     quiet_run()?;
     Ok(Survey { reaches, habits, first })
+}
+
+fn is_answer(outcome: &Outcome) -> bool {
+    matches!(outcome, Outcome::Answered(_))
 }

@@ -224,9 +224,13 @@ impl Trial<'_> {
         }
         self.file.writes = selection::keep(connection, &tried, self.file.answers_database);
         if self.file.writes.is_empty() {
-            let answer = outline(&survey.first[0]);
-            let reason =
-                format!("the answer does not vary with writes to any table; it is {answer}");
+            let reason = match tried.iter().find_map(|(_, reach)| reach.spoils.as_ref()) {
+                Some(error) => format!("the program fails on the drafted rows: {}", outline(error)),
+                None => format!(
+                    "the answer does not vary with writes to any table; it is {}",
+                    outline(&survey.first[0])
+                ),
+            };
             return Err(no_writes(&self.file, Some(reason)));
         }
         let shown = tried.iter().filter(|(_, reach)| !reach.once.is_empty());
@@ -241,7 +245,7 @@ impl Trial<'_> {
         }));
         // A read of a table that could not be written stays, so that `check` cannot pass without it.
         if self.file.gaps.is_empty() {
-            let is_still = |read| survey.reaches.iter().all(|reach| !reach.once.contains(&read));
+            let is_still = |read| tried.iter().all(|(_, reach)| !reach.once.contains(&read));
             self.drop_reads(|read| {
                 is_still(read).then(|| "no drafted write changes its answer".into())
             });

@@ -11,7 +11,7 @@ pub type Tried = (Write, Reach);
 /// assignments are to be tried one by one.
 pub fn parts((write, reach): &Tried) -> Vec<Write> {
     let Kind::Change(all) = &write.kind else { return Vec::new() };
-    let is_mixed = all.len() > 1 && reach.once.iter().any(|read| !reach.again.contains(read));
+    let is_mixed = all.len() > 1 && !is_steady(reach);
     let each = all.iter().filter(|_| is_mixed);
     each.filter_map(|one| Write::change(&write.table, vec![one.clone()])).collect()
 }
@@ -22,7 +22,7 @@ pub fn mend(tried: &mut [Tried], parts: &[Tried]) {
         let (mut assignments, mut again) = (Vec::new(), Vec::new());
         for (part, shown) in parts.iter().filter(|(part, _)| part.table == write.table) {
             if let (Kind::Change(one), true) =
-                (&part.kind, !shown.again.is_empty() && shown.once == shown.again)
+                (&part.kind, !shown.again.is_empty() && is_steady(shown))
             {
                 assignments.extend_from_slice(one);
                 again.extend(&shown.again);
@@ -32,9 +32,13 @@ pub fn mend(tried: &mut [Tried], parts: &[Tried]) {
         if reach.once.iter().all(|read| again.contains(read))
             && let Some(mended) = Write::change(&write.table, assignments)
         {
-            (*write, *reach) = (mended, Reach { once: again.clone(), again });
+            (*write, *reach) = (mended, Reach { once: again.clone(), again, spoils: None });
         }
     }
+}
+
+fn is_steady(reach: &Reach) -> bool {
+    reach.spoils.is_none() && reach.once == reach.again
 }
 
 /// With `is_backup` the answer is the whole database, so one table stands for the others.
@@ -54,7 +58,8 @@ pub fn keep(connection: &Connection, tried: &[Tried], is_backup: bool) -> Vec<Wr
             || !reach.once.iter().all(|read| row_shows(&write.table, read))
     };
     let alone = shown.iter().filter(stands_alone).take(if is_backup { 1 } else { usize::MAX });
-    let together = together(connection, shown.iter().map(|(write, _)| write));
+    let harmless = shown.iter().filter(|(_, reach)| reach.spoils.is_none());
+    let together = together(connection, harmless.map(|(write, _)| write));
     alone.map(|(write, _)| write.clone()).chain(together).collect()
 }
 
