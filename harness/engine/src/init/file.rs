@@ -2,7 +2,7 @@
 
 use super::draft::Statements;
 use super::writes::{Gap, Write};
-use staleproof_core::text::inert;
+use staleproof_core::text::{excerpt, inert};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use toml::Value;
@@ -93,8 +93,12 @@ impl File {
 
 impl fmt::Display for File {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let comment =
-            |text: &str| inert(text).lines().map(|line| format!("# {line}\n")).collect::<String>();
+        let comment = |text: &str| {
+            inert(text)
+                .lines()
+                .map(|line| format!("# {}\n", excerpt(line, usize::MAX)))
+                .collect::<String>()
+        };
         write!(
             f,
             "{PREFACE}{}\n{}",
