@@ -164,6 +164,44 @@ fn drafted_writes_get_past_constraints_and_filters_to_both_statements() {
     two_statements(cases[1].0, "BEGIN;", cases[1].1).run("check --no-builtin --cases 0").exits(0);
 }
 
+/// The rows that each drafted write leaves in `t`, when they are made in turn three times over.
+fn rows_after_each_write(project: &Project) -> Vec<(String, u32)> {
+    let file: toml::Table = project.read("staleproof.toml").parse().unwrap();
+    let connection = rusqlite::Connection::open(project.path("app.db")).unwrap();
+    let writes = file["write"].as_array().unwrap().iter().cycle().take(9);
+    let rows = writes.zip(1..).map(|(write, n)| {
+        staleproof_core::workload::run_named(&connection, write["sql"].as_str().unwrap(), n..n + 1)
+            .unwrap();
+        let count = connection.query_row("SELECT count(*) FROM t", [], |row| row.get(0));
+        (write["name"].as_str().unwrap().into(), count.unwrap())
+    });
+    rows.collect()
+}
+
+#[test]
+fn drafts_keep_adding_rows_whose_dates_and_texts_are_whole() {
+    let schema = "CREATE TABLE t (id INTEGER PRIMARY KEY, day TEXT UNIQUE, note TEXT, \"a:id\" TEXT CHECK (\"a:id\" IN ('user:id', 'x:text')));
+        INSERT INTO t VALUES (1, '2020-02-28', 'one', 'user:id'), (2, '2020-02-29', 'two', 'user:id');
+        CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), theme TEXT); INSERT INTO settings VALUES (1, 'dark')";
+    let project = two_statements(schema, "", ["count(*) FROM t", "* FROM t WHERE id < 3"]);
+    let file = project.read("staleproof.toml");
+    assert!(!file.contains("To mend") && file.contains("'x:text'"), "{file}");
+    let counts = rows_after_each_write(&project);
+    let grows = |pair: &[(String, u32)]| pair[1].0 == "change-t" || pair[0].1 < pair[1].1;
+    assert!(counts.windows(2).all(grows), "{counts:?}");
+    let broken =
+        "SELECT count(*) || ' broken' FROM t WHERE note IN ('one', 'two') AND date(day) IS NOT day";
+    project.shell(&format!("sqlite3 app.db \"{broken}\"")).exits(0).says("0 broken");
+}
+
+#[test]
+fn a_draft_that_only_makes_the_program_fail_is_no_write() {
+    let project = Project::new();
+    project.shell("sqlite3 app.db 'CREATE TABLE t (body TEXT NOT NULL)'").exits(0);
+    let init = "init --db app.db -- sqlite3 -readonly app.db 'SELECT json(body) FROM t'";
+    project.run(init).exits(2).says("fails on the drafted rows").says("malformed JSON");
+}
+
 #[test]
 fn a_request_that_only_an_unwritten_table_could_change_is_not_dropped_from_the_verdict() {
     let project = Project::new();

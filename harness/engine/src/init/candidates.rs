@@ -1,6 +1,6 @@
 //! The values that a drafted row may give a column.
 
-use super::schema::{Column, Table, quoted};
+use super::schema::{Column, Table};
 use rusqlite::Connection;
 use std::collections::BTreeSet;
 
@@ -11,10 +11,7 @@ const DATES: [&str; 2] = ["'2024-01-02 03:04:05'", "'2024-02-03 04:05:06'"];
 
 /// Beyond every number that the column holds.
 pub fn fresh_number(connection: &Connection, table: &Table, column: &str) -> String {
-    let sql =
-        format!("SELECT max(CAST({} AS INTEGER)) FROM {}", quoted(column), quoted(&table.name));
-    let highest = connection.query_row(&sql, [], |row| row.get::<_, i64>(0));
-    format!("{} + :number", highest.unwrap_or(0).clamp(0, 1 << 62))
+    format!("{} + :number", table.highest(connection, column))
 }
 
 /// In order of preference. Only the main table's rows carry the text that changes.

@@ -10,6 +10,11 @@ const MAX_ROWS: usize = 8;
 const MAX_BYTES: u32 = 8192;
 /// From this length a key is taken for a UUID or a hash, and keeps its form.
 const LONG_KEY: usize = 32;
+/// The serial numbers of the two insertions in one write.
+const ALIKE: &str = "(2 * :n)";
+const GREATEST: &str = "(2 * :n + 1)";
+/// Above the numbers of other drafts, which are skipped if their key is taken.
+const FIRST_ROWID: i64 = 50_000_000;
 
 /// A copy of each sort of row, and one that is the latest and the greatest of all.
 pub fn copies(connection: &Connection, table: &Table) -> Option<String> {
@@ -21,11 +26,20 @@ pub fn copies(connection: &Connection, table: &Table) -> Option<String> {
             && !table.is_reference(column)
     };
     let columns: Vec<_> = table.columns.iter().filter(|column| !is_rowid(column)).collect();
+    let rowid = if key.is_empty() {
+        Some("rowid")
+    } else {
+        key.iter().find(|it| is_rowid(it)).map(|it| &*it.name)
+    };
     let key = table.row_key();
     let models = models(connection, table, &key).ok().filter(|models| !models.is_empty())?;
-    let insertion = |values: &[String], models: &[String]| {
-        let (name, names) =
-            (quoted(&table.name), columns.iter().map(|it| it.quoted()).collect::<Vec<_>>());
+    let insertion = |values: &[String], models: &[String], serial: &str| {
+        let names = rowid.map(quoted).into_iter().chain(columns.iter().map(|it| it.quoted()));
+        let id = rowid.map(|it| {
+            format!("{} + {}", table.highest(connection, it) + FIRST_ROWID, place(serial))
+        });
+        let (name, names) = (quoted(&table.name), names.collect::<Vec<_>>());
+        let values: Vec<_> = id.into_iter().chain(values.iter().cloned()).collect();
         format!(
             "INSERT INTO {name} ({})\n  SELECT {}\n  FROM {name} WHERE ({}) IN (VALUES ({}))",
             names.join(", "),
@@ -37,25 +51,26 @@ pub fn copies(connection: &Connection, table: &Table) -> Option<String> {
     let needs_change = |column: &Column| column.unique && !table.is_reference(column);
     let mut values: Vec<_> = columns
         .iter()
-        .map(|it| if needs_change(it) { fresh(it, ":n") } else { it.quoted() })
+        .map(|it| if needs_change(it) { fresh(it, ALIKE) } else { it.quoted() })
         .collect();
     // One new part makes a whole key new.
-    for (place, column) in columns.iter().enumerate().filter(|(_, it)| needs_change(it)) {
-        let changed = std::mem::replace(&mut values[place], column.quoted());
-        if !is_accepted(connection, &insertion(&values, &models)) {
-            values[place] = changed;
+    for (at, column) in columns.iter().enumerate().filter(|(_, it)| needs_change(it)) {
+        let changed = std::mem::replace(&mut values[at], column.quoted());
+        if !is_accepted(connection, &insertion(&values, &models, ALIKE)) {
+            values[at] = changed;
         }
     }
-    let alike = insertion(&values, &models);
+    let alike = insertion(&values, &models, ALIKE);
     let beyond = columns.iter().map(|it| beyond(connection, table, it)).collect::<Vec<_>>();
     let greatest = columns.iter().zip(values).zip(&beyond).map(|((column, value), beyond)| {
         if value == column.quoted() {
             beyond.clone().unwrap_or(value)
         } else {
-            fresh(column, "(30000 + :n)")
+            fresh(column, GREATEST)
         }
     });
-    let both = format!("{alike};\n{}", insertion(&greatest.collect::<Vec<_>>(), &models[..1]));
+    let both =
+        format!("{alike};\n{}", insertion(&greatest.collect::<Vec<_>>(), &models[..1], GREATEST));
     let drafts = [beyond.iter().any(Option::is_some).then_some(both), Some(alike)];
     drafts.into_iter().flatten().find(|sql| is_accepted(connection, sql))
 }
@@ -84,9 +99,17 @@ fn models(connection: &Connection, table: &Table, key: &[String]) -> rusqlite::R
     Ok(rows.into_iter().filter(fits).map(|(key, _)| key).collect())
 }
 
+/// A number that no other copied row has.
+fn place(serial: &str) -> String {
+    format!("{MAX_ROWS} * {serial} + row_number() OVER ()")
+}
+
 fn fresh(column: &Column, serial: &str) -> String {
     let name = column.quoted();
     match &column.sample {
+        _ if column.holds_dates() => {
+            format!("date('2100-01-01', ({}) || ' days') || substr({name}, 11)", place(serial))
+        }
         Some(sample) if column.holds_text() && sample.len() >= LONG_KEY + 2 => {
             format!("substr({name}, 1, 9) || format('%04x', {serial}) || substr({name}, 14)")
         }
@@ -102,13 +125,10 @@ fn fresh(column: &Column, serial: &str) -> String {
 
 /// Past every value of a date or an amount.
 fn beyond(connection: &Connection, table: &Table, column: &Column) -> Option<String> {
-    let (name, sample) = (column.quoted(), column.sample.as_ref()?);
-    if sample.get(5..6) == Some("-") && sample.get(8..9) == Some("-") {
+    let name = column.quoted();
+    if column.holds_dates() {
         return Some(format!("(2100 + :n % 7000) || '-01-02' || substr({name}, 11)"));
     }
     let is_free = column.is_amount() && column.labels.is_empty() && !table.is_reference(column);
-    let highest = format!("SELECT CAST(max({name}) AS INTEGER) FROM {}", quoted(&table.name));
-    let highest: i64 =
-        is_free.then(|| connection.query_row(&highest, [], |row| row.get(0)))?.ok()?;
-    Some(format!("{highest} + :n"))
+    is_free.then(|| format!("{} + :n", table.highest(connection, &column.name)))
 }

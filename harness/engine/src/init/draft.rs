@@ -1,6 +1,7 @@
 //! Drafts the SQL that writes a table, by trying values until its constraints accept them.
 
 use super::candidates::{SERIAL, candidates, fresh_number};
+use super::parameters::{filled, uses};
 use super::schema::{Column, ForeignKey, Schema, Table, quoted};
 use rusqlite::{Connection, Row};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -26,14 +27,21 @@ pub struct Statements {
 impl Statements {
     /// `put` in the parameters of a named write. Its numbers lie where no id's number does.
     pub fn as_named(&self) -> String {
-        self.put.replace(SERIAL, ":n").replace(":id", ":text").replace(":number", "100000 + :n")
+        self.named(":text", "100000 + :n")
     }
 
     /// The same with other keys and texts, for several rows in one write.
     pub fn as_nth_named(&self, nth: usize) -> String {
-        self.as_named()
-            .replace(":text", &format!("(:text || '-{nth}')"))
-            .replace("100000 + :n", &format!("{}00000 + :n", nth + 2))
+        self.named(&format!("(:text || '-{nth}')"), &format!("{}00000 + :n", nth + 2))
+    }
+
+    pub fn with_text(&self, text: &str) -> String {
+        filled(&self.as_named(), &[(":text", text)])
+    }
+
+    fn named(&self, text: &str, number: &str) -> String {
+        let values = [(":id", text), (":text", text), (":number", number)];
+        filled(&self.put.replace(SERIAL, ":n"), &values)
     }
 }
 
@@ -141,9 +149,8 @@ fn attempt(connection: &Connection, statements: &Statements) -> Result<(), Strin
         (put, "a", 11, "av103"),
     ];
     let bound = |(sql, id, number, text): (&String, &str, i64, &str)| {
-        sql.replace(":id", &format!("'{id}'"))
-            .replace(":number", &number.to_string())
-            .replace(":text", &format!("'{text}'"))
+        let (id, text) = (format!("'{id}'"), format!("'{text}'"));
+        filled(sql, &[(":id", &id), (":number", &number.to_string()), (":text", &text)])
     };
     let result = connection.execute_batch(&format!("BEGIN; {}", writes.map(bound).join(";")));
     let _ = connection.execute_batch("ROLLBACK");
@@ -208,7 +215,7 @@ impl Drafter<'_> {
         }
         let values = self.row(table, 0)?;
         let (name, is_ours) = (quoted(&table.name), identity(table, &values));
-        let varying = values.iter().filter(|(_, value)| value.contains(":text"));
+        let varying = values.iter().filter(|(_, value)| uses(value, ":text"));
         let assignments = varying
             .map(|(column, value)| format!("{} = {value}", quoted(column)))
             .collect::<Vec<_>>()
@@ -373,9 +380,9 @@ impl Drafter<'_> {
     fn new_parent(&mut self, parent: &Table, nth: usize, depth: usize) -> Result<Values, String> {
         let apart = |sql: &mut String| {
             if nth > 0 {
-                *sql = sql
-                    .replace(":id", &format!("(:id || '-{nth}')"))
-                    .replace(":number", &format!("{nth}00000000 + :number"));
+                let (id, number) =
+                    (format!("(:id || '-{nth}')"), format!("{nth}00000000 + :number"));
+                *sql = filled(sql, &[(":id", &id), (":number", &number)]);
             }
         };
         let earlier = self.parents.len();

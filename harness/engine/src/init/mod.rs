@@ -8,6 +8,7 @@ mod draft;
 mod existing;
 mod file;
 mod labels;
+mod parameters;
 mod program;
 mod schema;
 mod selection;

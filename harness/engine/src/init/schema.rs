@@ -1,6 +1,8 @@
 //! What an existing database demands of a new row.
 
 use rusqlite::{Connection, OptionalExtension, Result, Row};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 pub struct Schema {
     pub tables: Vec<Table>,
@@ -13,6 +15,8 @@ pub struct Table {
     pub sql: String,
     pub columns: Vec<Column>,
     pub foreign_keys: Vec<ForeignKey>,
+    /// By column. Each costs a scan.
+    highest: RefCell<BTreeMap<String, i64>>,
 }
 
 pub struct Column {
@@ -115,7 +119,13 @@ impl Table {
             parent: parts[0].1.clone(),
             columns: parts.iter().map(|(_, _, from, to)| (from.clone(), to.clone())).collect(),
         });
-        Ok(Table { foreign_keys: foreign_keys.collect(), name, sql, columns })
+        Ok(Table {
+            foreign_keys: foreign_keys.collect(),
+            name,
+            sql,
+            columns,
+            highest: RefCell::default(),
+        })
     }
 
     /// The value of a virtual table's option.
@@ -123,6 +133,18 @@ impl Table {
         let pattern = regex::Regex::new(&format!(r#"(?i)\b{name}\s*=\s*['"\[`]?([^'"\]`,)]*)"#))
             .expect("a valid pattern");
         Some(pattern.captures(&self.sql)?[1].trim().into())
+    }
+
+    /// The greatest number in a column, with room left above it.
+    pub fn highest(&self, connection: &Connection, column: &str) -> i64 {
+        *self.highest.borrow_mut().entry(column.into()).or_insert_with(|| {
+            let sql = format!(
+                "SELECT max(CAST({} AS INTEGER)) FROM {}",
+                quoted(column),
+                quoted(&self.name)
+            );
+            connection.query_row(&sql, [], |row| row.get(0)).unwrap_or(0).clamp(0, 1 << 62)
+        })
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
@@ -174,6 +196,12 @@ impl Column {
 
     pub fn type_has(&self, parts: &[&str]) -> bool {
         parts.iter().any(|part| self.declared_type.contains(part))
+    }
+
+    pub fn holds_dates(&self) -> bool {
+        self.sample
+            .as_ref()
+            .is_some_and(|it| it.get(5..6) == Some("-") && it.get(8..9) == Some("-"))
     }
 
     pub fn holds_text(&self) -> bool {

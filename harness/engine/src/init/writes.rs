@@ -72,7 +72,9 @@ pub fn drafts(
             |purpose| draft(connection, schema, &table.name, purpose).map(|it| it.as_named());
         let row = named(Purpose::Append);
         let usual = usual::rows(connection, schema, table);
-        if let (Err(Refusal { reason, sql }), None) = (&row, &usual) {
+        let change = Write::change(&table.name, change::assignments(connection, table));
+        // A table of one row, such as settings, takes no other but can be changed.
+        if let (Err(Refusal { reason, sql }), None, None) = (&row, &usual, &change) {
             let write = Write { kind: Kind::Row, table: table.name.clone(), sql: sql.clone() };
             gaps.push(Gap {
                 reason: format!("cannot write a row of {}: {reason}", table.name),
@@ -86,7 +88,7 @@ pub fn drafts(
             named(Purpose::AppendFamily).ok().filter(|family| Some(family) != row.as_ref()),
         );
         add(Kind::Usual, usual);
-        writes.extend(Write::change(&table.name, change::assignments(connection, table)));
+        writes.extend(change);
     }
     for index in &schema.indexes {
         let sql = search(connection, schema, index, words);
@@ -126,10 +128,7 @@ fn search(
             vec![&*text; index.columns.len()].join(", ")
         ));
     };
-    let row = draft(connection, schema, &content.name, Purpose::Append)
-        .ok()?
-        .as_named()
-        .replace(":text", &text);
+    let row = draft(connection, schema, &content.name, Purpose::Append).ok()?.with_text(&text);
     let triggers =
         "SELECT 1 FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? AND instr(sql, ?)";
     if connection.query_row(triggers, [&content.name, &index.name], |_| Ok(())).is_ok() {
