@@ -4,7 +4,7 @@ use crate::run::Run;
 use crate::text::{excerpt, plural};
 use serde::{Deserialize, Serialize};
 use staleproof_model::{Answer, DISTANCE_TOLERANCE, Found, Outcome, Request, Violation};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 const MAX_ROWS: usize = 12;
@@ -56,15 +56,7 @@ pub fn between(got: &Outcome, due: &Outcome) -> Vec<Difference> {
     };
     match (got, due) {
         (Answer::Output(got), Answer::Output(due)) => of_texts(got, due),
-        (Answer::Fields(got), Answer::Fields(due)) => {
-            let keys: std::collections::BTreeSet<_> = got.keys().chain(due.keys()).collect();
-            bounded(keys.into_iter().filter(|key| got.get(*key) != due.get(*key)).map(|key| {
-                Difference {
-                    key: excerpt(if key.is_empty() { "answer" } else { key }, 80),
-                    ..of_lines(got.get(key).map(|it| &**it), due.get(key).map(|it| &**it))
-                }
-            }))
-        }
+        (Answer::Fields(got), Answer::Fields(due)) => of_fields(got, due),
         (Answer::Count(_), Answer::Count(_)) => whole("count"),
         (Answer::Rows(_) | Answer::Lists(_), Answer::Rows(_) | Answer::Lists(_)) => {
             of_rows(got, due)
@@ -79,6 +71,24 @@ pub fn in_one_line(answer: &Answer) -> String {
     let leaves =
         fields.iter().map(|(pointer, value)| format!("{pointer} {value}").trim_start().to_owned());
     leaves.collect::<Vec<_>>().join(", ")
+}
+
+fn of_fields(got: &BTreeMap<String, String>, due: &BTreeMap<String, String>) -> Vec<Difference> {
+    let keys: BTreeSet<_> = got.keys().chain(due.keys()).collect();
+    bounded(keys.into_iter().filter(|key| got.get(*key) != due.get(*key)).map(|key| {
+        let leaves = of_lines(got.get(key).map(|it| &**it), due.get(key).map(|it| &**it));
+        // Where one answer has `null` or `[]`, the other may have values further down.
+        let inside = format!("{key}/");
+        let below = |fields: &BTreeMap<String, String>| {
+            let values = fields.keys().filter(|it| it.starts_with(&inside)).count();
+            (values > 0).then(|| plural(values, "value"))
+        };
+        Difference {
+            key: excerpt(if key.is_empty() { "answer" } else { key }, 80),
+            answer: below(got).unwrap_or(leaves.answer),
+            model: below(due).unwrap_or(leaves.model),
+        }
+    }))
 }
 
 fn of_rows(answer: &Answer, due: &Answer) -> Vec<Difference> {
@@ -202,5 +212,22 @@ pub fn outline(outcome: &Outcome) -> String {
             }
             rows => plural(rows, "row"),
         },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_in_place_of_an_empty_list_are_not_called_nothing() {
+        let fields = |leaves: &[(&str, &str)]| {
+            leaves.iter().map(|&(key, value)| (key.into(), value.into())).collect()
+        };
+        let got = fields(&[("/items/0", "1"), ("/items/1", "2"), ("/itemsLeft", "0")]);
+        let due = fields(&[("/items", "[]"), ("/itemsLeft", "0")]);
+        let lines: Vec<_> = of_fields(&got, &due).iter().map(Difference::to_string).collect();
+        assert_eq!(lines[0], "  /items: got 2 values, expected `[]`");
+        assert_eq!(lines[1], "  /items/0: got `1`, expected nothing");
     }
 }
