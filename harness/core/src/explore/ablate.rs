@@ -29,9 +29,10 @@ pub fn without(schedule: &Schedule, need: Need) -> Vec<Schedule> {
             let chosen = |action: &Action| {
                 action.pauses().is_some_and(|who| who.is_reader() == (need == Need::PausedReader))
             };
-            return [false, true]
-                .map(|late| unpaused(schedule, late, |_, action| chosen(action)))
-                .into();
+            let whole =
+                [false, true].map(|late| unpaused(schedule, late, |_, action| chosen(action)));
+            let held = whole.iter().filter_map(with_writer_open);
+            return whole.iter().cloned().chain(held).collect();
         }
         Need::Fault(Fault::RollbackJournal) => first.start.rollback_journal = false,
         Need::Fault(Fault::SilentCommit) => first.start.silent_commits = false,
@@ -64,6 +65,22 @@ pub fn without(schedule: &Schedule, need: Need) -> Vec<Schedule> {
         }
     }
     vec![first]
+}
+
+/// A named write opens and closes by itself, so a pause may only have kept its commit in the WAL.
+/// An open writer does that too.
+fn with_writer_open(schedule: &Schedule) -> Option<Schedule> {
+    let (index, number) = schedule.steps.iter().enumerate().find_map(|(index, step)| {
+        let Action::Writer(number, write) = &step.action else { return None };
+        Some(write.named().map(|_| (index, *number)))
+    })??;
+    let open = Action::open_writer(number);
+    let is_closed = schedule.steps[..index].iter().all(|step| step.action != open);
+    is_closed.then(|| {
+        let mut held = schedule.clone();
+        held.steps.insert(index, open.into());
+        held
+    })
 }
 
 /// The chosen paused calls run whole instead: where they began, or, if `late`, where they resumed.
