@@ -54,8 +54,10 @@ fn an_http_server_gets_its_port_an_ignore_line_and_a_write_of_parent_and_child()
     for part in
         ["\"{port}\"", "ignore = [\"/took\"]", "add-orders-with-children", "change-all-at-once"]
     {
-        assert!(file.contains(part) && !file.contains("unread"), "{part}: {file}");
+        assert!(file.contains(part), "{part}: {file}");
     }
+    assert!(file.contains("# no drafted write to unread changed an answer"), "{file}");
+    assert_eq!(file.matches("unread").count(), 1, "{file}");
     project.run("check --no-builtin --cases 0 --fail-fast").exits(1);
     assert_eq!(project.found(), ["torn GET /report"]);
 }

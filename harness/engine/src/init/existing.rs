@@ -16,6 +16,7 @@ use staleproof_core::setup::{self, Objection, Setup, Survey, copy_consistently};
 use staleproof_core::sql::connect;
 use staleproof_core::text::{excerpt, suggest};
 use staleproof_model::{Answer, Outcome, Touch};
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -233,13 +234,7 @@ impl Trial<'_> {
             };
             return Err(no_writes(&self.file, Some(reason)));
         }
-        let shown = tried.iter().filter(|(_, reach)| !reach.once.is_empty());
-        let tables: std::collections::BTreeSet<_> = shown.map(|(write, _)| &*write.table).collect();
-        self.told.push(format!(
-            "the harness will write to {}, in copies of {}",
-            Vec::from_iter(tables).join(", "),
-            self.file.name
-        ));
+        self.tell_tables(&tried);
         self.told.extend(self.file.gaps.iter().map(|gap| {
             format!("warning: {}; mend its write in {}", gap.reason, super::BACKEND_FILE)
         }));
@@ -262,6 +257,22 @@ impl Trial<'_> {
             file.own_files = own.map(|habit| habit.file.clone()).collect();
         }
         Ok(())
+    }
+
+    fn tell_tables(&mut self, tried: &[Tried]) {
+        let shown = tried.iter().filter(|(_, reach)| !reach.once.is_empty());
+        let shown: BTreeSet<_> = shown.map(|(write, _)| &*write.table).collect();
+        let all: BTreeSet<_> = tried.iter().map(|(write, _)| &*write.table).collect();
+        let [unseen, shown] = [&all - &shown, shown].map(|it| Vec::from_iter(it).join(", "));
+        self.told
+            .push(format!("the harness will write to {shown}, in copies of {}", self.file.name));
+        if !unseen.is_empty() {
+            let remark = format!(
+                "no drafted write to {unseen} changed an answer; add your own if one should"
+            );
+            self.told.push(remark.clone());
+            self.file.remarks.push(remark);
+        }
     }
 
     /// `put` and `delete` also update, delete and try large tables, so they take the place of the
