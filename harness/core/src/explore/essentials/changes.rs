@@ -74,7 +74,22 @@ pub fn chains(setup: &Setup, probed: &[&Probed]) -> Vec<Chain> {
         }
         chains = builder.chains;
     }
+    chains.extend(each_write_alone(setup));
     chains
+}
+
+/// In a row, one write may hide what the next changes, or rename what a cache has stored. The
+/// open writer keeps the commit out of the main file, and the second time undoes a write that toggles.
+fn each_write_alone(setup: &Setup) -> Vec<Chain> {
+    let reads = || setup.contract.reads.iter().map(|kind| Action::read(1, broad_read(*kind)));
+    let alone = |write| Chain {
+        rank: Rank::Change,
+        start: Start::default(),
+        before: [open(), open_reader(1)].into_iter().chain(reads()).collect(),
+        between: Vec::new(),
+        experiments: vec![Steps::from_iter([write].into_iter().chain(reads())).into(); 2],
+    };
+    named_writes(setup).into_iter().filter(|_| setup.capabilities.remembers).map(alone).collect()
 }
 
 /// Whether some call of this read looked at file times, or answered without a snapshot.
