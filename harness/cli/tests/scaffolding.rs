@@ -166,6 +166,67 @@ fn drafted_writes_get_past_constraints_and_filters_to_both_statements() {
     two_statements(cases[1].0, "BEGIN;", cases[1].1).run("check --no-builtin --cases 0").exits(0);
 }
 
+/// Drafts a backend for a server that answers `query`.
+fn memo(schema: &str, query: &str, habit: &str) -> Project {
+    let project = Project::new();
+    project.write("app.py", include_str!("fixtures/memo.py"));
+    project.write("schema.sql", &format!("PRAGMA journal_mode = WAL; {schema}"));
+    project.shell("sqlite3 app.db '.read schema.sql'").exits(0);
+    let init =
+        format!("init --db app.db --http / -- python3 app.py app.db {{port}} {habit} '{query}'");
+    project.run(&init).exits(0);
+    project
+}
+
+#[test]
+fn drafts_change_what_a_cache_of_rows_has_kept() {
+    let cases = [
+        (
+            r#"CREATE TABLE t (name TEXT UNIQUE, doc TEXT CHECK (json_valid(doc)));
+               INSERT INTO t VALUES ('a', '{"on": true, "it''s": [1, "x"]}'), ('b', '{"on": false}')"#,
+            "SELECT name, doc FROM t",
+        ),
+        (
+            "CREATE TABLE t (id INTEGER PRIMARY KEY, deleted_at TEXT);
+             INSERT INTO t VALUES (1, NULL), (2, '2020-01-01')",
+            "SELECT id, deleted_at IS NULL FROM t",
+        ),
+        (
+            "CREATE TABLE t (id INTEGER PRIMARY KEY, stars INT CHECK (stars BETWEEN 1 AND 5));
+             INSERT INTO t VALUES (1, 5), (2, 3)",
+            "SELECT id, stars FROM t WHERE id < 3",
+        ),
+    ];
+    for (schema, query) in cases {
+        let project = memo(schema, query, "for-ever");
+        // A pause that only keeps the commit in the WAL must not be taken for the cause.
+        project
+            .run("check --no-builtin --cases 0 --fail-fast")
+            .exits(1)
+            .says("a cache whose check");
+    }
+    memo(cases[0].0, cases[0].1, "never").run("check --no-builtin --cases 0").exits(0);
+}
+
+/// A cache of rows whose only stale value is one that no draft changes, and a write of that value.
+fn memo_with_a_write_of_its_own(habit: &str) -> Project {
+    let schema =
+        "CREATE TABLE t (name TEXT UNIQUE, at DATE); INSERT INTO t VALUES ('a', '2020-01-01')";
+    let project = memo(schema, "SELECT name, at FROM t", habit);
+    let write =
+        "[[write]]\nname = 'mine'\nsql = \"UPDATE t SET at = '2021-01-01' WHERE name = 'a'\"";
+    project.write("staleproof.toml", &format!("{}\n{write}", project.read("staleproof.toml")));
+    project
+}
+
+#[test]
+fn a_write_that_an_earlier_one_hides_is_tried_alone() {
+    for habit in ["for-ever", "by-time"] {
+        let project = memo_with_a_write_of_its_own(habit);
+        project.run("check --no-builtin --cases 0 --fail-fast").exits(1).says("write mine");
+    }
+}
+
 /// The rows that each drafted write leaves in `t`, when they are made in turn three times over.
 fn rows_after_each_write(project: &Project) -> Vec<(String, u32)> {
     let file: toml::Table = project.read("staleproof.toml").parse().unwrap();

@@ -166,11 +166,11 @@ pub fn is_accepted(connection: &Connection, sql: &str) -> bool {
 }
 
 /// As many of the parts as make a write that succeeds.
-pub fn accepted(
+pub fn accepted<T>(
     connection: &Connection,
-    parts: Vec<String>,
-    write: impl Fn(&[String]) -> String,
-) -> Vec<String> {
+    parts: Vec<T>,
+    write: impl Fn(&[T]) -> String,
+) -> Vec<T> {
     if is_accepted(connection, &write(&parts)) {
         return parts;
     }

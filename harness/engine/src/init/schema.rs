@@ -185,6 +185,10 @@ impl Column {
             || self.name.ends_with("ID")
     }
 
+    pub fn is_named_as_time(&self) -> bool {
+        self.name.to_lowercase().ends_with("_at") || self.name.ends_with("At")
+    }
+
     /// A number that measures something, as opposed to one that names or marks it.
     pub fn is_amount(&self) -> bool {
         let is_flag = self.type_has(&["BOOL"])

@@ -1,6 +1,6 @@
 //! Which of the drafted writes to keep, by what each did to the answers.
 
-use super::draft::accepted;
+use super::draft::{accepted, is_accepted};
 use super::writes::{Kind, Write};
 use rusqlite::Connection;
 use staleproof_core::setup::Reach;
@@ -60,7 +60,9 @@ pub fn keep(connection: &Connection, tried: &[Tried], is_backup: bool) -> Vec<Wr
     let alone = shown.iter().filter(stands_alone).take(if is_backup { 1 } else { usize::MAX });
     let harmless = shown.iter().filter(|(_, reach)| reach.spoils.is_none());
     let together = together(connection, harmless.map(|(write, _)| write));
-    alone.map(|(write, _)| write.clone()).chain(together).collect()
+    let edits = shown.iter().filter(|_| !is_backup).filter_map(|(it, _)| it.without_renaming());
+    let edits = edits.filter(|edit| is_accepted(connection, &edit.sql));
+    alone.map(|(write, _)| write.clone()).chain(edits).chain(together).collect()
 }
 
 /// Only a commit that changes what two statements read can tear their answer.

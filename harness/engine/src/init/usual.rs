@@ -25,9 +25,7 @@ pub fn rows(connection: &Connection, schema: &Schema, table: &Table) -> Option<S
         Some(default) => {
             (!column.is_parsed() && !default.contains('(')).then(|| format!("({default})"))
         }
-        None => {
-            (!column.not_null && column.name.to_lowercase().ends_with("_at")).then(|| "NULL".into())
-        }
+        None => (!column.not_null && column.is_named_as_time()).then(|| "NULL".into()),
     };
     let optional = table.columns.iter().filter(|column| !column.unique);
     let optional: Vec<_> = optional.filter_map(|it| Some((it.name.clone(), unset(it)?))).collect();

@@ -1,5 +1,6 @@
 //! Drafts named writes from a schema.
 
+use super::change::Assignment;
 use super::draft::{Purpose, Refusal, draft};
 use super::schema::{Schema, Table, quoted};
 use super::{change, usual};
@@ -16,7 +17,9 @@ pub enum Kind {
     /// Rows with the values that the table usually has.
     Usual,
     /// With its assignments.
-    Change(Vec<String>),
+    Change(Vec<Assignment>),
+    /// A change that leaves the unique columns alone.
+    Edit,
     Search,
     /// To every table that an answer depends on, in one transaction.
     Together,
@@ -36,9 +39,17 @@ pub struct Gap {
 }
 
 impl Write {
-    pub fn change(table: &str, assignments: Vec<String>) -> Option<Write> {
+    pub fn change(table: &str, assignments: Vec<Assignment>) -> Option<Write> {
         let sql = (!assignments.is_empty()).then(|| change::update(table, &assignments))?;
         Some(Write { kind: Kind::Change(assignments), table: table.into(), sql })
+    }
+
+    /// A cache that knows rows by a unique column never misses a change that renames them too.
+    pub fn without_renaming(&self) -> Option<Write> {
+        let Kind::Change(all) = &self.kind else { return None };
+        let rest: Vec<_> = all.iter().filter(|it| !it.renames).cloned().collect();
+        let edit = (rest.len() < all.len()).then(|| Write::change(&self.table, rest))??;
+        Some(Write { kind: Kind::Edit, ..edit })
     }
 
     pub fn name(&self) -> String {
@@ -49,6 +60,7 @@ impl Write {
             Kind::Family => format!("add-{table}-with-children"),
             Kind::Usual => format!("add-usual-{table}"),
             Kind::Change(_) => format!("change-{table}"),
+            Kind::Edit => format!("edit-{table}"),
             Kind::Search => format!("index-{table}"),
             Kind::Together => "change-all-at-once".into(),
         }
