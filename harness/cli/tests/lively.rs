@@ -102,6 +102,13 @@ fn a_watcher_can_reload_before_a_commit_is_visible() {
 }
 
 #[test]
+fn a_watcher_that_backs_off_from_a_lock_is_not_yet_quiet() {
+    // A long timer slack stretches the moment for which even a sleep of no length lasts.
+    let steps = "r1 open; w1 open; w1 commit put b; w1 commit put c until barrier shm #3; r1 scan => rows 3";
+    python("Watching slack", "").replay(steps).exits(0).says("waits for a lock");
+}
+
+#[test]
 fn a_late_fill_is_caught_and_its_locked_twin_passes() {
     for reader in [python, node] {
         let faulty = concurrent(reader("Filling", ""));

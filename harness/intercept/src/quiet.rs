@@ -18,6 +18,8 @@ struct Member {
     /// Its `stat` and `schedstat`, opened when first needed.
     files: Option<[Option<File>; 2]>,
     parked: bool,
+    /// It is in a sleep of no length. That lasts for the kernel's timer slack, and ends by itself.
+    naps: bool,
     /// It never sleeps, so it is no longer waited for.
     restless: bool,
     /// It is a thread of ours.
@@ -71,6 +73,11 @@ impl Roster {
         self.lock().entry(id).and_modify(|member| member.parked = parked);
     }
 
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn set_napping(&self, id: i32, naps: bool) {
+        self.lock().entry(id).and_modify(|member| member.naps = naps);
+    }
+
     /// The error is a task that is awake.
     fn pass(&self, with_companions: bool) -> Result<Pass, i32> {
         let mut members = self.lock();
@@ -85,7 +92,7 @@ impl Roster {
                 file.as_ref().map(|file| rustix::io::pread(file, &mut text, 0));
                 text
             });
-            if is_awake(&stat) { Err(*id) } else { Ok((*id, runs)) }
+            if member.naps || is_awake(&stat) { Err(*id) } else { Ok((*id, runs)) }
         };
         watched.map(look).collect()
     }

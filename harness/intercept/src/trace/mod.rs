@@ -175,7 +175,9 @@ impl Tracer<'_> {
             Order::Fail(errno) => syscall.fail(thread, errno),
             Order::Proceed => {}
         }
-        thread.resume(syscall.awaits_result(), 0);
+        let (naps, awaits_result) = (syscall.naps(), syscall.awaits_result());
+        self.shared.roster.set_napping(thread.0, naps);
+        thread.resume(awaits_result, 0);
     }
 
     fn interrupt(&mut self, what: Interruption) {

@@ -30,6 +30,8 @@ enum Pending {
     /// The addresses of the two times in the result.
     Times(Role, [u64; 2]),
     RestoreDuration(u64, [u8; 16]),
+    /// A sleep that had no length of its own.
+    Nap,
     Piece(Split),
     Wait(Waiting),
     Listening,
@@ -81,6 +83,10 @@ pub(super) struct Context<'a> {
 impl Syscall {
     pub fn awaits_result(&self) -> bool {
         self.pending.is_some() || self.signal.is_some()
+    }
+
+    pub fn naps(&self) -> bool {
+        matches!(self.pending, Some(Pending::Nap | Pending::RestoreDuration(..)))
     }
 
     pub fn is_watch(&self) -> bool {
@@ -272,6 +278,7 @@ impl Syscall {
                 || rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().ok();
             length = length.saturating_sub(context.clock.map(VirtualClock::now).or_else(real)?);
         }
+        self.pending = length.is_zero().then_some(Pending::Nap);
         let backing_off = self.last.is_some_and(|last| matches!(last.role, Role::Shm | Role::Wal))
             && is_wal_backoff(length);
         let waiting = backing_off || (self.refused && context.observer.was_refused());
