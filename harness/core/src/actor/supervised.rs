@@ -107,27 +107,27 @@ impl<R: Send + 'static> Supervised<R> {
         limit: Duration,
     ) -> Result<(Stop<R>, Activity)> {
         Attendant::new(&self.gate, &self.child).attend(ready)?;
-        let mut restless = None;
+        let (mut patience, mut is_quiet) = (None, true);
         let (stop, activity) = self.gate.wait(|| {
-            let patience = self.gate.turns(|turns| {
+            patience = self.gate.turns(|turns| {
                 (turns.is_lively() && !matches!(turns.stop, Some(Stop::Stuck)))
                     .then_some(turns.terms.patience)
             });
-            let is_quiet = self.child.settle(patience.unwrap_or(limit));
-            restless = patience.filter(|_| !is_quiet);
+            is_quiet = self.child.settle(patience.unwrap_or(limit));
         });
-        if let Some(limit) = restless {
-            return Err(never_quiet(limit));
-        }
+        let limit = patience.unwrap_or(limit);
         if let Stop::Blocked = stop {
             // Or else it would race the first call for the lock that they share.
             self.child.recall_blocked();
-            self.child.settle(limit);
+            is_quiet &= self.child.settle(limit);
         }
         if activity.watches {
             // All the events of a peer's step then reach it at once, however the machine schedules.
             self.child.recall_listeners();
-            self.child.settle(limit);
+            is_quiet &= self.child.settle(limit);
+        }
+        if patience.is_some() && !is_quiet {
+            return Err(never_quiet(limit));
         }
         for effect in &activity.effects {
             if let Effect::RealTimer(call) = effect {
