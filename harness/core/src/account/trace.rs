@@ -1,6 +1,7 @@
 //! The logical trace of a run: no time, path, inode number or salt appears in it.
 
 use super::difference::outline;
+use crate::evidence::Note;
 use crate::run::{Line, Part, Run};
 use crate::schedule::Times;
 use crate::text::excerpt;
@@ -35,6 +36,15 @@ pub struct TraceRow {
 
 pub fn rows(run: &Run, file: &str) -> Vec<TraceRow> {
     run.lines.iter().zip(1..).map(|(line, number)| row(run, line, number, file)).collect()
+}
+
+/// The rows that a second run of its steps should give. That asks for no pause that was missed.
+pub fn rows_to_repeat(run: &Run, file: &str) -> Vec<TraceRow> {
+    let repeated = |(mut line, number): (Line, usize)| {
+        line.notes.retain(|note| !matches!(note, Note::NeverReached(_)));
+        row(run, &line, number, file)
+    };
+    run.lines.iter().cloned().zip(1..).map(repeated).collect()
 }
 
 fn row(run: &Run, line: &Line, number: usize, file: &str) -> TraceRow {

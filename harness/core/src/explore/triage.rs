@@ -130,7 +130,7 @@ pub fn investigate(
         start: run.start,
         steps: run.steps[..run.own_steps.min(run.steps.len())].into(),
     };
-    let rows = trace::rows(run, runner.setup.file());
+    let rows = trace::rows_to_repeat(run, runner.setup.file());
     let lead = Lead { case, identity, target, reduced, original, rows };
     match matches!(case, CaseId::Essential(..)) && shared.has_twin(&lead.identity) {
         true => shared.postponed().push_back(lead),
