@@ -126,6 +126,12 @@ fn a_second_call_may_wait_for_the_first() {
 }
 
 #[test]
+fn no_second_call_is_made_to_a_reader_that_is_closing() {
+    let steps = "r1 open; r1 scan; r1 close until close wal #1; r1 scan";
+    concurrent(python("Filling locked", "")).replay(steps).says("skipped: r1 is closing").exits(0);
+}
+
+#[test]
 fn a_swallowed_error_is_found_only_by_failing_io() {
     python("Plain swallows", "faults = ['io-errors']")
         .run(CHECK)

@@ -105,6 +105,10 @@ impl Standing {
         self.calls.keys().any(|who| !who.is_reader())
     }
 
+    pub fn is_closing(&self, reader: Who) -> bool {
+        self.calls.get(&reader).is_some_and(|call| call.request() == Some(&Request::Close))
+    }
+
     pub fn is_committing(&self, who: Who) -> bool {
         matches!(self.calls.get(&who).and_then(Ongoing::step), Some(WriterStep::Commit { .. }))
     }

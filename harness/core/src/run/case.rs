@@ -320,15 +320,10 @@ impl<'c, 'a> Case<'c, 'a> {
                 self.standing().calls.get(&who).map_or(self.standing().step, |call| call.step),
             );
         }
-        let closes = self
-            .standing()
-            .calls
-            .get(&who)
-            .is_some_and(|call| call.request() == Some(&Request::Close));
         let terms = Terms {
             until,
             now: now.filter(|_| who.is_reader()),
-            stays: who.is_reader() && !closes,
+            stays: who.is_reader() && !self.standing().is_closing(who),
             times: self.disk.times(),
             stops_at_commits: writing::is_watched(self, who),
             ..Terms::default()
@@ -394,7 +389,7 @@ impl<'c, 'a> Case<'c, 'a> {
         {
             *message = message.replace(&*self.disk.root().to_string_lossy(), "{scratch}");
         }
-        let closes = self.standing().calls[&who].request() == Some(&Request::Close);
+        let closes = self.standing().is_closing(who);
         if outcome == Outcome::Hung || (closes && outcome != Outcome::Done) {
             self.scheduler.kill(who);
         }

@@ -71,6 +71,7 @@ fn of_reader(setup: &Setup, now: &Standing, number: u8, request: &Request) -> Op
             Some("not a write of the reader's".into())
         }
         Request::Open => reader.open.then(|| format!("r{number} is already open")),
+        _ if now.is_closing(Who::Reader(number)) => Some(format!("r{number} is closing")),
         _ => (!reader.open).then(|| format!("r{number} is not open")),
     }
 }

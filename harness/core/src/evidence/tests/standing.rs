@@ -72,6 +72,8 @@ fn a_reader_stands_as_its_replies_left_it() {
         r1 open; w1 open + watches == open
         WARM == open warm
         WARM; r1 scan + busy == open warm failed
+        WARM; r1 scan: ... == open warm
+        WARM; r1 close: ... == open warm closing
         WARM; r1 close == closed warm
         WARM; r1 close + error == warm failed
         WARM; r1 close; r1 open == open closed
@@ -85,6 +87,7 @@ fn a_reader_stands_as_its_replies_left_it() {
             ("open", now.open_readers().contains(&1)),
             ("closed", reader.was_closed),
             ("warm", reader.warm),
+            ("closing", now.is_closing(Who::Reader(1))),
             ("failed", reader.last_call_failed),
             ("watches", reader.watches),
             ("over", now.is_over),
