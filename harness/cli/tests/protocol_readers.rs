@@ -126,10 +126,10 @@ fn a_failure_that_a_fresh_reader_does_not_repeat_is_inconclusive() {
 #[test]
 fn a_pause_that_was_missed_is_not_taken_for_the_step_that_differs() {
     let project = Project::python("remembers", "");
-    let steps = "r1 open\nr1 scan until write db #9\nr1 close\n".repeat(12);
-    project.write("twice/a.scenario", &steps);
-    project.write("twice/b.scenario", &steps);
-    project.run("run twice --jobs 1").exits(3).says("<- no committed state");
+    // Each is so short that it opens too few times to fail alone, even if it is run again.
+    let steps = "r1 open\nr1 scan until write db #9\nr1 close\nr1 open\nr1 scan";
+    (0..15).for_each(|number| project.write(&format!("many/{number}.scenario"), steps));
+    project.run("run many --jobs 1").exits(3).says("0 rows   <- no committed state");
 }
 
 #[test]
