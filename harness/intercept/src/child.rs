@@ -2,7 +2,7 @@
 
 use crate::quiet::Roster;
 use crate::trace::{self, Doorbell};
-use crate::{Companions, Task, VirtualClock};
+use crate::{Companions, Guard, Task, VirtualClock};
 use crate::{Observer, obey_file_modes};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use std::io::{self, PipeReader, PipeWriter};
@@ -19,6 +19,8 @@ pub struct Launch {
     pub command: Command,
     /// Traces the child and all its descendants.
     pub observer: Option<Arc<dyn Observer>>,
+    /// For a traced child, what it must not change.
+    pub guard: Guard,
     /// For a traced child, the time that it is to see.
     pub clock: Option<Arc<VirtualClock>>,
     pub obey_file_modes: bool,
@@ -45,6 +47,8 @@ pub enum Refusal {
 #[derive(Default)]
 pub(crate) struct Shared {
     pub roster: Arc<Roster>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub guard: Guard,
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub clock: Option<Arc<VirtualClock>>,
     /// What the tracer is to interrupt when the doorbell rings.
@@ -74,11 +78,16 @@ impl Child {
             (io::pipe()?, io::pipe()?, io::pipe()?);
         let streams = [stdin.into(), stdout.into(), stderr.into()];
         let (started, start) = mpsc::channel();
-        let shared = Arc::new(Shared { clock: launch.clock.clone(), ..Shared::default() });
+        let shared = Arc::new(Shared {
+            guard: launch.guard.clone(),
+            clock: launch.clock.clone(),
+            ..Shared::default()
+        });
         let theirs = shared.clone();
         // Both ptrace and the parent-death signal bind a child to the thread that made it.
         let supervisor = std::thread::Builder::new().spawn(move || {
-            let Launch { command, observer, clock, obey_file_modes: confined, on_exit } = launch;
+            let Launch { command, observer, clock, obey_file_modes: confined, on_exit, .. } =
+                launch;
             let confinement = if confined { obey_file_modes() } else { Ok(()) };
             let id = confinement.and_then(|()| match observer {
                 Some(_) => trace::start(&command, streams, clock.is_some()),

@@ -4,6 +4,7 @@
 
 mod child;
 mod clock;
+mod guard;
 mod observer;
 mod pages;
 mod process;
@@ -18,6 +19,7 @@ mod trace;
 
 pub use child::{Child, Launch, Pipes, Refusal};
 pub use clock::{VirtualClock, Wait};
+pub use guard::{Guard, is_database};
 pub use observer::{Effect, Event, Folder, Observer, Op, Order, Role, Task};
 pub use pages::pages;
 pub use process::{Lock, current_core, obey_file_modes, pin_to_core, strongest_lock};

@@ -79,6 +79,8 @@ pub enum Effect {
     Removed(PathBuf),
     /// The process started a program that the tracer cannot follow, and was killed.
     Untraceable(String),
+    /// It was about to change this database, which its [`Guard`](crate::Guard) forbids, and was killed.
+    Endangered(PathBuf),
     /// The process has asked to be told of changes to files.
     Watches,
     /// It has set a timer with this call, which no virtual clock controls.

@@ -25,21 +25,19 @@ fn start(
         let _ = ending.log.follow(output);
         gate.finish(ending.wait());
     };
-    let command = program.command(&|word| places.fill(word))?;
-    Ok(Supervised::spawn(command, supervision, gate, listen)?.0)
+    Ok(Supervised::spawn(program, places, supervision, gate, listen)?.0)
 }
 
-/// Untraced. If the command does not succeed, returns how it ended and what it printed last.
+/// If the command does not succeed, returns how it ended and what it printed last.
 pub fn run_to_end(
     program: &Program,
     site: &Site,
+    supervision: &Supervision,
     halt: &Halt,
     terms: Terms,
 ) -> Result<Option<String>> {
-    let supervision =
-        Supervision { traced: false, obeys_file_modes: false, owner: site.root.clone() };
     let places = Places::new(site, 1);
-    let process = start(program, &places, &supervision, halt, site, terms)?;
+    let process = start(program, &places, supervision, halt, site, terms)?;
     let ending = match process.wait()?.0 {
         Stop::Done(status) if status.success() => return Ok(None),
         Stop::Done(status) => format!("ended with {status}"),

@@ -156,6 +156,11 @@ impl<R> Gate<R> {
         (stop, Activity { now, watches, ..std::mem::take(&mut state.turns.activity) })
     }
 
+    /// For a process that is given no turns.
+    pub fn take_effects(&self) -> Vec<Effect> {
+        std::mem::take(&mut self.lock().turns.activity.effects)
+    }
+
     /// Nobody will wait again. With `hold`, a call in flight stops for good at its next
     /// operation, which is as near as a thread comes to being killed.
     pub fn abandon(&self, hold: bool) {

@@ -15,7 +15,7 @@ pub use errand::{Errands, run_to_end};
 pub use gate::Gate;
 pub use helper::{Helper, become_helper, helper_is_available};
 pub use log::{Log, last_lines};
-pub use supervised::{Ending, MAX_REPLY_BYTES, Supervised, Supervision};
+pub use supervised::{Ending, MAX_REPLY_BYTES, Supervised, Supervision, endangered};
 pub use threaded::{Callee, Threaded};
 pub use turns::errno;
 pub use writer::{LocalWriter, WriterJob, WriterOutcome};
@@ -107,6 +107,14 @@ pub struct Terms {
     pub patience: Duration,
     /// Whether to stop after each transaction that it has written.
     pub stops_at_commits: bool,
+}
+
+impl Terms {
+    /// For a run outside any case, in which the files look as if they had just been written.
+    pub fn undisturbed(patience: Duration) -> Self {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Terms { patience, times: [now; 5], ..Terms::default() }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

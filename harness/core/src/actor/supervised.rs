@@ -4,11 +4,13 @@ use super::attend::{Attendant, never_quiet};
 use super::gate::Gate;
 use super::{Activity, Log, Stop, Terms};
 use super::{Lane, Site};
+use crate::backend::{Places, Program};
 use crate::error::{Error, Result};
 use crate::text::excerpt;
-use staleproof_intercept::{Child, Effect, Launch, OWNER, Observer};
+use staleproof_intercept::{Child, Effect, Guard, Launch, OWNER, Observer};
 use std::io::{PipeReader, PipeWriter};
-use std::process::{Command, ExitStatus};
+use std::path::Path;
+use std::process::ExitStatus;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -22,8 +24,28 @@ const SETTLE_LIMIT: Duration = Duration::from_millis(500);
 pub struct Supervision {
     /// The scratch folder whose end is also the end of whatever the process leaves running.
     pub owner: std::path::PathBuf,
+    /// What the process must not change, if it is traced.
+    pub guard: Guard,
     pub traced: bool,
     pub obeys_file_modes: bool,
+}
+
+impl Supervision {
+    /// For a process that may change the databases in `scratch`, and no other.
+    pub fn within(scratch: &Path, original: Option<&Path>, traced: bool) -> Self {
+        let guard = Guard { scratch: scratch.into(), original: original.map(Into::into) };
+        Supervision { owner: scratch.into(), guard, traced, obeys_file_modes: false }
+    }
+}
+
+/// The error for a command that the tracer has kept from changing a database.
+pub fn endangered(command: &str, database: &Path) -> Error {
+    Error::Usage(format!(
+        "`{}` was about to write to {}, a database that is not one of the harness's copies. It was stopped, and the file is \
+         unchanged. Make the command use the path that it is given as {{db}}, and keep any other database under {{dir}} or {{tmp}}",
+        excerpt(command, 300),
+        excerpt(&database.to_string_lossy(), 500)
+    ))
 }
 
 /// What the thread that reads stdout may need besides.
@@ -42,16 +64,20 @@ pub struct Supervised<R> {
     pub gate: Arc<Gate<R>>,
     pub child: Child,
     pub log: Log,
+    /// As the backend file gives it.
+    command: String,
 }
 
 impl<R: Send + 'static> Supervised<R> {
     /// `listen` reads stdout on a thread of its own and hands replies to the gate.
     pub fn spawn(
-        mut command: Command,
+        program: &Program,
+        places: &Places,
         supervision: &Supervision,
         gate: Arc<Gate<R>>,
         listen: impl FnOnce(PipeReader, Ending, &Gate<R>) + Send + 'static,
     ) -> Result<(Self, PipeWriter)> {
+        let mut command = program.command(&|word| places.fill(word))?;
         let name = command.get_program().to_string_lossy().into_owned();
         let failed = |error| Error::Inconclusive(format!("cannot start `{name}`: {error}"));
         command.env(OWNER, &supervision.owner);
@@ -61,12 +87,18 @@ impl<R: Send + 'static> Supervised<R> {
         let (child, pipes) = Child::spawn(Launch {
             command,
             observer: supervision.traced.then(|| gate.clone() as Arc<dyn Observer>),
+            guard: supervision.guard.clone(),
             clock: gate.clock.clone(),
             obey_file_modes: supervision.obeys_file_modes,
             on_exit: Box::new(move |status| exited.send(status).unwrap_or(())),
         })
         .map_err(failed)?;
-        let process = Supervised { gate: gate.clone(), child, log: Log::new(sampler) };
+        let process = Supervised {
+            gate: gate.clone(),
+            child,
+            log: Log::new(sampler),
+            command: program.words.join(" "),
+        };
         let log = process.log.clone();
         log.follow(pipes.errors).map_err(failed)?;
         let listen = move || listen(pipes.output, Ending { status, log }, &gate);
@@ -126,11 +158,10 @@ impl<R: Send + 'static> Supervised<R> {
             self.child.recall_listeners();
             is_quiet &= self.child.settle(limit);
         }
-        if patience.is_some() && !is_quiet {
-            return Err(never_quiet(limit));
-        }
         for effect in &activity.effects {
-            if let Effect::RealTimer(call) = effect {
+            if let Effect::Endangered(database) = effect {
+                return Err(endangered(&self.command, database));
+            } else if let Effect::RealTimer(call) = effect {
                 return Err(Error::Inconclusive(format!(
                     "the reader sets a timer with {call}, which the virtual clock cannot control"
                 )));
@@ -140,6 +171,9 @@ impl<R: Send + 'static> Supervised<R> {
                     excerpt(reason, 300)
                 )));
             }
+        }
+        if patience.is_some() && !is_quiet {
+            return Err(never_quiet(limit));
         }
         Ok((stop, activity))
     }

@@ -272,7 +272,9 @@ impl<R> Turns<R> {
         let Activity { points, effects, guards, .. } = &mut self.activity;
         if matches!(effect, Effect::Guarded(_) | Effect::Releasing(_)) {
             guards.extend((guards.len() < MAX_RECORDED).then_some((points.len(), effect)));
-        } else if effects.len() < MAX_RECORDED && effects.last() != Some(&effect) {
+        } else if matches!(effect, Effect::Endangered(_))
+            || (effects.len() < MAX_RECORDED && effects.last() != Some(&effect))
+        {
             effects.push(effect);
         }
     }

@@ -114,7 +114,10 @@ pub fn describe(text: &str, path: &Path) -> Result<Subject> {
     let timeout = reader.timeout.as_deref().map(humantime::parse_duration).transpose();
     subject.timeout = timeout.map_err(|error| wrong(format!("`timeout`: {error}")))?;
     if let Some(words) = &reader.build {
-        Program::new(words, &reader.env, folder).map_err(wrong)?.complete()?;
+        let program = Program::new(words, &reader.env, folder).map_err(wrong)?;
+        super::build::build(&program, subject.original.as_deref())?;
+        // The build may be what makes it.
+        subject.original = subject.database.from.as_ref().and_then(|path| path.canonicalize().ok());
     }
     subject.digests = digests(&subject, &reader.files, folder)?;
     subject.sources = Some(

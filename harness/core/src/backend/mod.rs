@@ -1,5 +1,6 @@
 //! The implementation under test.
 
+mod build;
 mod database;
 mod file;
 mod patterns;

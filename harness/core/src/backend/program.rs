@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
 /// Runtimes that would otherwise order their file operations differently from run to run.
@@ -79,17 +79,5 @@ impl Program {
         let output = which.envs(&self.environment).env("PYENV_ROOT", root).output().ok()?;
         let path = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
         Some(path.trim_end().into())
-    }
-
-    /// Runs it to its end, with its output on our stderr.
-    pub fn complete(&self) -> Result<()> {
-        let status =
-            self.command(&str::to_owned)?.stdin(Stdio::null()).stdout(std::io::stderr()).status();
-        let problem = match status {
-            Ok(status) if status.success() => return Ok(()),
-            Ok(status) => status.to_string(),
-            Err(error) => error.to_string(),
-        };
-        Err(Error::Inconclusive(format!("`{}` failed: {problem}", self.words.join(" "))))
     }
 }

@@ -12,6 +12,8 @@ pub struct Subject {
     /// As `--backend` takes it.
     pub name: String,
     pub database: Database,
+    /// The user's own database that the cases start from, by its real path.
+    pub original: Option<std::path::PathBuf>,
     pub contract: Contract,
     pub driver: Arc<dyn ReaderDriver>,
     pub workload: &'static dyn Workload,
@@ -60,6 +62,7 @@ impl Subject {
     ) -> Self {
         Subject {
             name: name.into(),
+            original: database.from.as_ref().and_then(|path| path.canonicalize().ok()),
             database,
             contract,
             driver,

@@ -106,7 +106,9 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(program: Program, patterns: Option<Patterns>, place: Place) -> Self {
+    pub fn new(mut program: Program, patterns: Option<Patterns>, place: Place) -> Self {
+        // Our packages then claim stdout as they load, before the reader can print.
+        program.environment.insert("STALEPROOF_ADAPTER".into(), "1".into());
         Process {
             program,
             patterns,
@@ -131,15 +133,13 @@ impl Process {
     }
 
     fn spawn(&self, site: &Site, terms: Terms) -> Result<(Supervised<Heard>, PipeWriter)> {
-        let mut command = self.program.command(&|word| self.places.fill(word))?;
-        // Our packages then claim stdout as they load, before the reader can print.
-        command.env("STALEPROOF_ADAPTER", "1");
         let (gate, is_numbered) =
             (Gate::new(self.place.halt.clone(), terms.now), self.serial.is_some());
         gate.begin(site, terms);
         let listen =
             move |output, ending, gate: &Gate<Heard>| listen(output, ending, gate, is_numbered);
-        let (process, input) = Supervised::spawn(command, &self.place.supervision, gate, listen)?;
+        let (process, input) =
+            Supervised::spawn(&self.program, &self.places, &self.place.supervision, gate, listen)?;
         rustix::io::ioctl_fionbio(&input, true).doing("set up", "a pipe")?;
         Ok((process, input))
     }

@@ -17,7 +17,8 @@ const SCHEMA: &str = "SELECT name, sql, type = 'table' AND rootpage FROM sqlite_
 /// Recovers the database from any sidecars beside it, so it must be a copy of our own.
 pub fn contents(database: &Path) -> Answer {
     let read = || connect(database, &Halt::default()).and_then(|connection| fields(&connection));
-    let fields = match database.is_file().then(read) {
+    // Recovering what a link leads to would change a database that is not ours.
+    let fields = match (database.is_file() && !database.is_symlink()).then(read) {
         Some(Ok(fields)) => fields,
         Some(Err(error)) => [(SOUNDNESS.into(), error.to_string())].into(),
         None => [(SOUNDNESS.into(), "there is no file at {out}".into())].into(),

@@ -184,12 +184,8 @@ impl Actor for CommandReader {
                 bounded(output).map_or((Vec::new(), None), |bytes| (bytes, Some(ending.wait()))),
             );
         };
-        let (process, _) = Supervised::spawn(
-            program.command(&|word| places.fill(word))?,
-            &self.place.supervision,
-            gate,
-            listen,
-        )?;
+        let (process, _) =
+            Supervised::spawn(program, &places, &self.place.supervision, gate, listen)?;
         self.running = Some(Running { process, places, out });
         self.wait()
     }

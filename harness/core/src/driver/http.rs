@@ -152,8 +152,8 @@ impl Dialect for Http {
             let _ = ending.log.follow(output);
             gate.finish_all(Heard::Ended(ending.wait()));
         };
-        let command = self.program.command(&|word| places.fill(word))?;
-        let (process, input) = Supervised::spawn(command, &place.supervision, gate, listen)?;
+        let (process, input) =
+            Supervised::spawn(&self.program, places, &place.supervision, gate, listen)?;
         Ok(Box::new(Running { http: self, process, _input: input, port }))
     }
 }

@@ -94,13 +94,13 @@ impl Dialect for Mcp {
         gate: Arc<Gate<Heard>>,
     ) -> Result<Box<dyn Conversation>> {
         let (outgoing, queue) = mpsc::channel();
-        let (command, replies) =
-            (self.program.command(&|word| places.fill(word))?, outgoing.clone());
+        let replies = outgoing.clone();
         let (ready, written) = mpsc::channel();
         let listen = move |output, ending, gate: &Gate<Heard>| {
             listen(output, &ending, gate, &replies, &written)
         };
-        let (process, input) = Supervised::spawn(command, &place.supervision, gate, listen)?;
+        let (process, input) =
+            Supervised::spawn(&self.program, places, &place.supervision, gate, listen)?;
         process
             .child
             .companions()

@@ -1,7 +1,7 @@
 //! A reader's expected answers: its own, started fresh on a clean, quiet copy of each state.
 
 use super::Variation;
-use crate::actor::{Job, Reply, Stop, Supervision, Terms};
+use crate::actor::{Job, Reply, Stop, Terms};
 use crate::driver::Place;
 use crate::error::{Doing, Error, Result};
 use crate::run::{Scratch, Temporary, digest};
@@ -158,20 +158,14 @@ impl<'a> CleanCopies<'a> {
         if let Some(answer) = setup.subject.driver.answer_from(path) {
             return Ok(vec![Outcome::Answered(answer); reads.len()]);
         }
-        // Only the tracer can wait for a load in the background.
-        let supervision = Supervision {
-            traced: setup.traced && setup.is_lively,
-            obeys_file_modes: false,
-            owner: self.root.path().into(),
-        };
         let place = Place {
             number: 1,
             own_path: copy.root.join("own"),
-            supervision,
+            supervision: setup.supervision(self.root.path()),
             halt: setup.halt.clone(),
         };
         let mut reader = setup.subject.driver.start(place)?;
-        let terms = Terms { patience: setup.patience, ..Terms::default() };
+        let terms = Terms::undisturbed(setup.patience);
         let mut ask = |request| match reader.start(Job::Reader(request), &copy.site, terms)? {
             (Stop::Done(Reply::Reader(Outcome::Answered(answer))), _) => {
                 Ok(Outcome::Answered(unordered(&answer).into_owned()))

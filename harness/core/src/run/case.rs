@@ -353,6 +353,9 @@ impl<'c, 'a> Case<'c, 'a> {
         let written = |role| activity.effects.contains(&Effect::Wrote(role));
         let mut look = self.disk.look_at(|role| !is_plain || written(role), written);
         if is_foreign {
+            if !shares_process {
+                self.disk.refuse_links()?;
+            }
             self.disk.look_closer(&mut look);
         } else if self.scheduler.apart && shares_process {
             self.disk.keep_index_mapped(&mut look);

@@ -78,8 +78,7 @@ impl<'a> Cast<'a> {
             Entry::Vacant(vacant) => vacant,
         };
         let obeys_file_modes = who.is_reader() && setup.contract.has(Fault::ReadOnlyDir);
-        let supervision =
-            Supervision { traced: setup.traced, obeys_file_modes, owner: self.root.path().into() };
+        let supervision = Supervision { obeys_file_modes, ..setup.supervision(self.root.path()) };
         let place = Place {
             number: who.number(),
             own_path: self.root.new_path(),

@@ -104,6 +104,10 @@ impl Disk {
         self.scratch.copy_to(destination)
     }
 
+    pub fn refuse_links(&self) -> Result<()> {
+        self.scratch.refuse_links("the program")
+    }
+
     pub fn remember_contents(&mut self) {
         self.scratch.remember_contents(&self.files);
     }

@@ -2,15 +2,15 @@
 
 use super::contents::Contents;
 use crate::actor::Site;
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Result};
 use crate::evidence::{FileState, Files};
 use crate::schedule::OddPath;
 use rustix::fs::{AtFlags, Dir, statat};
 use staleproof_intercept::{Folder, Role};
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, Permissions};
+use std::fs::{self, DirBuilder, Permissions};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -89,6 +89,23 @@ impl Scratch {
         Some(FileState { size: stat.st_size as _, inode: stat.st_ino as _, modified })
     }
 
+    /// Our own SQL and file steps would follow a link that `culprit` has left, to a real database.
+    pub fn refuse_links(&self, culprit: &str) -> Result<()> {
+        for path in [&self.site.path].into_iter().chain(&self.paths) {
+            let Ok(real) = path.canonicalize() else { continue };
+            if real.starts_with(&self.root) {
+                continue;
+            }
+            return Err(Error::Usage(format!(
+                "{culprit} made {} a link to {}, which the harness would then write to. Nothing was written; \
+                 to start from an existing database, name it in `from`",
+                path.file_name().unwrap_or_default().display(),
+                real.display()
+            )));
+        }
+        Ok(())
+    }
+
     pub fn remember_contents(&mut self, files: &Files) {
         self.contents.remember(&self.paths, files);
     }
@@ -127,7 +144,11 @@ impl Scratch {
 
     /// Copies the folder's files. No connection of this process may need its locks any more.
     pub fn copy_to(&self, destination: &Path) -> Result<()> {
-        fs::create_dir_all(destination).doing("create", destination)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(destination)
+            .doing("create", destination)?;
         for path in self.paths.iter().filter(|path| path.exists()) {
             let copy = destination.join(path.file_name().unwrap_or_default());
             fs::copy(path, &copy).doing("write", &copy)?;

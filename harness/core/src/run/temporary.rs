@@ -11,7 +11,7 @@ const TMPFS: &str = "/dev/shm";
 const PREFIX: &str = "staleproof-";
 const MARKER: &str = ".staleproof-scratch";
 
-/// Removed when dropped.
+/// Only its owner may enter it, since it holds copies of a private database. Removed when dropped.
 pub struct Temporary {
     folder: tempfile::TempDir,
     _marker: File,
@@ -33,8 +33,10 @@ impl Temporary {
 
     fn inside(parent: &Path) -> Result<Self> {
         let create = || -> std::io::Result<_> {
-            let folder =
-                tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent.canonicalize()?)?;
+            let folder = tempfile::Builder::new()
+                .prefix(PREFIX)
+                .permissions(Permissions::from_mode(0o700))
+                .tempdir_in(parent.canonicalize()?)?;
             // It gets its name only once it is locked.
             let marker = tempfile::NamedTempFile::new_in(&folder)?;
             marker.as_file().lock()?;

@@ -1,6 +1,6 @@
 //! The database with its schema, before the harness has written to it.
 
-use crate::actor::{Terms, run_to_end};
+use crate::actor::{Supervision, Terms, run_to_end};
 use crate::backend::Subject;
 use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
@@ -21,7 +21,7 @@ const CREATE_PATIENCE: Duration = Duration::from_secs(600);
 type Furniture = Vec<(PathBuf, Vec<u8>)>;
 
 /// Also returns the other files that `create` has left in the folder.
-pub fn make(subject: &Subject, halt: &Halt) -> Result<(Vec<u8>, Furniture)> {
+pub fn make(subject: &Subject, traced: bool, halt: &Halt) -> Result<(Vec<u8>, Furniture)> {
     let (database, temporary) = (&subject.database, Temporary::new(2 * MAX_EXISTING_BYTES)?);
     let scratch = Scratch::create(temporary.new_path(), &database.file, None, &[])?;
     let path = scratch.path(Role::Db);
@@ -30,9 +30,11 @@ pub fn make(subject: &Subject, halt: &Halt) -> Result<(Vec<u8>, Furniture)> {
         copy_consistently(existing, path)?;
     }
     if let Some(program) = &subject.create {
-        let terms = Terms { patience: CREATE_PATIENCE, ..Terms::default() };
-        let failure = run_to_end(program, &scratch.site, halt, terms)?;
+        let supervision = Supervision::within(&scratch.root, subject.original.as_deref(), traced);
+        let terms = Terms::undisturbed(CREATE_PATIENCE);
+        let failure = run_to_end(program, &scratch.site, &supervision, halt, terms)?;
         staleproof_intercept::kill_strays(&scratch.root);
+        scratch.refuse_links("the command in `create`")?;
         if let Some(ending) = failure {
             return Err(Error::Usage(format!("the command in `create` {ending}")));
         } else if !path.exists() {
@@ -41,6 +43,9 @@ pub fn make(subject: &Subject, halt: &Halt) -> Result<(Vec<u8>, Furniture)> {
                 database.file
             )));
         }
+        // It may be a hard link, so our SQL gets a file of its own.
+        let own = scratch.root.join("created");
+        std::fs::copy(path, &own).and_then(|_| std::fs::rename(&own, path)).doing("copy", path)?;
     }
     let failed = |key: &'static str| {
         move |error| Error::Usage(format!("the SQL in `{key}` failed: {error}"))

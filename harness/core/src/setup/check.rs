@@ -1,7 +1,7 @@
 //! The set-up check: a plain path, a closed database and no fault. What fails here is the
 //! set-up's fault; what fails later is a finding.
 
-use super::{Cache, Setup, base, effects, statements};
+use super::{Cache, Setup, base, effects, statements, untraced};
 use crate::account::{describe, difference};
 use crate::actor::helper_is_available;
 use crate::backend::Subject;
@@ -132,7 +132,10 @@ impl Setup {
                 "`stale_for` needs tracing for its virtual clock, and there is none here ({reason})"
             )));
         }
-        let (base, furniture) = base::make(&subject, &halt)?;
+        if let Some(reason) = &refusal {
+            untraced::refuse_if_unsafe(&subject, reason)?;
+        }
+        let (base, furniture) = base::make(&subject, refusal.is_none(), &halt)?;
         let mut setup = Setup {
             learns_states,
             is_lively: subject.contract.stale_for.is_some(),

@@ -7,11 +7,13 @@ mod pace;
 mod statements;
 mod survey;
 mod template;
+mod untraced;
 
 pub use base::copy_consistently;
 pub use check::Objection;
 pub use survey::{Reach, Survey, first_answers, survey};
 
+use crate::actor::Supervision;
 use crate::backend::{How, Journal, Subject};
 use crate::contract::{Contract, Fault};
 use crate::driver::{Capabilities, WriterCapabilities, writer_for};
@@ -116,6 +118,11 @@ impl Setup {
         make: impl FnOnce() -> Result<(Outcome, usize)>,
     ) -> Result<Arc<Outcome>> {
         self.outputs.get_or_make(key, MAX_OUTPUT_BYTES, make)
+    }
+
+    /// For the user's code, which may change the databases in `scratch` alone.
+    pub(crate) fn supervision(&self, scratch: &std::path::Path) -> Supervision {
+        Supervision::within(scratch, self.subject.original.as_deref(), self.traced)
     }
 
     pub fn uses_wal(&self) -> bool {

@@ -12,6 +12,7 @@ use staleproof_core::account::difference::outline;
 use staleproof_core::backend::{Subject, describe};
 use staleproof_core::error::Doing;
 use staleproof_core::halt::Halt;
+use staleproof_core::run::Temporary;
 use staleproof_core::setup::{self, Objection, Setup, Survey, copy_consistently};
 use staleproof_core::sql::connect;
 use staleproof_core::text::{excerpt, suggest};
@@ -48,7 +49,8 @@ impl Existing {
         told: &mut Vec<String>,
     ) -> Result<String> {
         let database = &folder.join(&self.database);
-        let scratch = tempfile::tempdir().doing("create", "a temporary folder")?;
+        let size = database.metadata().doing("read", database)?.len();
+        let scratch = Temporary::new(4 * size)?;
         let copy = scratch.path().join("copy.db");
         copy_consistently(database, &copy)?;
         let connection = connect(&copy, halt).doing("open", database)?;
@@ -132,7 +134,8 @@ fn no_writes(file: &File, reason: Option<String>) -> Error {
 
 impl Trial<'_> {
     fn subject(&self) -> Result<Subject> {
-        describe(&self.file.for_trial(), &self.folder.join(super::BACKEND_FILE))
+        let subject = describe(&self.file.for_trial(), &self.folder.join(super::BACKEND_FILE))?;
+        Ok(Subject { original: self.folder.join(&self.file.from).canonicalize().ok(), ..subject })
     }
 
     /// Asks an MCP server for its tools, leaves out requests that fail, and tells a backup tool.

@@ -8,9 +8,9 @@ use Target::{Descriptor, Path, PathAt};
 #[derive(Clone, Copy)]
 pub enum Target {
     Descriptor(usize),
-    Path,
-    /// A folder's descriptor, then a path.
-    PathAt,
+    Path(usize),
+    /// A folder's descriptor, with a path in the next argument.
+    PathAt(usize),
 }
 
 /// A call that moves bytes out of a file. Each field is the place of an argument.
@@ -50,13 +50,23 @@ const fn copy(source: usize, destination: usize, length: usize) -> Call {
     Call::Move(Transfer { source, destination: Some(destination), length, cursors: &[] })
 }
 
+#[cfg(target_arch = "x86_64")]
+pub const RENAMEAT: i64 = libc::SYS_renameat;
+#[cfg(target_arch = "x86_64")]
+const SENDFILE: i64 = libc::SYS_sendfile;
+// libc does not name these two on this machine.
+#[cfg(target_arch = "aarch64")]
+pub const RENAMEAT: i64 = 38;
+#[cfg(target_arch = "aarch64")]
+const SENDFILE: i64 = 71;
+
 pub const CALLS: &[(i64, Call)] = &[
-    (libc::SYS_openat, Plain(Op::Open, PathAt)),
-    (libc::SYS_openat2, Plain(Op::Open, PathAt)),
+    (libc::SYS_openat, Plain(Op::Open, PathAt(0))),
+    (libc::SYS_openat2, Plain(Op::Open, PathAt(0))),
     (libc::SYS_close, Plain(Op::Close, Descriptor(0))),
-    (libc::SYS_faccessat, Plain(Op::Stat, PathAt)),
-    (libc::SYS_faccessat2, Plain(Op::Stat, PathAt)),
-    (libc::SYS_newfstatat, Call::Stat { target: PathAt, buffer: 2, flags: Some(3) }),
+    (libc::SYS_faccessat, Plain(Op::Stat, PathAt(0))),
+    (libc::SYS_faccessat2, Plain(Op::Stat, PathAt(0))),
+    (libc::SYS_newfstatat, Call::Stat { target: PathAt(0), buffer: 2, flags: Some(3) }),
     (libc::SYS_fstat, Call::Stat { target: Descriptor(0), buffer: 1, flags: None }),
     (libc::SYS_statx, Call::Statx),
     (libc::SYS_read, read(&[1])),
@@ -72,39 +82,32 @@ pub const CALLS: &[(i64, Call)] = &[
     (libc::SYS_pwritev, Plain(Op::Write, Descriptor(0))),
     (libc::SYS_pwritev2, Plain(Op::Write, Descriptor(0))),
     (libc::SYS_ftruncate, Plain(Op::Truncate, Descriptor(0))),
-    (libc::SYS_truncate, Plain(Op::Truncate, Path)),
+    (libc::SYS_truncate, Plain(Op::Truncate, Path(0))),
     (libc::SYS_fsync, Plain(Op::Sync, Descriptor(0))),
     (libc::SYS_fdatasync, Plain(Op::Sync, Descriptor(0))),
     (libc::SYS_fcntl, Call::Control),
     (libc::SYS_flock, Call::Flock),
     (libc::SYS_mmap, Plain(Op::Map, Descriptor(4))),
-    (libc::SYS_unlinkat, Plain(Op::Remove, PathAt)),
-    (libc::SYS_renameat2, Plain(Op::Remove, PathAt)),
+    (libc::SYS_unlinkat, Plain(Op::Remove, PathAt(0))),
+    (libc::SYS_renameat2, Plain(Op::Remove, PathAt(0))),
     (libc::SYS_nanosleep, Call::Sleep(0)),
     (libc::SYS_clock_nanosleep, Call::Sleep(2)),
     (libc::SYS_pselect6, Call::Select),
     (libc::SYS_inotify_add_watch, Call::Watch),
+    (SENDFILE, copy(1, 0, 3)),
+    (RENAMEAT, Plain(Op::Remove, PathAt(0))),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_sendfile, copy(1, 0, 3)),
+    (libc::SYS_open, Plain(Op::Open, Path(0))),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_renameat, Plain(Op::Remove, PathAt)),
-    // sendfile and renameat, which libc does not name on this machine.
-    #[cfg(target_arch = "aarch64")]
-    (71, copy(1, 0, 3)),
-    #[cfg(target_arch = "aarch64")]
-    (38, Plain(Op::Remove, PathAt)),
+    (libc::SYS_access, Plain(Op::Stat, Path(0))),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_open, Plain(Op::Open, Path)),
+    (libc::SYS_stat, Call::Stat { target: Path(0), buffer: 1, flags: None }),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_access, Plain(Op::Stat, Path)),
+    (libc::SYS_lstat, Call::Stat { target: Path(0), buffer: 1, flags: None }),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_stat, Call::Stat { target: Path, buffer: 1, flags: None }),
+    (libc::SYS_unlink, Plain(Op::Remove, Path(0))),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_lstat, Call::Stat { target: Path, buffer: 1, flags: None }),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_unlink, Plain(Op::Remove, Path)),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_rename, Plain(Op::Remove, Path)),
+    (libc::SYS_rename, Plain(Op::Remove, Path(0))),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_select, Call::Select),
 ];

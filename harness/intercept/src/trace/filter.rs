@@ -1,6 +1,7 @@
 //! The seccomp filters that stop a child only at the calls in which the tracer has an interest.
 
 use super::calls::CALLS;
+use super::changes::CHANGES;
 use super::time::{Form, Kind, TIMED, Timed};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
@@ -12,7 +13,9 @@ use std::sync::LazyLock;
 type Compiled<T> = Result<T, BackendError>;
 
 pub static FILTERS: LazyLock<Compiled<[BpfProgram; 2]>> = LazyLock::new(|| {
-    let traced = CALLS.iter().map(|(number, _)| Ok((*number, rules(*number)?)));
+    let observed = CALLS.iter().map(|(number, _)| *number);
+    let guarded = CHANGES.iter().map(|(number, _)| *number);
+    let traced = observed.chain(guarded).map(|number| Ok((number, rules(number)?)));
     // Operations through io_uring would be invisible. Programs fall back when it is missing.
     let hidden = BTreeMap::from([(libc::SYS_io_uring_setup, Vec::new())]);
     Ok([

@@ -20,17 +20,31 @@ pub fn locate(
     arguments: &Arguments,
     follow: bool,
 ) -> Option<Located> {
+    let (path, by_path) = named_file(thread, target, arguments)?;
+    let (role, path) = match by_path {
+        true => folder.resolve(&path, follow)?,
+        false => (folder.role(&path)?, path),
+    };
+    Some(Located { role, path, by_path })
+}
+
+/// The file's absolute path, and whether the call names it by a path, which may hold links.
+pub fn named_file(
+    thread: Thread,
+    target: Target,
+    arguments: &Arguments,
+) -> Option<(PathBuf, bool)> {
     let (descriptor, path) = match target {
         Target::Descriptor(index) if (arguments[index] as i32) < 0 => return None,
         Target::Descriptor(index) => (arguments[index] as i32, PathBuf::new()),
-        Target::Path => (libc::AT_FDCWD, thread.path(arguments[0])?),
-        Target::PathAt if arguments[1] == 0 => (arguments[0] as i32, PathBuf::new()),
-        Target::PathAt => (arguments[0] as i32, thread.path(arguments[1])?),
+        Target::Path(index) => (libc::AT_FDCWD, thread.path(arguments[index])?),
+        Target::PathAt(index) if arguments[index + 1] == 0 => {
+            (arguments[index] as i32, PathBuf::new())
+        }
+        Target::PathAt(index) => (arguments[index] as i32, thread.path(arguments[index + 1])?),
     };
     if path.as_os_str().is_empty() {
-        let path = thread.file(descriptor)?;
-        return Some(Located { role: folder.role(&path)?, path, by_path: false });
+        return Some((thread.file(descriptor)?, false));
     }
-    let path = if path.is_absolute() { path } else { thread.file(descriptor)?.join(path) };
-    folder.resolve(&path, follow).map(|(role, path)| Located { role, path, by_path: true })
+    Some((if path.is_absolute() { path } else { thread.file(descriptor)?.join(path) }, true))
 }

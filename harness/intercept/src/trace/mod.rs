@@ -2,6 +2,7 @@
 //! seccomp filter stops them only at the system calls that can concern a database.
 
 mod calls;
+mod changes;
 mod doorbell;
 mod filter;
 mod launch;
@@ -106,6 +107,7 @@ impl Tracer<'_> {
         }
         let context = Context {
             observer: self.observer,
+            guard: &self.shared.guard,
             clock: self.shared.clock.as_deref(),
             watches: self.watches,
         };
@@ -114,8 +116,11 @@ impl Tracer<'_> {
         let order = match (libc::WSTOPSIG(status), status >> 16) {
             (_, libc::PTRACE_EVENT_SECCOMP) => {
                 let order = syscall.enter(thread, context);
-                let watches = syscall.is_watch();
+                let (watches, was_stopped) = (syscall.is_watch(), syscall.was_stopped);
                 self.watches |= watches;
+                if was_stopped {
+                    Thread(self.root).kill();
+                }
                 order
             }
             (SYSCALL_STOP, _) => syscall.leave(thread, context),

@@ -8,7 +8,7 @@ use super::split::Split;
 use super::thread::Thread;
 use super::time::{self, Entered, Form, Waiting};
 use crate::VirtualClock;
-use crate::{Effect, Event, Folder, Observer, Op, Order, Role, Task};
+use crate::{Effect, Event, Folder, Guard, Observer, Op, Order, Role, Task};
 use std::mem::offset_of;
 use std::time::Duration;
 
@@ -59,6 +59,8 @@ pub(super) struct Syscall {
     /// A lock was refused, and the task has not slept since.
     refused: bool,
     last: Option<Event>,
+    /// It was kept from changing a database that is not a copy.
+    pub was_stopped: bool,
     /// It is reading file events.
     pub listens: bool,
     /// To be sent at the exit. At the entry, one would restart a copy for ever.
@@ -75,6 +77,7 @@ enum Entry {
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
     pub observer: &'a dyn Observer,
+    pub guard: &'a Guard,
     pub clock: Option<&'a VirtualClock>,
     /// Whether the process has asked for file events.
     pub watches: bool,
@@ -99,6 +102,13 @@ impl Syscall {
         let Some(info) = thread.syscall() else { return Order::Proceed };
         (self.number, self.arguments, self.place) =
             (info.number_or_result, info.arguments, info.place);
+        if let Some(database) =
+            super::changes::endangered(context.guard, thread, self.number, &self.arguments)
+        {
+            observer.after(Effect::Endangered(database));
+            self.was_stopped = true;
+            return Order::Fail(libc::EROFS);
+        }
         match observer.folder().and_then(|folder| self.decode(thread, &folder, context)) {
             Some(Entry::Operation(op, role)) => {
                 return observer.before(task, *self.last.insert(Event { op, role }));
@@ -149,7 +159,7 @@ impl Syscall {
                 Some(self.stat(locate(target, follow)?, times))
             }
             Call::Statx => {
-                let file = locate(Target::PathAt, follows(number, arguments[2]))?;
+                let file = locate(Target::PathAt(0), follows(number, arguments[2]))?;
                 Some(self.stat(file, STATX_TIMES.map(|at| arguments[4].wrapping_add(at))))
             }
             Call::Watch => {
