@@ -108,7 +108,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct BackendChoice {
     /// `store`, `store:locked`, `planted:NAME`, `control:NAME` or a backend file
-    /// [default: ./staleproof.toml if present, else store]
+    /// [default: ./staleproof.toml]
     #[arg(long, value_name = "B")]
     pub backend: Option<String>,
     /// Your scenario folder [default: staleproof-scenarios, beside the backend file]

@@ -45,6 +45,7 @@ fn execute(command: Command) -> Result<Status> {
             } else {
                 RandomState::new().hash_one(0) >> 32
             };
+            session::require_backend(&options.backend)?;
             session::announce_seed(&options, seed);
             return explore(&options, seed, Harness::fuzz);
         }
@@ -92,6 +93,7 @@ fn execute(command: Command) -> Result<Status> {
 }
 
 fn explore(options: &Exploring, seed: u64, how: fn(&Harness) -> Result<Report>) -> Result<Status> {
+    session::require_backend(&options.backend)?;
     let report =
         how(&session::with_own_scenarios(session::exploring(options, seed)?, &options.backend)?)?;
     Ok(announce(&report, options.verbose))

@@ -27,6 +27,17 @@ fn fallback(choice: &BackendChoice) -> Option<String> {
         .then(|| format!("there is no {BACKEND_FILE} here, so this tests the built-in store"))
 }
 
+/// A gate must not pass on the built-in store because the backend file was never committed.
+pub fn require_backend(choice: &BackendChoice) -> Result<()> {
+    if fallback(choice).is_none() {
+        return Ok(());
+    }
+    Err(Error::Usage(format!(
+        "there is no {BACKEND_FILE} here. Write one for your program with `staleproof init`, name another \
+         with --backend FILE, or test the built-in store with --backend store"
+    )))
+}
+
 pub fn scenario_folder(choice: &BackendChoice) -> PathBuf {
     let beside_backend = || Path::new(backend_name(choice)).with_file_name(SCENARIO_FOLDER);
     choice.scenarios.clone().unwrap_or_else(beside_backend)

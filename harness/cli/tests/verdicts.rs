@@ -129,10 +129,16 @@ fn a_run_says_what_it_did_not_do() {
         .says("partial")
         .never_says("complete");
     Project::new()
-        .run("check --no-builtin --cases 5 --verbose")
+        .run("check --backend store --no-builtin --cases 5 --verbose")
         .exits(0)
-        .never_says("scenarios:")
-        .says("there is no staleproof.toml here");
+        .never_says("scenarios:");
+}
+
+#[test]
+fn no_search_passes_without_a_backend_file() {
+    for command in ["check", "fuzz", "sweep"] {
+        Project::new().run(command).exits(2).says("staleproof init").says("--backend store");
+    }
 }
 
 #[test]
