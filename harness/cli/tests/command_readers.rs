@@ -37,6 +37,8 @@ fn sqlite_utils_reads_correctly_but_checkpoints_the_database_it_reads() {
     project.write("a.scenario", "w1 open\nw1 commit put b\nr1 open\nr1 run");
     project.run("replay a.scenario").exits(0);
     project.write("b.scenario", "w1 open\nw1 commit put b\nw1 kill\nr1 open\nr1 run");
+    project.run("replay b.scenario").exits(0);
+    project.edit("staleproof.toml", "[database]", "[contract]\ncheckpoints = false\n[database]");
     project.run("replay b.scenario").exits(1).says("side effect: the reader changed app.db");
 }
 

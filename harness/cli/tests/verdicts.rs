@@ -69,7 +69,7 @@ fn file_times_agree_with_the_readers_clock() {
 
 #[test]
 fn gits_rule_passes_coarse_times_and_a_reader_without_it_does_not() {
-    let contract = "faults = [\"coarse-stat\"]\ncheckpoints = true";
+    let contract = "faults = [\"coarse-stat\"]";
     reader("Git", contract).run("check --cases 60").exits(0);
     let steps = "stat coarsen; r1 open; r1 scan; w1 open; w1 commit put a; w1 close; r1 scan";
     reader("Git naive", contract).replay(steps).exits(1).says("stale read");
@@ -101,11 +101,11 @@ fn wrong_sql_is_named_and_not_laid_on_the_reader() {
 }
 
 #[test]
-fn a_read_write_connection_may_checkpoint_if_the_contract_says_so() {
+fn a_read_write_connection_may_checkpoint_unless_the_contract_forbids_it() {
     let project = Project::command(&QUERY.replace("\"-readonly\", ", ""));
-    project.run("check --fail-fast").exits(1).says("`checkpoints = true`");
-    project.edit("staleproof.toml", "[database]", "[contract]\ncheckpoints = true\n[database]");
     project.run("check --cases 40").exits(0);
+    project.edit("staleproof.toml", "[database]", "[contract]\ncheckpoints = false\n[database]");
+    project.run("check --fail-fast").exits(1).says("`checkpoints = true`");
 }
 
 #[test]

@@ -42,7 +42,7 @@ SilentCommit = "silent-commit",
 /// The reads a backend offers, the faults it survives, and what it may leave behind.
 ///
 /// By default: count, get and scan; kills, sidecar edits, frozen times and an old writer; may
-/// create sidecars.
+/// create sidecars and checkpoint.
 #[derive(Clone, Debug)]
 pub struct Contract {
     pub(crate) reads: Vec<ReadKind>,
@@ -63,7 +63,7 @@ impl Default for Contract {
             rules: Rules {
                 creates_sidecars: true,
                 peers_excuse_busy: true,
-                checkpoints: false,
+                checkpoints: true,
                 commits: false,
                 recovers: false,
             },
@@ -99,8 +99,8 @@ impl Contract {
         self
     }
 
-    /// With `true`, the reader may checkpoint, recover and remove sidecars, as any read-write
-    /// connection does.
+    /// With `false`, the reader must not checkpoint, recover or remove sidecars, which any
+    /// read-write connection does.
     pub fn checkpoints(mut self, allowed: bool) -> Self {
         self.rules.checkpoints = allowed;
         self

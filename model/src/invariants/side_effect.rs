@@ -3,7 +3,7 @@
 use crate::{Effect, Expectations, History, Kind, Rules, Touch, Violation};
 
 const ALLOW_CHECKPOINTS: &str = "\nAny read-write connection may checkpoint and remove sidecars. \
-    If yours is meant to, add `checkpoints = true` under [contract].";
+    If yours is meant to, set `checkpoints = true` under [contract].";
 const ALLOW_COMMITS: &str =
     "\nIf the reader is meant to write, add `commits = true` under [contract].";
 

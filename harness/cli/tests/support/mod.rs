@@ -94,7 +94,7 @@ impl Project {
             format!("[reader]\ncommand = {words:?}\nreads = [\"count\", \"get\", \"scan\"]\n");
         self.write(
             "staleproof.toml",
-            &format!("{reader}{DATABASE}[contract]\nfaults = [{faults}]\n"),
+            &format!("{reader}{DATABASE}[contract]\ncheckpoints = false\nfaults = [{faults}]\n"),
         );
     }
 

@@ -53,7 +53,7 @@ struct ContractTable {
     faults: Option<Vec<Fault>>,
     creates_sidecars: Option<bool>,
     peers_excuse_busy: Option<bool>,
-    checkpoints: bool,
+    checkpoints: Option<bool>,
     commits: bool,
     recovers: bool,
     stale_for: Option<String>,
@@ -150,7 +150,7 @@ impl ContractTable {
             .recovers(self.recovers)
             .creates_sidecars(self.creates_sidecars.unwrap_or(true))
             .peers_excuse_busy(self.peers_excuse_busy.unwrap_or(true))
-            .checkpoints(self.checkpoints)
+            .checkpoints(self.checkpoints.unwrap_or(true))
             .refuses_writes(self.refuses_writes)
             .close_is_final(self.close_is_final)
             .own_files(self.own_files)

@@ -32,9 +32,7 @@ pub fn side_effects(
             .iter()
             .filter(|name| !names.contains(name))
             .map(|name| (Touch::Removed, Role::Other, name));
-        let others = created
-            .chain(gone)
-            .filter(|(_, _, name)| !own_files.iter().any(|ending| name.ends_with(ending)));
+        let others = created.chain(gone).filter(|(_, _, name)| !is_own(name, own_files));
         found.extend(ours.chain(others).map(|(touch, role, name)| model::Effect {
             at,
             during: now.calls[who].request().map_or_else(
@@ -49,6 +47,17 @@ pub fn side_effects(
         }));
     });
     found
+}
+
+/// SQLite itself makes the journal and sidecars of a second database, and the super-journal of a
+/// transaction that spans two.
+fn is_own(name: &str, own_files: &[String]) -> bool {
+    let is_sidecar =
+        [Role::Wal, Role::Shm, Role::Journal].iter().any(|role| name.ends_with(role.suffix()));
+    let is_super_journal = name
+        .rsplit_once("-mj")
+        .is_some_and(|(_, id)| id.len() == 9 && id.chars().all(|digit| digit.is_ascii_hexdigit()));
+    is_sidecar || is_super_journal || own_files.iter().any(|ending| name.ends_with(ending))
 }
 
 fn touch(look: &Look, role: Role, written: bool, removed: bool) -> Option<Touch> {

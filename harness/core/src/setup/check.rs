@@ -378,7 +378,7 @@ impl Setup {
             return Err(Error::Inconclusive(format!(
                 "the reader cannot open a WAL database that has no -wal and -shm, though it can while a writer keeps them. \
    Apple's SQLite is like that when it opens read-only. Use another build of SQLite, such as Homebrew's or python.org's; \
-   or open read-write with PRAGMA query_only, and set `checkpoints = true` under [contract].\n{problem}"
+   or open read-write with PRAGMA query_only, and leave out any `checkpoints = false` under [contract].\n{problem}"
             )));
         }
         Err(Error::Inconclusive(format!(

@@ -70,9 +70,7 @@ impl File {
         let writes = self.writes.iter().enumerate().map(|(place, write)| {
             ("[[write]]", vec![("name", text(&name(place, write))), ("sql", text(&write.sql))])
         });
-        // An application's connections are seldom read-only.
         let contract = vec![
-            ("checkpoints", is_server.then(|| true.into())),
             ("commits", self.commits.then(|| true.into())),
             ("own_files", list(&self.own_files)),
         ];

@@ -57,6 +57,7 @@ impl Backend for Store {
             .reads([Count, Get, Scan, Nearest].into_iter().chain(verbs().map(Own)))
             .faults(Fault::all().filter(survives))
             .creates_sidecars(false)
+            .checkpoints(false)
             .peers_excuse_busy(false)
             .refuses_writes(true)
             .close_is_final(true)

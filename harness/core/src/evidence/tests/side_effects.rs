@@ -7,6 +7,9 @@ fn what_a_reader_does_to_the_files_is_told_apart_from_what_sqlite_does_for_it() 
         CYCLE; r1 scan ==
         r1 open + wal=0 shm=32768 == open Created a.db-wal sidecar, open Created a.db-shm sidecar
         COMMIT; r1 scan + wrote-shm shm=65536 created=a.lock removed=a.lock ==
+        r1 scan + created=b.db-wal removed=b.db-journal ==
+        r1 scan + created=b.db-shm removed=a.db-mj1F00C29A7 ==
+        r1 scan + created=a.db-mj1F created=a.db-mjnotanumbr == scan Created a.db-mj1F, scan Created a.db-mjnotanumbr
         r1 inspect + created=notes == inspect Created notes
         r1 settle + removed=/x/notes == background work Removed notes
         r1 scan + wrote-db == scan Changed a.db commit
