@@ -147,3 +147,16 @@ fn planted_lists_a_name_on_each_line_and_completions_know_the_commands() {
     assert!(listed.starts_with("always-immutable ") && listed.lines().count() >= 24);
     Project::new().run("completions bash").exits(0).says("--preemptions");
 }
+
+#[test]
+fn two_runs_never_share_a_results_folder() {
+    let project = Project::new();
+    let mut long = project.program(support::BINARY);
+    let mut long =
+        long.args(["fuzz", "--backend", "store", "--time", "10m", "--jobs", "1"]).spawn().unwrap();
+    support::wait_until(|| project.path("staleproof-out/summary.json").exists());
+    let second = project.run("check --backend store --cases 0");
+    long.kill().and_then(|()| long.wait()).unwrap();
+    second.exits(2).says("another run is writing its results to staleproof-out");
+    project.run("check --backend store --cases 0").exits(0);
+}

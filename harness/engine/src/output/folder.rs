@@ -22,6 +22,15 @@ pub struct Folder {
     ours: BTreeSet<PathBuf>,
     /// Ours from an earlier run, and kept because this run reads from among them.
     kept: BTreeSet<PathBuf>,
+    /// The folder itself, locked against other runs.
+    lock: fs::File,
+}
+
+impl Drop for Folder {
+    /// A child that another thread is starting may hold the descriptor a moment longer.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
+    }
 }
 
 /// Leaves the old file or the new one, never part of either.
@@ -41,6 +50,14 @@ impl Folder {
     /// `inputs` are the scenario files that the run reads.
     pub fn claim(path: &Path, inputs: &[&Path]) -> Result<Folder> {
         fs::create_dir_all(path).doing("create the results folder", path)?;
+        let lock = fs::File::open(path).doing("open", path)?;
+        // Any other error means that this file system has no locks.
+        if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+            return Err(Error::Usage(format!(
+                "another run is writing its results to {}; wait for it, or choose another --out",
+                path.display()
+            )));
+        }
         let real = path.canonicalize().doing("find", path)?;
         let stays_inside = |name: &PathBuf| {
             let folder = real.join(name).parent().and_then(|folder| folder.canonicalize().ok());
@@ -66,7 +83,7 @@ impl Folder {
             .filter(|name| reads_from_here && name.starts_with(FINDINGS))
             .cloned()
             .collect();
-        Ok(Folder { path: path.into(), ours, kept })
+        Ok(Folder { path: path.into(), ours, kept, lock })
     }
 
     pub fn results_in(folder: &Path) -> Result<Results> {
