@@ -34,7 +34,7 @@ fn lead(
     violation: &Violation,
 ) -> Result<(Identity, Target, Schedule)> {
     let (target, schedule) = Target::of(runner, run, violation)?;
-    let schedule = hurried(runner, &target, |runner| ablate(runner, &target, schedule))?;
+    let schedule = shrinking(runner, &target, |runner| ablate(runner, &target, schedule))?;
     Ok((
         Identity { symptom: target.symptom.clone(), needs: Need::all_in(&schedule) },
         target,
@@ -60,7 +60,7 @@ pub fn as_given(
 }
 
 /// Every run that hangs costs the whole limit, so shrinking a hang uses a short one.
-fn hurried<T>(runner: &mut Runner, target: &Target, work: impl FnOnce(&mut Runner) -> T) -> T {
+fn shrinking<T>(runner: &mut Runner, target: &Target, work: impl FnOnce(&mut Runner) -> T) -> T {
     if target.symptom.kind == Kind::Hang {
         runner.cast.patience = runner.setup.brief_patience;
     }
@@ -193,7 +193,7 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
         return Ok(());
     }
     let (minimal, finished) =
-        hurried(runner, &target, |runner| minimise(runner, &target, reduced.clone()))?;
+        shrinking(runner, &target, |runner| minimise(runner, &target, reduced.clone()))?;
     if runner.setup.halt.is_set() {
         // What has been published stands: it could not be confirmed or located again.
         return Ok(());

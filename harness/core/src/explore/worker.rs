@@ -79,7 +79,7 @@ impl<'a> Worker<'a> {
                 Some(schedule) => (CaseId::Fuzz(index, true), schedule),
                 None => (CaseId::Fuzz(index, false), profile.case(shared.plan.seed, index)),
             };
-            let run = self.runner.explore(&schedule)?;
+            let run = self.run_further_case(&schedule)?;
             lane.learn(setup, &run);
             drop(lane);
             self.triage(case, &run)?;
@@ -145,8 +145,19 @@ impl<'a> Worker<'a> {
     }
 
     fn explore(&mut self, case: CaseId, schedule: &Schedule) -> Result<Option<Run>> {
-        let run = self.runner.explore(schedule)?;
+        let run = self.run_further_case(schedule)?;
         Ok(self.triage(case, &run)?.then_some(run))
+    }
+
+    /// The clock is hurried only where a pass rests on the essentials, and a failure runs again.
+    fn run_further_case(&mut self, schedule: &Schedule) -> Result<Run> {
+        if self.shared.plan.essentials {
+            let run = self.runner.in_a_hurry(|runner| runner.explore(schedule))?;
+            if !run.hurried || run.violations.is_empty() {
+                return Ok(run);
+            }
+        }
+        self.runner.explore(schedule)
     }
 
     /// Returns whether the case ran to its end.

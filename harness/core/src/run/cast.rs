@@ -34,8 +34,8 @@ pub struct Cast<'a> {
     pub patience: Duration,
     /// A known failure is being cut down. It is confirmed afterwards, so no check need be made twice.
     pub is_shrinking: bool,
-    /// Whether every timeout ends on time, however many there are.
-    pub is_punctual: bool,
+    /// Whether short timeouts may end late, so that a long step of the clock is quick.
+    pub hurries: bool,
     pub sampler: Option<std::sync::Arc<crate::source::Sampler>>,
     actors: BTreeMap<Seat, Box<dyn Actor>>,
     prober: Option<Helper>,
@@ -50,7 +50,7 @@ impl<'a> Cast<'a> {
             setup,
             patience: setup.patience,
             is_shrinking: false,
-            is_punctual: false,
+            hurries: false,
             sampler: None,
             actors: BTreeMap::new(),
             prober: None,

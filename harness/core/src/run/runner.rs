@@ -25,6 +25,15 @@ impl<'a> Runner<'a> {
         }
     }
 
+    /// Runs `work` with a clock that skips most of a reader's ticks. That can trip its watchdog or
+    /// upset its count, so no verdict may rest on such a run alone.
+    pub fn in_a_hurry<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.cast.hurries = true;
+        let value = work(self);
+        self.cast.hurries = false;
+        value
+    }
+
     /// A case whose file times happened to straddle a second runs again at the start of one, so
     /// that chance does not decide what a reader that keeps whole seconds sees.
     pub fn run(&mut self, schedule: &Schedule, ending: Ending) -> Result<Run> {
@@ -52,14 +61,7 @@ impl<'a> Runner<'a> {
     }
 
     pub fn run_once(&mut self, schedule: &Schedule, ending: Ending) -> Result<Run> {
-        let mut run = self.begin(schedule)?.finish(ending)?;
-        // A reader that counts its ticks, or chains its timers, is late only through our hurry.
-        if run.hurried && !run.violations.is_empty() && !self.cast.is_shrinking {
-            self.cast.is_punctual = true;
-            let exact = self.begin(schedule).and_then(|case| case.finish(ending));
-            self.cast.is_punctual = exact.as_ref().is_ok_and(|exact| exact.violations.is_empty());
-            run = exact?;
-        }
+        let run = self.begin(schedule)?.finish(ending)?;
         Ok(Run { own_steps: schedule.steps.len(), ..run })
     }
 

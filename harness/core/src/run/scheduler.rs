@@ -67,7 +67,7 @@ impl<'c, 'a> Scheduler<'c, 'a> {
         };
         let terms = Terms {
             lane,
-            hurries: !self.cast.is_punctual,
+            hurries: self.cast.hurries,
             may_yield: !self.paused.is_empty(),
             patience: self.cast.patience,
             ..terms
