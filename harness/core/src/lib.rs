@@ -11,6 +11,7 @@ pub mod evidence;
 pub mod expectations;
 pub mod explore;
 pub mod halt;
+pub mod image;
 pub mod probe;
 pub mod report;
 pub mod run;

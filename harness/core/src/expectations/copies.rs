@@ -4,7 +4,8 @@ use super::Variation;
 use crate::actor::{Job, Reply, Stop, Terms};
 use crate::driver::Place;
 use crate::error::{Doing, Error, Result};
-use crate::run::{Scratch, Temporary, digest};
+use crate::image::Image;
+use crate::run::{Scratch, Temporary};
 use crate::schedule::broad_read;
 use crate::setup::Setup;
 use crate::sql::connect;
@@ -14,15 +15,13 @@ use staleproof_model::{
 };
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 /// One case's states.
 pub struct States<'a> {
     pub rows: &'a RowModel,
-    /// The first state's pages, and the files that hold those of the others.
-    pub first: &'a [u8],
-    pub later: &'a [PathBuf],
+    /// A writer that was killed before its commit began leaves no image, and no such state.
+    pub images: &'a [Option<Image>],
     /// VACUUM may renumber rows and reorder the schema, so either form of a state is then right.
     pub vacuumed: bool,
 }
@@ -31,7 +30,6 @@ pub struct CleanCopies<'a> {
     setup: &'a Setup,
     root: &'a Temporary,
     states: States<'a>,
-    digests: BTreeMap<StateId, Option<String>>,
     error: Option<Error>,
 }
 
@@ -40,7 +38,7 @@ type Due = BTreeMap<Tick, Arc<Outcome>>;
 
 impl<'a> CleanCopies<'a> {
     pub fn new(setup: &'a Setup, root: &'a Temporary, states: States<'a>) -> Self {
-        CleanCopies { setup, root, states, digests: BTreeMap::new(), error: None }
+        CleanCopies { setup, root, states, error: None }
     }
 
     /// With `recheck`, makes sure that an answer which matches nothing is not merely volatile.
@@ -107,22 +105,15 @@ impl<'a> CleanCopies<'a> {
         !self.setup.learns_states && !matches!(read, Read::Run(_) | Read::Query(_))
     }
 
-    /// A writer that was killed before its commit began leaves no image, and no such state.
-    fn image(&self, state: StateId) -> Option<Cow<'a, [u8]>> {
-        let Some(later) = state.checked_sub(1) else { return Some(self.states.first.into()) };
-        std::fs::read(&self.states.later[later]).ok().map(Into::into)
-    }
-
     fn answer(
         &mut self,
         state: StateId,
         vacuum: bool,
         read: &Read,
     ) -> Result<Option<Arc<Outcome>>> {
-        if !self.digests.contains_key(&state) {
-            self.digests.insert(state, self.image(state).map(|image| digest(&image)));
-        }
-        let Some(digest) = &self.digests[&state] else { return Ok(None) };
+        let Some(digest) = self.states.images[state].as_ref().map(Image::digest) else {
+            return Ok(None);
+        };
         let key = |read: &Read| (format!("{digest}{vacuum}"), format!("{read:?}"));
         let sized = |outcome: Outcome| {
             let bytes = format!("{outcome:?}").len() + 256;
@@ -146,8 +137,9 @@ impl<'a> CleanCopies<'a> {
     }
 
     fn ask(&self, state: StateId, vacuum: bool, reads: &[Read]) -> Result<Vec<Outcome>> {
-        let (setup, image) = (self.setup, self.image(state).unwrap_or_default());
-        let copy = Scratch::create(self.root.new_path(), setup.file(), None, &image)?
+        let (setup, image) = (self.setup, self.states.images[state].as_ref());
+        let image = image.expect("only a state with an image is asked about");
+        let copy = Scratch::create(self.root.new_path(), setup.file(), None, image)?
             .furnished(&setup.furniture)?;
         let path = &copy.site.path;
         if vacuum {

@@ -37,7 +37,7 @@ pub struct Case<'c, 'a> {
     pub(super) hurried: bool,
     /// The read that was asked for last.
     watched: Option<ReadKind>,
-    pub(super) backup: Option<(Vec<u8>, StateId)>,
+    pub(super) backup: Option<(crate::image::Image, StateId)>,
     /// An invariant with no index may take minutes on a large table, which is there to test reads.
     pub checks_invariants: bool,
 }
@@ -51,7 +51,7 @@ impl<'c, 'a> Case<'c, 'a> {
         let start = schedule.start;
         let template = setup.template(&start)?;
         let mut scratch =
-            Scratch::create(cast.root.new_path(), setup.file(), start.path, &template.bytes)?
+            Scratch::create(cast.root.new_path(), setup.file(), start.path, &template.image)?
                 .furnished(&setup.furniture)?;
         scratch.site.sampler.clone_from(&cast.sampler);
         let is_timed = setup.contract.stale_for.is_some()
@@ -71,13 +71,20 @@ impl<'c, 'a> Case<'c, 'a> {
             drafts: Vec::new(),
             own,
         };
-        let image_folder = setup.capabilities.judged_by_copies.then(|| disk.root().into());
+        let saves_images = setup.capabilities.judged_by_copies && !setup.learns_states;
+        let image_file = saves_images.then(|| disk.root().join("next-state"));
         let mut recorder = Recorder::default();
         recorder.record(Observation::Began(setup.effective(start), disk.files()));
         Ok(Case {
             setup,
             scheduler: Scheduler::new(cast, apart && setup.has_helper),
-            ledger: Ledger::new(rows, template.values.clone(), image_folder, template.writes),
+            ledger: Ledger::new(
+                rows,
+                template.values.clone(),
+                template.image.clone(),
+                image_file,
+                template.writes,
+            ),
             disk,
             recorder,
             start,
@@ -122,13 +129,8 @@ impl<'c, 'a> Case<'c, 'a> {
 
     /// What a fresh reader gives for each of its broad reads on a clean copy of a state.
     pub fn clean_answers(&self, state: StateId) -> Result<Vec<Arc<Outcome>>> {
-        let template = self.setup.template(&self.standing().start)?;
-        let states = States {
-            rows: &self.ledger.rows,
-            first: &template.bytes,
-            later: &self.ledger.images,
-            vacuumed: false,
-        };
+        let states =
+            States { rows: &self.ledger.rows, images: &self.ledger.images, vacuumed: false };
         CleanCopies::new(self.setup, &self.scheduler.cast.root, states).broad_answers(state)
     }
 
@@ -363,6 +365,7 @@ impl<'c, 'a> Case<'c, 'a> {
         let has_written =
             [Role::Db, Role::Wal, Role::Journal].iter().any(|role| look.changed[*role as usize]);
         self.recorder.record(Observation::Ran(who, activity, Box::new(look)));
+        self.ledger.collect_image()?;
         if (has_written || !self.setup.traced) && writing::may_commit(self, who) {
             writing::learn_state(self, who)?;
         }

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 /// Room for the largest generated case, with its WAL and its images.
 const SCRATCH_BYTES: u64 = 48 << 20;
-const COPIES_OF_THE_BASE: u64 = 64;
+const COPIES_OF_THE_BASE: u64 = 16;
 
 /// One writer may be played by several actors, of which each case uses one.
 type Seat = (Who, Option<WriterCapabilities>);
@@ -45,7 +45,7 @@ pub struct Cast<'a> {
 
 impl<'a> Cast<'a> {
     pub fn new(setup: &'a Setup) -> Result<Self> {
-        let root = Temporary::new(SCRATCH_BYTES + COPIES_OF_THE_BASE * setup.base.len() as u64)?;
+        let root = Temporary::new(SCRATCH_BYTES + COPIES_OF_THE_BASE * setup.base.size() as u64)?;
         Ok(Cast {
             setup,
             patience: setup.patience,

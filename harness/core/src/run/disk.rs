@@ -3,18 +3,19 @@
 
 use super::Scratch;
 use super::clock::Clock;
+use super::recovered::FileCopies;
 use crate::actor::Site;
 use crate::error::{Doing, Result};
 use crate::evidence::{Files, Look};
 use crate::halt::Halt;
+use crate::image::Image;
 use crate::schedule::{FileStep, Times};
 use crate::sql::{connect, connect_read_only};
-use rusqlite::Connection;
 use staleproof_intercept::{Role, pages};
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions};
-use std::io::Write;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::io::{Seek, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -191,21 +192,21 @@ impl Disk {
     }
 
     /// The main file's pages, unless it is unreadable.
-    pub fn back_up(&self) -> Option<Vec<u8>> {
-        connect_read_only(self.path(Role::Db), "immutable=1")
-            .and_then(|connection| pages(&connection))
-            .ok()
+    pub fn back_up(&self, earlier: &Image) -> Option<Image> {
+        let connection = connect_read_only(self.path(Role::Db), "immutable=1").ok()?;
+        Image::read(&pages(&connection).ok()?[..], earlier).ok()
     }
 
-    /// Removes the sidecars, and puts these bytes in the database's place as `step` says.
-    pub fn restore(&mut self, step: FileStep, bytes: &[u8]) -> Result<Look> {
+    /// Removes the sidecars, and puts this image in the database's place as `step` says.
+    pub fn restore(&mut self, step: FileStep, image: &Image) -> Result<Look> {
         let (main, incoming) = (self.path(Role::Db).to_owned(), self.root().join("incoming"));
-        let mut old = OpenOptions::new().read(true).write(true).open(&main).doing("open", &main)?;
+        let old = OpenOptions::new().read(true).write(true).open(&main).doing("open", &main)?;
         self.remove_sidecars()?;
+        let write = |path| File::create(path).and_then(|file| image.write(file));
         let done = match step {
-            FileStep::Overwrite => old.set_len(0).and_then(|()| old.write_all(bytes)),
-            FileStep::Recreate => fs::remove_file(&main).and_then(|()| fs::write(&main, bytes)),
-            _ => fs::write(&incoming, bytes).and_then(|()| fs::rename(&incoming, &main)),
+            FileStep::Overwrite => old.set_len(0).and_then(|()| image.write(&old)),
+            FileStep::Recreate => fs::remove_file(&main).and_then(|()| write(&main)),
+            _ => write(&incoming).and_then(|()| fs::rename(&incoming, &main)),
         };
         self.held.push(old);
         done.doing("replace", &main)?;
@@ -215,29 +216,27 @@ impl Disk {
         Ok(self.look(|role| role == Role::Db))
     }
 
-    /// Shows `work` a copy of the files as SQLite would recover them. `None` if they are unreadable.
-    pub fn recovered<T>(
-        &mut self,
-        halt: &Halt,
-        work: impl FnOnce(&Connection, Vec<u8>) -> T,
-    ) -> Result<Option<T>> {
-        let files = self.scratch.observe();
-        let Some(main) = files.0[Role::Db as usize] else { return Ok(None) };
+    /// Copies the files that hold the state. With `wal`, that file takes the place of the WAL.
+    pub fn copy_files(&mut self, wal: Option<&Path>) -> Result<FileCopies> {
+        let (files, copies) = (self.scratch.observe(), FileCopies::inside(self.root())?);
+        let Some(main) = files.0[Role::Db as usize] else { return Ok(copies) };
         let is_current = |file: &File| file.metadata().is_ok_and(|it| it.ino() == main.inode);
         if !self.held.last().is_some_and(is_current) {
             self.held.push(File::open(self.path(Role::Db)).doing("open", self.path(Role::Db))?);
         }
-        let folder = tempfile::tempdir_in(self.root()).doing("create a folder in", self.root())?;
-        let copy = |role: Role| folder.path().join(format!("copy{}", role.suffix()));
-        let mut bytes = vec![0; main.size as usize];
-        let read = self.held[self.held.len() - 1].read_exact_at(&mut bytes, 0);
-        read.and_then(|()| fs::write(copy(Role::Db), bytes)).doing("copy", self.path(Role::Db))?;
-        for role in [Role::Wal, Role::Journal].into_iter().filter(|role| files.has(*role)) {
-            fs::copy(self.path(role), copy(role)).doing("copy", self.path(role))?;
+        let mut held = &self.held[self.held.len() - 1];
+        let copy = held.rewind().and_then(|()| File::create(copies.path(Role::Db)));
+        copy.and_then(|mut copy| std::io::copy(&mut held, &mut copy))
+            .doing("copy", self.path(Role::Db))?;
+        for (role, path) in [
+            (Role::Wal, wal.unwrap_or(self.path(Role::Wal))),
+            (Role::Journal, self.path(Role::Journal)),
+        ] {
+            if path.exists() {
+                fs::copy(path, copies.path(role)).doing("copy", path)?;
+            }
         }
-        let opened = connect(&copy(Role::Db), halt)
-            .and_then(|connection| Ok((pages(&connection)?, connection)));
-        Ok(opened.ok().map(|(image, connection)| work(&connection, image)))
+        Ok(copies)
     }
 
     /// What a last close does, whoever is still attached. `None` if the checkpoint is blocked.

@@ -2,7 +2,7 @@
 
 use super::{Case, permits};
 use crate::contract::Fault;
-use crate::error::{Doing, Result};
+use crate::error::Result;
 use crate::evidence::{Look, Observation};
 use crate::schedule::FileStep;
 use staleproof_intercept::{Lock, Role};
@@ -58,7 +58,7 @@ fn may_edit_sidecar(case: &mut Case, step: FileStep) -> Result<bool> {
 
 fn back_up(case: &mut Case) -> Option<Look> {
     let state = case.ledger.settled();
-    case.backup = Some((case.disk.back_up()?, state));
+    case.backup = Some((case.disk.back_up(case.ledger.latest_image())?, state));
     case.recorder.record(Observation::BackedUp(state));
     Some(case.disk.look(|_| false))
 }
@@ -66,12 +66,9 @@ fn back_up(case: &mut Case) -> Option<Look> {
 /// With no backup, the starting database comes back.
 fn restore(case: &mut Case, step: FileStep) -> Result<Look> {
     let template = case.setup.template(&case.standing().start)?;
-    let (bytes, state) =
-        case.backup.as_ref().map_or((&template.bytes, 0), |(bytes, state)| (bytes, *state));
-    let (look, now) = (case.disk.restore(step, bytes)?, case.recorder.now());
-    if let Some(image) = case.ledger.begin_state(case.ledger.rows.states[state].clone(), now) {
-        std::fs::write(&image, bytes).doing("write", &image)?;
-    }
+    let (image, state) = case.backup.clone().unwrap_or_else(|| (template.image.clone(), 0));
+    let (look, now) = (case.disk.restore(step, &image)?, case.recorder.now());
+    case.ledger.begin_state(case.ledger.rows.states[state].clone(), Some(image), now);
     case.recorder.record(case.ledger.acknowledge(now));
     Ok(look)
 }

@@ -2,6 +2,7 @@
 
 use crate::error::{Doing, Result};
 use crate::evidence::Observation;
+use crate::image::Image;
 use crate::schedule::values::Values;
 use crate::schedule::{Edit, Who};
 use staleproof_model::{Change, Fate, RowModel, State, StateId, Table, Tick};
@@ -12,9 +13,10 @@ use std::sync::Arc;
 pub struct Ledger {
     pub states: Vec<State>,
     pub rows: RowModel,
-    /// Where answers come from clean copies: the page-level copy of each state after the first.
-    pub images: Vec<PathBuf>,
-    image_folder: Option<PathBuf>,
+    /// By state. A commit has none unless answers come from clean copies and its writer got that far.
+    pub images: Vec<Option<Image>>,
+    /// Where answers come from clean copies: the file in which a writer leaves its commit's image.
+    image_file: Option<PathBuf>,
     values: Values,
     /// What the open transaction holds. There is one at a time.
     draft: Option<Table>,
@@ -25,8 +27,6 @@ pub struct Ledger {
     touched: BTreeSet<Arc<str>>,
     /// How many named writes have been made.
     serial: usize,
-    /// Where states are learnt from the files: the digest of each.
-    digests: Vec<String>,
     /// The state that each actor's call has written and not yet made visible.
     unpublished: BTreeMap<Who, StateId>,
     /// The rows that each writer's commit will leave.
@@ -38,22 +38,22 @@ impl Ledger {
     pub fn new(
         rows: RowModel,
         values: Values,
-        image_folder: Option<PathBuf>,
+        first: Image,
+        image_file: Option<PathBuf>,
         serial: usize,
     ) -> Self {
         let states = vec![State { started: 0, fate: Fate::Acknowledged(0) }];
-        let (images, draft, doubtful, touched, digests, unpublished, intended) = Default::default();
+        let (draft, doubtful, touched, unpublished, intended) = Default::default();
         Ledger {
             states,
             rows,
-            images,
-            image_folder,
+            images: vec![Some(first)],
+            image_file,
             values,
             draft,
             doubtful,
             touched,
             serial,
-            digests,
             unpublished,
             intended,
         }
@@ -105,17 +105,31 @@ impl Ledger {
         now: Tick,
     ) -> (Vec<Change>, Option<PathBuf>) {
         let (table, changes) = self.resolve(edits, continues);
-        (changes, self.begin_state(table, now))
+        self.begin_state(table, None, now);
+        (changes, self.image_file.clone())
     }
 
-    /// Adds a state, in doubt for now. Returns where its image belongs.
-    pub fn begin_state(&mut self, table: Table, now: Tick) -> Option<PathBuf> {
-        let name = format!("state-{}-{now}", self.states.len());
+    /// Adds a state, in doubt for now.
+    pub fn begin_state(&mut self, table: Table, image: Option<Image>, now: Tick) {
         self.states.push(State { started: now, fate: Fate::InDoubt });
         self.rows.states.push(table);
-        let image = self.image_folder.as_ref().map(|folder| folder.join(name));
-        self.images.extend(image.clone());
-        image
+        self.images.push(image);
+    }
+
+    pub fn latest_image(&self) -> &Image {
+        self.images.iter().flatten().next_back().expect("the first state has an image")
+    }
+
+    /// Takes in the image that the commit under way has left, if it has.
+    pub fn collect_image(&mut self) -> Result<()> {
+        if let Some(path) = &self.image_file
+            && path.exists()
+        {
+            let image = Image::load(path, self.latest_image())?;
+            std::fs::remove_file(path).doing("remove", path)?;
+            self.images[self.states.len() - 1] = Some(image);
+        }
+        Ok(())
     }
 
     /// The numbers for the next `times` named writes.
@@ -132,32 +146,17 @@ impl Ledger {
     }
 
     /// Adds the state that `who` has left in the files, unless they may have held it already.
-    /// `first` gives the first state's image.
-    pub fn learn(
-        &mut self,
-        who: Who,
-        image: &[u8],
-        first: &[u8],
-        now: Tick,
-    ) -> Result<Option<StateId>> {
-        if self.digests.is_empty() {
-            self.digests.push(super::digest(first));
-        }
-        // Restores add states of their own.
-        for path in &self.images[self.digests.len() - 1..] {
-            self.digests.push(super::digest(&std::fs::read(path).doing("read", path)?));
-        }
-        let digest = super::digest(image);
-        if self.digests[self.settled()..].contains(&digest) {
-            return Ok(None);
+    /// Returns whether it is new.
+    pub fn learn(&mut self, who: Who, image: Image, now: Tick) -> bool {
+        let mut possible = self.images[self.settled()..].iter().flatten();
+        if possible.any(|known| known.digest() == image.digest()) {
+            return false;
         }
         let table =
             self.intended.remove(&who).unwrap_or_else(|| self.rows.states[self.settled()].clone());
-        let path = self.begin_state(table, now).expect("learnt states are judged by copies");
-        std::fs::write(&path, image).doing("write", &path)?;
-        self.digests.push(digest);
+        self.begin_state(table, Some(image), now);
         self.unpublished.insert(who, self.states.len() - 1);
-        Ok(Some(self.states.len() - 1))
+        true
     }
 
     /// `who` has ended its transaction, so the state that it wrote is visible.

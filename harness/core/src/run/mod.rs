@@ -26,7 +26,7 @@ pub use cast::Cast;
 pub use ending::Ending;
 pub use expect::unmet_expectations;
 pub use record::Run;
-pub use recovered::{broken_invariants, digest};
+pub use recovered::broken_invariants;
 pub use runner::Runner;
 pub use scratch::Scratch;
 pub use temporary::Temporary;

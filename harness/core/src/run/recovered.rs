@@ -1,21 +1,52 @@
 //! What a database's files hold, as far as SQLite would recover it. Where the harness cannot know
 //! what a commit wrote, this is how it learns the state.
 
-use crate::text::{excerpt, sha256};
+use crate::error::{Doing, Result};
+use crate::halt::Halt;
+use crate::image::Image;
+use crate::sql::connect;
+use crate::text::excerpt;
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
+use staleproof_intercept::Role;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-/// The places in the header of the change counter and of the two fields that go with it. They
-/// depend on checkpoints and on who wrote last, and not on the state.
-const COUNTERS: [std::ops::Range<usize>; 2] = [24..28, 92..100];
+/// Copies of a database's files, in a folder of their own.
+pub struct FileCopies(tempfile::TempDir);
 
-pub fn digest(image: &[u8]) -> String {
-    let (header, rest) = image.split_at(image.len().min(100));
-    let kept = header
-        .iter()
-        .enumerate()
-        .filter(|(index, _)| !COUNTERS.iter().any(|it| it.contains(index)));
-    sha256(&kept.map(|(_, byte)| *byte).collect::<Vec<_>>()) + &sha256(rest)
+/// A copy whose main file holds the whole state.
+pub struct Recovered {
+    pub connection: Connection,
+    size: u64,
+    copies: FileCopies,
+}
+
+impl FileCopies {
+    pub fn inside(parent: &Path) -> Result<Self> {
+        tempfile::tempdir_in(parent).map(FileCopies).doing("create a folder in", parent)
+    }
+
+    pub fn path(&self, role: Role) -> PathBuf {
+        self.0.path().join(format!("copy{}", role.suffix()))
+    }
+
+    pub fn recover(self, halt: &Halt) -> rusqlite::Result<Recovered> {
+        let connection = connect(&self.path(Role::Db), halt)?;
+        connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA wal_checkpoint(TRUNCATE)")?;
+        let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+        let size = u64::from(number("page_count")?) * u64::from(number("page_size")?);
+        Ok(Recovered { connection, size, copies: self })
+    }
+}
+
+impl Recovered {
+    pub fn image(&self, earlier: &Image) -> Result<Image> {
+        let path = self.copies.path(Role::Db);
+        let read = |file: File| Image::read(file.take(self.size), earlier);
+        File::open(&path).and_then(read).doing("read", &path)
+    }
 }
 
 /// For each invariant that returns a row: its SQL and that row.

@@ -4,6 +4,7 @@ use super::contents::Contents;
 use crate::actor::Site;
 use crate::error::{Doing, Error, Result};
 use crate::evidence::{FileState, Files};
+use crate::image::Image;
 use crate::schedule::OddPath;
 use rustix::fs::{AtFlags, Dir, statat};
 use staleproof_intercept::{Folder, Role};
@@ -29,7 +30,7 @@ impl Scratch {
         root: PathBuf,
         name: &str,
         odd: Option<OddPath>,
-        database: &[u8],
+        database: &Image,
     ) -> Result<Self> {
         let folder = root.join(match odd {
             None | Some(OddPath::Symlink) => "data",
@@ -39,7 +40,8 @@ impl Scratch {
             Some(OddPath::Percent) => "100%25data",
             Some(OddPath::Unicode) => "données-データ",
         });
-        let real = Arc::new(Folder { database: folder.join(name), page_size: page_size(database) });
+        let real =
+            Arc::new(Folder { database: folder.join(name), page_size: database.page_size() });
         let linked = root.join("link");
         let path =
             if odd == Some(OddPath::Symlink) { linked.join(name) } else { folder.join(name) };
@@ -54,7 +56,7 @@ impl Scratch {
             listing,
             contents: Contents::default(),
         };
-        fs::write(scratch.path(Role::Db), database).doing("write", scratch.path(Role::Db))?;
+        database.save(scratch.path(Role::Db))?;
         if odd == Some(OddPath::Symlink) {
             let link = |()| std::os::unix::fs::symlink(scratch.path(Role::Db), &scratch.site.path);
             fs::create_dir(&linked).and_then(link).doing("create", &scratch.site.path)?;
@@ -163,13 +165,5 @@ impl Drop for Scratch {
             self.set_writable(true);
             let _ = fs::remove_dir_all(&self.root);
         }
-    }
-}
-
-/// The header holds it at offset 16, with 1 for 65,536.
-fn page_size(database: &[u8]) -> u64 {
-    match database.get(16..18) {
-        Some([high @ (1..), 0]) => u64::from(*high) << 8,
-        _ => 1 << 16,
     }
 }

@@ -44,11 +44,9 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
     let (judgement, due_outputs) = if setup.capabilities.judged_by_copies {
         let vacuumed =
             steps.iter().any(|step| matches!(step.action, Action::Writer(_, WriterStep::Vacuum)));
-        let template = setup.template(&start)?;
         let states = States {
             rows: &rows,
-            first: &template.bytes,
-            later: &ledger.images,
+            images: &ledger.images,
             vacuumed: vacuumed && !setup.learns_states,
         };
         CleanCopies::new(setup, &scheduler.cast.root, states)

@@ -70,21 +70,13 @@ pub fn may_commit(case: &Case, who: Who) -> bool {
 
 pub fn learn_state(case: &mut Case, who: Who) -> Result<()> {
     let (setup, now) = (case.setup, case.recorder.now());
-    let first = setup.template(&case.start)?;
-    let learnt = case.disk.recovered(&setup.halt, |connection, image| {
-        let is_new = case.ledger.learn(who, &image, &first.bytes, now)?.is_some();
-        let invariants = if is_new && case.checks_invariants {
-            &setup.subject.database.invariant[..]
-        } else {
-            &[]
-        };
-        // A write may have changed the schema so that an invariant no longer runs.
-        Ok::<_, Error>(
-            broken_invariants(connection, invariants).into_iter().flatten().collect::<Vec<_>>(),
-        )
-    })?;
-    for message in learnt.transpose()?.into_iter().flatten() {
-        case.recorder.record(Observation::Broke(message));
+    let Ok(recovered) = case.disk.copy_files(None)?.recover(&setup.halt) else { return Ok(()) };
+    let image = recovered.image(case.ledger.latest_image())?;
+    if case.ledger.learn(who, image, now) && case.checks_invariants {
+        let broken = broken_invariants(&recovered.connection, &setup.subject.database.invariant);
+        for message in broken.into_iter().flatten() {
+            case.recorder.record(Observation::Broke(message));
+        }
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use crate::actor::{Supervision, Terms, run_to_end};
 use crate::backend::Subject;
 use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
+use crate::image::Image;
 use crate::run::{Scratch, Temporary, broken_invariants};
 use crate::sql::{connect, connect_read_only};
 use rusqlite::Connection;
@@ -21,9 +22,9 @@ const CREATE_PATIENCE: Duration = Duration::from_secs(600);
 type Furniture = Vec<(PathBuf, Vec<u8>)>;
 
 /// Also returns the other files that `create` has left in the folder.
-pub fn make(subject: &Subject, traced: bool, halt: &Halt) -> Result<(Vec<u8>, Furniture)> {
+pub fn make(subject: &Subject, traced: bool, halt: &Halt) -> Result<(Image, Furniture)> {
     let (database, temporary) = (&subject.database, Temporary::new(2 * MAX_EXISTING_BYTES)?);
-    let scratch = Scratch::create(temporary.new_path(), &database.file, None, &[])?;
+    let scratch = Scratch::create(temporary.new_path(), &database.file, None, &Image::default())?;
     let path = scratch.path(Role::Db);
     std::fs::remove_file(path).doing("remove", path)?;
     if let Some(existing) = &database.from {
@@ -64,7 +65,7 @@ pub fn make(subject: &Subject, traced: bool, halt: &Halt) -> Result<(Vec<u8>, Fu
     drop(connection);
     let mut furniture = Vec::new();
     collect(&scratch, scratch.site.folder.path(), &mut furniture)?;
-    Ok((std::fs::read(path).doing("read", path)?, furniture))
+    Ok((Image::load(path, &Image::default())?, furniture))
 }
 
 fn collect(scratch: &Scratch, folder: &Path, found: &mut Furniture) -> Result<()> {

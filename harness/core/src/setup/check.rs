@@ -294,7 +294,7 @@ impl Setup {
             }
         }
         if !self.contract.reads.contains(&ReadKind::Scan) {
-            let unnamed = (0..count.min(self.base.len())).map(|index| format!("existing {index}"));
+            let unnamed = (0..count.min(self.base.size())).map(|index| format!("existing {index}"));
             rows.extend(unnamed.map(|id| (id, String::new())));
         }
         if !rows.is_empty() && self.contract.reads.contains(&ReadKind::Nearest) {

@@ -67,7 +67,7 @@ pub struct Setup {
     pub(crate) background: Table,
     /// A query for every stored text, where the schema allows one.
     pub(crate) texts_query: Option<String>,
-    pub(crate) base: Vec<u8>,
+    pub(crate) base: crate::image::Image,
     pub(crate) templates: Cache<(usize, usize, bool), Template>,
     /// What each read gave on a clean copy, by the copy's digest and the read.
     pub(crate) outputs: Cache<(String, String), Outcome>,
@@ -105,9 +105,9 @@ impl Setup {
     pub(crate) fn template(&self, start: &Start) -> Result<Arc<Template>> {
         let start = &self.effective(*start);
         let key = (start.rows, start.width, start.rollback_journal);
-        self.templates.get_or_make(key, MAX_TEMPLATE_BYTES + 8 * self.base.len(), || {
+        self.templates.get_or_make(key, MAX_TEMPLATE_BYTES + 8 * self.base.size(), || {
             let template = template::build(self, start)?;
-            let bytes = template.bytes.len();
+            let bytes = template.image.size();
             Ok((template, bytes))
         })
     }

@@ -61,9 +61,9 @@ pub fn try_on_reader(setup: &Setup) -> Result<Run> {
 /// Runs every statement, and returns a query for the column in which the texts end up.
 pub fn find_texts(setup: &Setup) -> Result<Option<String>> {
     let start = setup.template(&QUIET)?;
-    let folder = Temporary::new(4 * start.bytes.len() as u64)?;
+    let folder = Temporary::new(4 * start.image.size() as u64)?;
     let path = folder.path().join(setup.file());
-    std::fs::write(&path, &start.bytes).doing("write", &path)?;
+    start.image.save(&path)?;
     let before = start.table.clone();
     let mut after = before.clone();
     let long = Some(values::text("z", 1, LONGEST_TEXT));

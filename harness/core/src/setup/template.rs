@@ -5,6 +5,7 @@ use crate::actor::{LocalWriter, WriterJob, WriterOutcome};
 use crate::backend::{How, Subject};
 use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
+use crate::image::Image;
 use crate::run::Temporary;
 use crate::schedule::Start;
 use crate::schedule::values::Values;
@@ -14,7 +15,7 @@ use staleproof_model::{Change, Table};
 use std::path::Path;
 
 pub struct Template {
-    pub bytes: Vec<u8>,
+    pub image: Image,
     pub values: Values,
     /// How many named writes it holds.
     pub writes: usize,
@@ -27,9 +28,9 @@ pub struct Template {
 pub fn build(setup: &Setup, start: &Start) -> Result<Template> {
     let Setup { subject, base, halt, .. } = setup;
     let database = &subject.database;
-    let folder = Temporary::new(4 * (base.len() + start.rows * start.width) as u64)?;
+    let folder = Temporary::new(4 * (base.size() + start.rows * start.width) as u64)?;
     let path = folder.path().join(&database.file);
-    std::fs::write(&path, base).doing("write", &path)?;
+    base.save(&path)?;
     let mode = if start.rollback_journal { "DELETE" } else { "WAL" };
     let switch = |connection: Connection| connection.pragma_update(None, "journal_mode", mode);
     connect(&path, halt).and_then(switch).doing("set the journal mode of", &database.file)?;
@@ -51,7 +52,7 @@ pub fn build(setup: &Setup, start: &Start) -> Result<Template> {
     }
     Ok(Template {
         writes,
-        bytes: std::fs::read(&path).doing("read", &path)?,
+        image: Image::load(&path, base)?,
         values,
         table: Table::default().with(&rows),
         rows,

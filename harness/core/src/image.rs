@@ -1,0 +1,123 @@
+//! The bytes of a database file. An image shares with an earlier one each block that has not
+//! changed, so a state costs only what differs from the last.
+
+use crate::error::{Doing, Result};
+use sha2::{Digest, Sha256};
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+/// SQLite's usual page size.
+const BLOCK_BYTES: usize = 4096;
+const BUFFER_BYTES: usize = 128 << 10;
+/// The places in the header of the change counter and of the two fields that go with it. They
+/// depend on checkpoints and on who wrote last, and not on the state.
+const COUNTERS: [Range<usize>; 2] = [24..28, 92..100];
+
+#[derive(Clone, Default)]
+pub struct Image {
+    blocks: Vec<Arc<Block>>,
+    digest: OnceLock<String>,
+}
+
+struct Block {
+    bytes: Vec<u8>,
+    digest: OnceLock<[u8; 32]>,
+}
+
+impl Image {
+    /// Shares what it can with `earlier`.
+    pub fn read(source: impl Read, earlier: &Image) -> io::Result<Image> {
+        let mut source = BufReader::with_capacity(BUFFER_BYTES, source);
+        let (mut blocks, mut bytes) = (Vec::new(), Vec::with_capacity(BLOCK_BYTES));
+        while source.by_ref().take(BLOCK_BYTES as u64).read_to_end(&mut bytes)? > 0 {
+            blocks.push(match earlier.blocks.get(blocks.len()) {
+                Some(block) if block.bytes == bytes => block.clone(),
+                _ => Arc::new(Block { bytes: bytes.clone(), digest: OnceLock::new() }),
+            });
+            bytes.clear();
+        }
+        Ok(Image { blocks, digest: OnceLock::new() })
+    }
+
+    pub fn load(path: &Path, earlier: &Image) -> Result<Image> {
+        File::open(path).and_then(|file| Image::read(file, earlier)).doing("read", path)
+    }
+
+    pub fn write(&self, destination: impl Write) -> io::Result<()> {
+        let mut destination = BufWriter::with_capacity(BUFFER_BYTES.min(self.size()), destination);
+        self.blocks.iter().try_for_each(|block| destination.write_all(&block.bytes))?;
+        destination.flush()
+    }
+
+    pub fn save(&self, path: &Path) -> Result<()> {
+        File::create(path).and_then(|file| self.write(file)).doing("write", path)
+    }
+
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.blocks
+            .last()
+            .map_or(0, |last| (self.blocks.len() - 1) * BLOCK_BYTES + last.bytes.len())
+    }
+
+    /// The header holds it at offset 16, with 1 for 65,536.
+    pub fn page_size(&self) -> u64 {
+        match self.blocks.first().and_then(|first| first.bytes.get(16..18)) {
+            Some([high @ (1..), 0]) => u64::from(*high) << 8,
+            _ => 1 << 16,
+        }
+    }
+
+    /// The same for two images of one state.
+    pub fn digest(&self) -> &str {
+        self.digest.get_or_init(|| {
+            let mut header =
+                self.blocks.first().map(|first| first.bytes.clone()).unwrap_or_default();
+            for place in COUNTERS {
+                if let Some(counter) = header.get_mut(place) {
+                    counter.fill(0);
+                }
+            }
+            let mut whole = Sha256::new_with_prefix(header);
+            for block in self.blocks.iter().skip(1) {
+                whole.update(block.digest.get_or_init(|| Sha256::digest(&block.bytes).into()));
+            }
+            hex::encode(whole.finalize())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_image_holds_only_its_own_changes_and_is_written_whole() {
+        let mut bytes = vec![7; 3 * BLOCK_BYTES + 10];
+        let first = Image::read(&bytes[..], &Image::default()).unwrap();
+        bytes[BLOCK_BYTES] = 8;
+        let second = Image::read(&bytes[..], &first).unwrap();
+        let pairs = first.blocks.iter().zip(&second.blocks);
+        let shared: Vec<_> = pairs.map(|(old, new)| Arc::ptr_eq(old, new)).collect();
+        assert_eq!(shared, [true, false, true, true]);
+        assert_ne!(first.digest(), second.digest());
+
+        let mut written = Vec::new();
+        second.write(&mut written).unwrap();
+        assert!(written == bytes && second.size() == bytes.len());
+    }
+
+    #[test]
+    fn the_change_counter_is_no_part_of_a_state() {
+        let with_byte_set = |place: usize| {
+            let mut bytes = vec![0; BLOCK_BYTES];
+            bytes[place] = 1;
+            Image::read(&bytes[..], &Image::default()).unwrap().digest().to_owned()
+        };
+        assert_eq!(with_byte_set(27), with_byte_set(95));
+        assert_ne!(with_byte_set(27), with_byte_set(28));
+    }
+}
