@@ -118,6 +118,8 @@ pub struct History {
     pub blocked_writes: Vec<(Tick, String, bool)>,
     /// The states that break one of the backend's SQL invariants, each as a message.
     pub broken: Vec<(Tick, String)>,
+    /// When the files were found damaged, and how.
+    pub corrupted: Option<(Tick, String)>,
     /// Which of the texts written in this case a fresh connection found at the end.
     pub survivors: Option<(Tick, Vec<String>)>,
 }
@@ -130,6 +132,7 @@ impl Default for History {
             effects: Vec::new(),
             blocked_writes: Vec::new(),
             broken: Vec::new(),
+            corrupted: None,
             survivors: None,
         }
     }

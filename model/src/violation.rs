@@ -31,10 +31,12 @@ pub enum Kind {
     Hang,
     /// A committed state breaks one of the backend's SQL invariants.
     Invariant,
+    /// A write left the database damaged or unreadable.
+    Corrupt,
 }
 
 /// The names of the kinds in files and reports.
-pub const KINDS: [(Kind, &str); 11] = [
+pub const KINDS: [(Kind, &str); 12] = [
     (Kind::Stale, "stale"),
     (Kind::Torn, "torn"),
     (Kind::Uncommitted, "uncommitted"),
@@ -46,6 +48,7 @@ pub const KINDS: [(Kind, &str); 11] = [
     (Kind::LostWrite, "lost-write"),
     (Kind::Hang, "hang"),
     (Kind::Invariant, "invariant"),
+    (Kind::Corrupt, "corrupt"),
 ];
 
 impl fmt::Display for Kind {

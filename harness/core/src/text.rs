@@ -38,6 +38,17 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     shown
 }
 
+/// A message of any length, cut down to the start of its first lines.
+pub fn shortened(message: &str) -> String {
+    const MAX_LINES: usize = 20;
+    const MAX_LETTERS: usize = 1000;
+    let cut = |line: &str| match line.char_indices().nth(MAX_LETTERS) {
+        Some((end, _)) => format!("{}...", &line[..end]),
+        None => line.into(),
+    };
+    message.lines().take(MAX_LINES).map(cut).collect::<Vec<_>>().join("\n")
+}
+
 /// What to say of a wrong reply that is large enough for its size to be the trouble.
 pub fn oversize(bytes: usize) -> Option<String> {
     let size = bytes >> 20;

@@ -11,4 +11,4 @@ macro_rules! invariants {
     };
 }
 
-invariants![side_effect, obstruction, lost_write, sql];
+invariants![side_effect, obstruction, lost_write, sql, integrity];

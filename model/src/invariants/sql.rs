@@ -1,4 +1,4 @@
-//! The backend's own invariants return no row in any committed state.
+//! The backend's own invariants run, and return no row, in any committed state.
 
 use crate::{Expectations, History, Kind, Rules, Violation};
 

@@ -87,6 +87,7 @@ fn row(run: &Run, line: &Line, number: usize, file: &str) -> TraceRow {
         match violation.kind {
             Kind::Stale | Kind::Torn | Kind::Uncommitted | Kind::Backwards => window.clone(),
             Kind::Invariant => "breaks an invariant".into(),
+            Kind::Corrupt => "leaves the database damaged".into(),
             Kind::Error => "nothing excuses this".into(),
             _ => excerpt(violation.message.lines().next().unwrap_or_default(), 100),
         }

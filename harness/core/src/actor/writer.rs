@@ -160,7 +160,7 @@ impl From<rusqlite::Error> for WriterOutcome {
             Some(DatabaseCorrupt | NotADatabase | SystemIoFailure | ReadOnly | CannotOpen) => {
                 WriterOutcome::Failed(error.to_string())
             }
-            _ => WriterOutcome::Rejected(error.to_string()),
+            _ => WriterOutcome::Rejected(crate::text::shortened(&error.to_string())),
         }
     }
 }

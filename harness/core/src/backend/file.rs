@@ -5,7 +5,7 @@ use super::{Database, How, Patterns, Program, Subject};
 use crate::contract::{Contract, Fault};
 use crate::driver::{self, Keys};
 use crate::error::{Doing, Error, Result};
-use crate::text::{read_text, sha256};
+use crate::text::{read_text, sha256, shortened};
 use serde::Deserialize;
 use staleproof_model::ReadKind;
 use std::collections::BTreeMap;
@@ -69,7 +69,9 @@ pub fn load(path: &Path) -> Result<Subject> {
 
 /// Takes `text` for the contents of the backend file at `path`.
 pub fn describe(text: &str, path: &Path) -> Result<Subject> {
-    let wrong = |reason: String| Error::Usage(format!("{}: {}", path.display(), reason.trim_end()));
+    let wrong = |reason: String| {
+        Error::Usage(format!("{}: {}", path.display(), shortened(reason.trim_end())))
+    };
     let BackendFile { reader, writer, mut database, write, mut contract } =
         toml::from_str(text).map_err(|error| wrong(explain(&error)))?;
     let absolute = std::path::absolute(path).doing("find", path)?;

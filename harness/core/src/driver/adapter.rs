@@ -179,7 +179,9 @@ impl Process {
                 Reply::Reader(self.fields(&json))
             }
             (Some(_), outcome) => Reply::Reader(outcome),
-            (None, Outcome::Failed(error)) => Reply::Writer(WriterOutcome::Failed(error.message)),
+            (None, Outcome::Failed(error)) => {
+                Reply::Writer(WriterOutcome::Failed(crate::text::shortened(&error.message)))
+            }
             (None, Outcome::Crashed(problem)) => Reply::Writer(WriterOutcome::Rejected(format!(
                 "the application's writer broke: {problem}"
             ))),

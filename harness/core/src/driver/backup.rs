@@ -1,9 +1,9 @@
 //! A database as an answer: whether it is sound, its schema, and the rows of each table.
 
 use crate::halt::Halt;
-use crate::sql::connect;
+use crate::sql::{connect, damage};
+use rusqlite::Connection;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ErrorCode};
 use sha2::{Digest, Sha256};
 use staleproof_model::Answer;
 use std::collections::BTreeMap;
@@ -27,18 +27,16 @@ pub fn contents(database: &Path) -> Answer {
 }
 
 fn fields(connection: &Connection) -> rusqlite::Result<BTreeMap<String, String>> {
-    let soundness = match connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)) {
-        // It lacks a collation or a function of the application's.
-        Err(error) if error.sqlite_error_code() == Some(ErrorCode::Unknown) => "ok".into(),
-        result => result?,
-    };
+    let soundness = damage(connection).unwrap_or("ok".into());
     let mut fields = BTreeMap::from([(SOUNDNESS.to_owned(), soundness)]);
     let mut schema = connection.prepare(SCHEMA)?;
     for entry in schema.query_map([], |row| <(String, String, bool)>::try_from(row))? {
         let (name, sql, has_rows) = entry?;
         fields.insert(format!("/schema/{name}"), sql);
         if has_rows {
-            fields.insert(format!("/rows/{name}"), rows(connection, &name)?);
+            // A table may need a collation of the application's.
+            let rows = rows(connection, &name).unwrap_or_else(|error| error.to_string());
+            fields.insert(format!("/rows/{name}"), rows);
         }
     }
     Ok(fields)

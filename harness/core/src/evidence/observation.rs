@@ -41,6 +41,8 @@ pub enum Observation {
     },
     /// A state breaks one of the backend's invariants.
     Broke(String),
+    /// The user's code has left the files damaged, so the case ends.
+    Corrupted(String),
     /// With `matters`, some row depends on whether the commit survived.
     LeftInDoubt {
         state: StateId,

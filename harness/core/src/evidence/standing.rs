@@ -27,7 +27,7 @@ pub struct Standing {
     unrecovered: bool,
     /// The harness created the `-wal`, and nobody has opened it.
     pub wal_is_untouched: bool,
-    /// A call hung or was stuck.
+    /// A call hung or was stuck, or the files are damaged.
     pub is_over: bool,
 }
 
@@ -164,7 +164,7 @@ impl Standing {
                 self.wal_is_untouched = self.wal_is_untouched
                     && !events.any(|event| (event.op, event.role) == (Op::Open, Role::Wal));
             }
-            Observation::Stuck(_) => self.is_over = true,
+            Observation::Stuck(_) | Observation::Corrupted(_) => self.is_over = true,
             Observation::Replied(who, outcome) => self.replied(*who, outcome),
             Observation::Inspected(who, _) | Observation::Settled(who) => {
                 drop(self.calls.remove(who))

@@ -143,9 +143,8 @@ impl<'a> CleanCopies<'a> {
             .furnished(&setup.furniture)?;
         let path = &copy.site.path;
         if vacuum {
-            connect(path, &setup.halt)
-                .and_then(|connection| connection.execute_batch("VACUUM"))
-                .doing("vacuum", path)?;
+            // If the schema does not allow it here, the case's own VACUUM was skipped too.
+            let _ = connect(path, &setup.halt).doing("open", path)?.execute_batch("VACUUM");
         }
         if let Some(answer) = setup.subject.driver.answer_from(path) {
             return Ok(vec![Outcome::Answered(answer); reads.len()]);

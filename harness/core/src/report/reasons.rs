@@ -70,6 +70,7 @@ pub fn effect(kind: Kind, why: Option<Why>) -> &'static str {
         Kind::Obstruction => "blocked a writer",
         Kind::LostWrite => "lost a commit",
         Kind::Invariant => "broke an invariant",
+        Kind::Corrupt => "left the database damaged",
         Kind::Hang => "gave no answer",
         _ => "broke the contract",
     }

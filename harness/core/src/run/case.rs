@@ -327,6 +327,7 @@ impl<'c, 'a> Case<'c, 'a> {
             now: now.filter(|_| who.is_reader()),
             stays: who.is_reader() && !self.standing().is_closing(who),
             times: self.disk.times(),
+            patience: self.scheduler.cast.patience,
             stops_at_commits: writing::is_watched(self, who),
             ..Terms::default()
         };
@@ -364,36 +365,29 @@ impl<'c, 'a> Case<'c, 'a> {
         }
         let has_written =
             [Role::Db, Role::Wal, Role::Journal].iter().any(|role| look.changed[*role as usize]);
+        let was_rewritten = look.rewritten[Role::Db as usize];
         self.recorder.record(Observation::Ran(who, activity, Box::new(look)));
         self.ledger.collect_image()?;
-        if (has_written || !self.setup.traced) && writing::may_commit(self, who) {
-            writing::learn_state(self, who)?;
+        let has_ended = matches!(stop, Stop::Done(_) | Stop::Quiet);
+        // Not every way to write is traced, and a writer's bytes are not compared.
+        let may_have_written =
+            has_written || was_rewritten || !who.is_reader() || !self.setup.traced;
+        if has_ended && may_have_written && writing::is_watched(self, who) {
+            self.learn_final_state(who)?;
+        } else if (has_written || !self.setup.traced) && writing::may_commit(self, who) {
+            self.learn_state(who, None)?;
         }
-        if matches!(stop, Stop::Done(_) | Stop::Quiet) {
+        if has_ended {
             writing::publish(self, who);
         }
         Ok(stop)
     }
 
-    /// Each commit that the user's code makes inside one turn is a state.
-    fn run_past_commits(&mut self, who: Who, turn: Turn, terms: Terms) -> Result<Segment> {
-        let (mut stop, mut activity) =
-            self.scheduler.give_turn(who, turn, self.disk.site(), terms)?;
-        while let Stop::Committed = stop {
-            writing::learn_state(self, who)?;
-            writing::publish(self, who);
-            let (next, more) =
-                self.scheduler.give_turn(who, Turn::Resume, self.disk.site(), terms)?;
-            stop = next;
-            activity.append(more);
-        }
-        Ok((stop, activity))
-    }
-
     fn reader_returned(&mut self, who: Who, mut outcome: Outcome) {
         if let Outcome::Failed(ReadError { message, .. }) | Outcome::Crashed(message) = &mut outcome
         {
-            *message = message.replace(&*self.disk.root().to_string_lossy(), "{scratch}");
+            let scratch = self.disk.root().to_string_lossy();
+            *message = crate::text::shortened(&message.replace(&*scratch, "{scratch}"));
         }
         let closes = self.standing().is_closing(who);
         if outcome == Outcome::Hung || (closes && outcome != Outcome::Done) {

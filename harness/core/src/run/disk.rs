@@ -16,7 +16,7 @@ use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions};
 use std::io::{Seek, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const SHM_BYTES: usize = 32 << 10;
@@ -237,6 +237,16 @@ impl Disk {
             }
         }
         Ok(copies)
+    }
+
+    /// Keeps the WAL as it is now, and returns where. There may be none.
+    pub fn save_wal(&self) -> Result<PathBuf> {
+        let (wal, saved) = (self.path(Role::Wal), self.root().join("saved-wal"));
+        let _ = fs::remove_file(&saved);
+        if wal.exists() {
+            fs::copy(wal, &saved).doing("copy", wal)?;
+        }
+        Ok(saved)
     }
 
     /// What a last close does, whoever is still attached. `None` if the checkpoint is blocked.

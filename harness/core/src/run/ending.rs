@@ -134,7 +134,11 @@ fn reset_actors(case: &mut Case) -> Result<()> {
             who,
             Turn::Start(job),
             case.disk.site(),
-            Terms { times: case.disk.times(), ..Terms::default() },
+            Terms {
+                times: case.disk.times(),
+                patience: case.scheduler.cast.patience,
+                ..Terms::default()
+            },
         )?;
         if matches!(stop, Stop::Stuck | Stop::Done(Reply::Reader(Outcome::Crashed(_)))) {
             case.scheduler.kill(who);

@@ -4,6 +4,7 @@ mod background;
 mod case;
 mod cast;
 mod clock;
+mod commits;
 mod contents;
 mod disk;
 mod ending;

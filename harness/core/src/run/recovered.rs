@@ -49,11 +49,31 @@ impl Recovered {
     }
 }
 
-/// For each invariant that returns a row: its SQL and that row.
-pub fn broken_invariants(
-    connection: &Connection,
-    invariants: &[String],
-) -> Vec<rusqlite::Result<String>> {
+/// An invariant that does not hold. It prints as its SQL, and then what that gave.
+pub struct Broken {
+    sql: String,
+    /// Its first row, or why it could not run.
+    pub result: rusqlite::Result<String>,
+}
+
+impl Broken {
+    pub fn is_damage(&self) -> bool {
+        let code = self.result.as_ref().err().and_then(rusqlite::Error::sqlite_error_code);
+        code == Some(rusqlite::ErrorCode::DatabaseCorrupt)
+    }
+}
+
+impl std::fmt::Display for Broken {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let sql = excerpt(&self.sql.split_whitespace().collect::<Vec<_>>().join(" "), 200);
+        match &self.result {
+            Ok(row) => write!(f, "{sql}\nreturned {}", excerpt(row, 200)),
+            Err(error) => write!(f, "{sql}\nfailed: {}", excerpt(&error.to_string(), 200)),
+        }
+    }
+}
+
+pub fn broken_invariants(connection: &Connection, invariants: &[String]) -> Vec<Broken> {
     let first_row = |sql: &String| {
         connection.execute_batch("PRAGMA query_only = ON")?;
         let mut statement = connection.prepare(sql)?;
@@ -64,14 +84,11 @@ pub fn broken_invariants(
             .iter()
             .enumerate()
             .map(|(index, name)| format!("{name} = {}", shown(row.get_ref_unwrap(index))));
-        let sql = sql.split_whitespace().collect::<Vec<_>>().join(" ");
-        Ok(Some(format!(
-            "{}\nreturned {}",
-            excerpt(&sql, 200),
-            excerpt(&cells.collect::<Vec<_>>().join(", "), 200)
-        )))
+        Ok(Some(cells.collect::<Vec<_>>().join(", ")))
     };
-    invariants.iter().filter_map(|sql| first_row(sql).transpose()).collect()
+    let broken =
+        |sql: &String| Some(Broken { sql: sql.clone(), result: first_row(sql).transpose()? });
+    invariants.iter().filter_map(broken).collect()
 }
 
 fn shown(value: ValueRef) -> String {

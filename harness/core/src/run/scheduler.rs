@@ -65,13 +65,8 @@ impl<'c, 'a> Scheduler<'c, 'a> {
             Who::Background(_) => Lane::Background,
             _ => Lane::Call,
         };
-        let terms = Terms {
-            lane,
-            hurries: self.cast.hurries,
-            may_yield: !self.paused.is_empty(),
-            patience: self.cast.patience,
-            ..terms
-        };
+        let terms =
+            Terms { lane, hurries: self.cast.hurries, may_yield: !self.paused.is_empty(), ..terms };
         let actor = self
             .cast
             .actor(who, Manner { apart: self.apart, errand: self.errands.contains(&who) })?;

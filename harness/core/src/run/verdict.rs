@@ -35,6 +35,10 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
                 }
             })
             .collect(),
+        corrupted: observations.iter().find_map(|it| match &it.what {
+            Observation::Corrupted(problem) => Some((it.at, problem.clone())),
+            _ => None,
+        }),
         survivors: observations.last().and_then(|last| match &last.what {
             Observation::Audited(texts) => Some((last.at, texts.clone())),
             _ => None,

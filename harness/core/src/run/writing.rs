@@ -3,7 +3,7 @@
 //! With `put` and `delete` alone, the ledger knows each state before it is written. Otherwise it
 //! learns the state from the files, whenever someone who may commit has written them.
 
-use super::{Case, broken_invariants, file_steps};
+use super::{Case, file_steps};
 use crate::actor::{Job, WriterJob, WriterOutcome};
 use crate::backend::How;
 use crate::error::{Error, Result};
@@ -68,19 +68,6 @@ pub fn may_commit(case: &Case, who: Who) -> bool {
     is_watched(case, who) || (case.setup.learns_states && writes)
 }
 
-pub fn learn_state(case: &mut Case, who: Who) -> Result<()> {
-    let (setup, now) = (case.setup, case.recorder.now());
-    let Ok(recovered) = case.disk.copy_files(None)?.recover(&setup.halt) else { return Ok(()) };
-    let image = recovered.image(case.ledger.latest_image())?;
-    if case.ledger.learn(who, image, now) && case.checks_invariants {
-        let broken = broken_invariants(&recovered.connection, &setup.subject.database.invariant);
-        for message in broken.into_iter().flatten() {
-            case.recorder.record(Observation::Broke(message));
-        }
-    }
-    Ok(())
-}
-
 pub fn publish(case: &mut Case, who: Who) {
     if let Some(committed) = case.ledger.publish(who, case.recorder.now()) {
         case.recorder.record(committed);
@@ -91,7 +78,9 @@ pub fn returned(case: &mut Case, who: Who, outcome: WriterOutcome) -> Result<()>
     let (setup, is_foreign, succeeded) =
         (case.setup, is_foreign(case, who), outcome == WriterOutcome::Done);
     // The database may reject a named write, or a `put` after one has changed the schema.
-    let may_be_rejected = !setup.subject.writes.is_empty() && !is_foreign;
+    // VACUUM needs every collation and function that the schema names.
+    let is_vacuum = step_of(case, who) == Some(&WriterStep::Vacuum);
+    let may_be_rejected = (!setup.subject.writes.is_empty() || is_vacuum) && !is_foreign;
     if let (WriterOutcome::Rejected(reason), false) =
         (&outcome, setup.halt.is_set() || may_be_rejected)
     {

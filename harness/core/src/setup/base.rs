@@ -6,23 +6,29 @@ use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
 use crate::image::Image;
 use crate::run::{Scratch, Temporary, broken_invariants};
-use crate::sql::{connect, connect_read_only};
-use rusqlite::Connection;
+use crate::sql::{MAX_EXISTING_BYTES, connect, copy_consistently, damage};
+use crate::text::excerpt;
 use staleproof_intercept::Role;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// Every case copies the database, so a larger one would make each too slow to find anything.
-const MAX_EXISTING_BYTES: u64 = 256 << 20;
 const MAX_FURNITURE_BYTES: u64 = 16 << 20;
-const COPY_ATTEMPTS: usize = 20;
 const CREATE_PATIENCE: Duration = Duration::from_secs(600);
 
 /// Files by their paths within the database's folder.
 type Furniture = Vec<(PathBuf, Vec<u8>)>;
 
-/// Also returns the other files that `create` has left in the folder.
-pub fn make(subject: &Subject, traced: bool, halt: &Halt) -> Result<(Image, Furniture)> {
+pub struct Base {
+    pub image: Image,
+    /// The other files that `create` has left in the folder.
+    pub furniture: Furniture,
+    /// Whether it passes `integrity_check`.
+    pub is_sound: bool,
+    /// What cannot be done with this database, and why.
+    pub notes: Vec<String>,
+}
+
+pub fn make(subject: &Subject, traced: bool, halt: &Halt) -> Result<Base> {
     let (database, temporary) = (&subject.database, Temporary::new(2 * MAX_EXISTING_BYTES)?);
     let scratch = Scratch::create(temporary.new_path(), &database.file, None, &Image::default())?;
     let path = scratch.path(Role::Db);
@@ -56,16 +62,30 @@ pub fn make(subject: &Subject, traced: bool, halt: &Halt) -> Result<(Image, Furn
         .execute_batch(&format!("PRAGMA schema_version; {}", database.setup))
         .map_err(failed("setup"))?;
     if let Some(broken) = broken_invariants(&connection, &database.invariant).into_iter().next() {
-        let broken = broken.map_err(failed("invariant"))?;
-        return Err(Error::Usage(format!(
-            "`invariant` must return no row, and on the starting database {broken}"
-        )));
+        return Err(match broken.result {
+            Err(error) => failed("invariant")(error),
+            Ok(_) => Error::Usage(format!(
+                "`invariant` must return no row, and on the starting database {broken}"
+            )),
+        });
     }
     connection.execute_batch("PRAGMA query_only = OFF").map_err(failed("setup"))?;
+    let damage = damage(&connection);
+    let is_sound = damage.is_none();
+    let mut notes = Vec::from_iter(damage.map(|fault| {
+        format!(
+            "corruption is not looked for: the starting database fails integrity_check ({})",
+            excerpt(&fault, 200)
+        )
+    }));
+    let vacuumed = scratch.root.join("vacuumed");
+    if let Err(error) = connection.execute("VACUUM INTO ?", [vacuumed.to_string_lossy()]) {
+        notes.push(format!("VACUUM steps are skipped: {}", excerpt(&error.to_string(), 200)));
+    }
     drop(connection);
     let mut furniture = Vec::new();
     collect(&scratch, scratch.site.folder.path(), &mut furniture)?;
-    Ok((Image::load(path, &Image::default())?, furniture))
+    Ok(Base { image: Image::load(path, &Image::default())?, furniture, is_sound, notes })
 }
 
 fn collect(scratch: &Scratch, folder: &Path, found: &mut Furniture) -> Result<()> {
@@ -87,56 +107,4 @@ fn collect(scratch: &Scratch, folder: &Path, found: &mut Furniture) -> Result<()
         }
     }
     Ok(())
-}
-
-/// Copies a database that an application may be writing to, and neither changes nor creates a
-/// file beside it. Any connection could, so the files are copied until a copy meets no change,
-/// and SQLite recovers the copy.
-pub fn copy_consistently(source: &Path, copy: &Path) -> Result<()> {
-    let source = source.canonicalize().doing("read", source)?;
-    if source.metadata().doing("read", &source)?.len() > MAX_EXISTING_BYTES {
-        return Err(Error::Usage(format!(
-            "{} is larger than the limit of 256 MiB; start from a copy with fewer rows",
-            source.display()
-        )));
-    }
-    let beside = |path: &Path, suffix: &str| {
-        let mut name = path.as_os_str().to_owned();
-        name.push(suffix);
-        name
-    };
-    const PARTS: [&str; 3] = ["", "-wal", "-journal"];
-    let read_all = || -> Result<Vec<_>> {
-        let read = |suffix| match std::fs::read(beside(&source, suffix)) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
-            bytes => bytes.map(Some).doing("read", beside(&source, suffix)),
-        };
-        PARTS.into_iter().map(read).collect()
-    };
-    let is_live = || ["-wal", "-shm"].iter().all(|part| Path::new(&beside(&source, part)).exists());
-    let mut previous = read_all()?;
-    for _ in 0..COPY_ATTEMPTS {
-        let current = read_all()?;
-        if current == previous {
-            for (suffix, bytes) in PARTS.into_iter().zip(current) {
-                bytes
-                    .map_or(Ok(()), |bytes| std::fs::write(beside(copy, suffix), bytes))
-                    .doing("write", copy)?;
-            }
-            let recover =
-                |connection: Connection| connection.execute_batch("PRAGMA journal_mode = DELETE");
-            return connect(copy, &Halt::default()).and_then(recover).doing("open", &source);
-        }
-        previous = current;
-    }
-    // An application that never rests has its sidecars in place, so attaching creates nothing.
-    if !is_live() {
-        return Err(Error::Usage(format!(
-            "{} changes too often to copy; pause its writer",
-            source.display()
-        )));
-    }
-    let live = connect_read_only(&source, "mode=ro");
-    let pages = live.and_then(|live| staleproof_intercept::pages(&live)).doing("read", &source)?;
-    std::fs::write(copy, pages).doing("write", copy)
 }

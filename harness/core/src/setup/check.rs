@@ -135,16 +135,17 @@ impl Setup {
         if let Some(reason) = &refusal {
             untraced::refuse_if_unsafe(&subject, reason)?;
         }
-        let (base, furniture) = base::make(&subject, refusal.is_none(), &halt)?;
+        let base = base::make(&subject, refusal.is_none(), &halt)?;
         let mut setup = Setup {
             learns_states,
             is_lively: subject.contract.stale_for.is_some(),
-            furniture,
+            furniture: base.furniture,
+            checks_integrity: base.is_sound,
             effects: Default::default(),
             variation: Default::default(),
             contract: subject.contract.clone(),
-            notes: Vec::new(),
-            base,
+            notes: base.notes,
+            base: base.image,
             halt,
             reads_times: false,
             pace: Default::default(),
@@ -347,10 +348,9 @@ impl Setup {
                     .into(),
             ));
         }
-        let wrong = run
-            .violations
-            .iter()
-            .find(|violation| !matches!(violation.kind, Kind::SideEffect | Kind::Invariant));
+        let wrong = run.violations.iter().find(|violation| {
+            !matches!(violation.kind, Kind::SideEffect | Kind::Invariant | Kind::Corrupt)
+        });
         let failed = run.history.calls.iter().find(|call| {
             matches!(call.outcome, Outcome::Failed(_))
                 && !matches!(call.request, Request::Apply(..))

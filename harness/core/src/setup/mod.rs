@@ -9,7 +9,6 @@ mod survey;
 mod template;
 mod untraced;
 
-pub use base::copy_consistently;
 pub use check::Objection;
 pub use survey::{Reach, Survey, first_answers, survey};
 
@@ -40,6 +39,8 @@ pub struct Setup {
     pub halt: Halt,
     /// Whether states are learnt from the files, since the rows alone do not tell them.
     pub(crate) learns_states: bool,
+    /// Whether the starting database is sound, so that damage can be laid on a write.
+    pub(crate) checks_integrity: bool,
     pub(crate) effects: effects::Effects,
     /// The files that `create` left beside the database, by their paths within its folder.
     pub(crate) furniture: Vec<(std::path::PathBuf, Vec<u8>)>,

@@ -1,6 +1,11 @@
 //! The harness's own connections.
 
+mod copy;
+mod integrity;
 mod math;
+
+pub use copy::{MAX_EXISTING_BYTES, copy_consistently};
+pub use integrity::damage;
 
 use crate::halt::Halt;
 use rusqlite::{Connection, OpenFlags};
