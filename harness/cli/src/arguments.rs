@@ -117,6 +117,9 @@ pub struct BackendChoice {
     /// Do not trace the reader, and so do without pauses inside calls and frozen times
     #[arg(long)]
     pub no_trace: bool,
+    /// Show values from your own database, and not only their types and lengths
+    #[arg(long)]
+    pub show_values: bool,
 }
 
 #[derive(Args)]
@@ -203,6 +206,9 @@ pub struct Scaffolding {
     /// COMMAND is an MCP server: a tool to call, as TOOL or TOOL=JSON [default: those that only read]
     #[arg(long, value_name = "TOOL", requires = "db", num_args = 0..)]
     pub mcp: Option<Vec<String>>,
+    /// Show values from the database in messages, and not only their types and lengths
+    #[arg(long)]
+    pub show_values: bool,
     /// The command, with {db} for the database's path
     #[arg(last = true, requires = "db")]
     pub command: Vec<String>,

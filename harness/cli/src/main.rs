@@ -135,7 +135,10 @@ fn init(options: &Scaffolding) -> Result<()> {
         None if options.http.is_empty() => scaffold,
         None => scaffold.http(&options.http),
     };
-    say(&scaffold.stop_on(session::interruption()?).write("".as_ref())?);
+    say(&scaffold
+        .show_values(options.show_values)
+        .stop_on(session::interruption()?)
+        .write("".as_ref())?);
     say("Next: staleproof check");
     Ok(())
 }

@@ -63,8 +63,10 @@ pub fn interruption() -> Result<Arc<AtomicBool>> {
 }
 
 pub fn harness(choice: &BackendChoice) -> Result<Harness> {
-    let harness =
-        Harness::load(backend_name(choice))?.trace(!choice.no_trace).stop_on(interruption()?);
+    let harness = Harness::load(backend_name(choice))?
+        .trace(!choice.no_trace)
+        .show_values(choice.show_values)
+        .stop_on(interruption()?);
     Ok(fallback(choice).iter().fold(harness, |harness, reason| harness.remark(reason)))
 }
 

@@ -13,6 +13,7 @@ pub mod explore;
 pub mod halt;
 pub mod image;
 pub mod probe;
+pub mod redact;
 pub mod report;
 pub mod run;
 pub mod schedule;

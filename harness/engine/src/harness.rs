@@ -146,6 +146,15 @@ impl Harness {
         Harness { setup: OnceLock::new(), ..self }
     }
 
+    /// With `true`, outputs show values from the database that the backend starts from, and not
+    /// only their types and lengths.
+    pub fn show_values(mut self, shown: bool) -> Self {
+        if let Ok(subject) = &mut self.subject {
+            subject.redactor = subject.redactor.showing_values(shown);
+        }
+        Harness { setup: OnceLock::new(), ..self }
+    }
+
     /// Writes findings and reports into this folder, as they arrive.
     pub fn out(self, folder: impl Into<PathBuf>) -> Self {
         Harness { out: Some(folder.into()), ..self }

@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 
 pub fn headline(run: &Run, violation: &Violation) -> String {
     let request = violation.request.as_deref().unwrap_or("a step");
-    let message = excerpt(violation.message.lines().next().unwrap_or_default(), 300);
+    let message = excerpt(run.message(violation).lines().next().unwrap_or_default(), 300);
     let outcome = run.call(violation.at).map(|call| &call.outcome);
-    let answer = outcome.map(outline).unwrap_or_default();
+    let answer = outcome.map(|it| outline(it, &run.redactor)).unwrap_or_default();
     let (shown, due) =
         run.placements.get(&violation.at).map_or((0, 0), |at| (at.matched.unwrap_or(0), at.oldest));
     match violation.kind {
@@ -55,7 +55,7 @@ pub fn headline(run: &Run, violation: &Violation) -> String {
 /// The rest of an error's message, or the states that a torn answer's rows came from.
 pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
     let mut lines: Vec<_> =
-        violation.message.lines().skip(1).take(12).map(|line| excerpt(line, 300)).collect();
+        run.message(violation).lines().skip(1).take(12).map(|line| excerpt(line, 300)).collect();
     if let Some(Outcome::Answered(answer)) = run.call(violation.at).map(|call| &call.outcome) {
         lines.extend(oversize(answer.rows().map(|row| row.id.len() + row.text.len()).sum()));
     }
@@ -78,6 +78,13 @@ pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
                 sources.iter().map(source).collect::<Vec<_>>().join(" with ")
             ));
         }
+    }
+    let shows_values = !matches!(
+        violation.kind,
+        Kind::SideEffect | Kind::Obstruction | Kind::Hang | Kind::Corrupt
+    );
+    if shows_values && run.redactor.is_active() {
+        lines.push(crate::redact::HINT.into());
     }
     lines
 }

@@ -1,5 +1,6 @@
 //! How an answer differs from the one that was due, row by row.
 
+use crate::redact::Redactor;
 use crate::run::Run;
 use crate::text::{excerpt, plural};
 use serde::{Deserialize, Serialize};
@@ -45,38 +46,55 @@ pub fn of(run: &Run, violation: &Violation) -> Vec<Difference> {
     let modelled =
         || run.rows.expected(placement.oldest, read).map(|due| Outcome::Answered(due).into());
     let due = run.due_outputs.get(&violation.at).cloned().or_else(modelled);
-    due.map(|due| between(&call.outcome, &due)).unwrap_or_default()
+    due.map(|due| between(&call.outcome, &due, &run.redactor)).unwrap_or_default()
 }
 
-pub fn between(got: &Outcome, due: &Outcome) -> Vec<Difference> {
-    let whole =
-        |key: &str| vec![Difference { key: key.into(), answer: outline(got), model: outline(due) }];
+pub fn between(got: &Outcome, due: &Outcome, redactor: &Redactor) -> Vec<Difference> {
+    let whole = |key: &str| {
+        vec![Difference {
+            key: key.into(),
+            answer: outline(got, redactor),
+            model: outline(due, redactor),
+        }]
+    };
     let (Outcome::Answered(got), Outcome::Answered(due)) = (got, due) else {
         return whole("answer");
     };
     match (got, due) {
-        (Answer::Output(got), Answer::Output(due)) => of_texts(got, due),
-        (Answer::Fields(got), Answer::Fields(due)) => of_fields(got, due),
+        (Answer::Output(got), Answer::Output(due)) => of_texts(got, due, redactor),
+        (Answer::Fields(got), Answer::Fields(due)) => of_fields(got, due, redactor),
         (Answer::Count(_), Answer::Count(_)) => whole("count"),
         (Answer::Rows(_) | Answer::Lists(_), Answer::Rows(_) | Answer::Lists(_)) => {
-            of_rows(got, due)
+            of_rows(got, due, redactor)
         }
         _ => whole("answer"),
     }
 }
 
 /// A structured answer's leaves, each after its pointer.
-pub fn in_one_line(answer: &Answer) -> String {
+pub fn in_one_line(answer: &Answer, redactor: &Redactor) -> String {
     let Answer::Fields(fields) = answer else { return String::new() };
-    let leaves =
-        fields.iter().map(|(pointer, value)| format!("{pointer} {value}").trim_start().to_owned());
+    let leaves = fields.iter().map(|(pointer, value)| {
+        let value = stand_in_for_leaf(pointer, value, redactor).unwrap_or_else(|| value.clone());
+        format!("{} {value}", redactor.message(pointer)).trim_start().to_owned()
+    });
     leaves.collect::<Vec<_>>().join(", ")
 }
 
-fn of_fields(got: &BTreeMap<String, String>, due: &BTreeMap<String, String>) -> Vec<Difference> {
+fn stand_in_for_leaf(pointer: &str, value: &str, redactor: &Redactor) -> Option<String> {
+    if pointer == crate::driver::STATUS { None } else { redactor.stand_in_for_json(value) }
+}
+
+fn of_fields(
+    got: &BTreeMap<String, String>,
+    due: &BTreeMap<String, String>,
+    redactor: &Redactor,
+) -> Vec<Difference> {
     let keys: BTreeSet<_> = got.keys().chain(due.keys()).collect();
-    bounded(keys.into_iter().filter(|key| got.get(*key) != due.get(*key)).map(|key| {
-        let leaves = of_lines(got.get(key).map(|it| &**it), due.get(key).map(|it| &**it));
+    bounded(keys.into_iter().filter(|key| got.get(*key) != due.get(*key)), |key| {
+        let stand_in = |value: &str| stand_in_for_leaf(key, value, redactor);
+        let leaves =
+            of_lines(got.get(key).map(|it| &**it), due.get(key).map(|it| &**it), &stand_in);
         // Where one answer has `null` or `[]`, the other may have values further down.
         let inside = format!("{key}/");
         let below = |fields: &BTreeMap<String, String>| {
@@ -84,14 +102,14 @@ fn of_fields(got: &BTreeMap<String, String>, due: &BTreeMap<String, String>) -> 
             (values > 0).then(|| plural(values, "value"))
         };
         Difference {
-            key: excerpt(if key.is_empty() { "answer" } else { key }, 80),
+            key: if key.is_empty() { "answer".into() } else { excerpt(&redactor.message(key), 80) },
             answer: below(got).unwrap_or(leaves.answer),
             model: below(due).unwrap_or(leaves.model),
         }
-    }))
+    })
 }
 
-fn of_rows(answer: &Answer, due: &Answer) -> Vec<Difference> {
+fn of_rows(answer: &Answer, due: &Answer, redactor: &Redactor) -> Vec<Difference> {
     let mut pairs: BTreeMap<&str, [Vec<&Found>; 2]> = BTreeMap::new();
     for (side, rows) in [answer, due].into_iter().enumerate() {
         rows.rows().for_each(|row| pairs.entry(&row.id).or_default()[side].push(row));
@@ -102,42 +120,45 @@ fn of_rows(answer: &Answer, due: &Answer) -> Vec<Difference> {
     };
     let show = |rows: &[&Found]| match rows {
         [] => "nothing".into(),
-        [one] => value(one),
-        [first, ..] => format!("{} ({} times)", value(first), rows.len()),
+        [one] => value(one, redactor),
+        [first, ..] => format!("{} ({} times)", value(first, redactor), rows.len()),
     };
     let differs = |[got, due]: &[Vec<&Found>; 2]| {
         got.len() != due.len() || !got.iter().zip(due).all(|(a, b)| same(a, b))
     };
     let rows = pairs.iter().filter(|(_, pair)| differs(pair));
-    let rows = bounded(rows.map(|(id, [got, due])| {
-        let key = excerpt(id, MAX_TEXT);
+    let rows = bounded(rows, |(_, [got, due])| {
+        let key = got.iter().chain(due).next().map(|row| id(row, redactor)).unwrap_or_default();
         match (&got[..], &due[..]) {
             ([got], [due])
                 if got.text != due.text && shared_start(&got.text, &due.text) >= MAX_TEXT =>
             {
-                Difference { key, ..of_lines(Some(&got.text), Some(&due.text)) }
+                Difference {
+                    key,
+                    ..of_lines(Some(&got.text), Some(&due.text), &|text| redactor.stand_in(text))
+                }
             }
             _ => Difference { key, answer: show(got), model: show(due) },
         }
-    }));
+    });
     if !rows.is_empty() {
         return rows;
     }
     let order = |answer: &Answer| {
-        excerpt(&answer.rows().map(|row| &*row.id).collect::<Vec<_>>().join(" "), 60)
+        excerpt(&answer.rows().map(|row| id(row, redactor)).collect::<Vec<_>>().join(" "), 60)
     };
     vec![Difference { key: "order".into(), answer: order(answer), model: order(due) }]
 }
 
-fn of_texts(answer: &str, due: &str) -> Vec<Difference> {
+fn of_texts(answer: &str, due: &str, redactor: &Redactor) -> Vec<Difference> {
     let [answer, due] = [answer, due].map(|text| text.lines().collect::<Vec<_>>());
     let pairs = (0..answer.len().max(due.len()))
         .map(|index| (index, answer.get(index).copied(), due.get(index).copied()));
     let differing = pairs.filter(|(_, got, wanted)| got != wanted);
-    bounded(differing.map(|(index, got, wanted)| Difference {
+    bounded(differing, |(index, got, wanted)| Difference {
         key: format!("line {}", index + 1),
-        ..of_lines(got, wanted)
-    }))
+        ..of_lines(got, wanted, &|line| redactor.stand_in(line))
+    })
 }
 
 fn shared_start(left: &str, right: &str) -> usize {
@@ -145,11 +166,18 @@ fn shared_start(left: &str, right: &str) -> usize {
 }
 
 /// Shows both from a little before their first difference.
-fn of_lines(got: Option<&str>, wanted: Option<&str>) -> Difference {
+fn of_lines(
+    got: Option<&str>,
+    wanted: Option<&str>,
+    stand_in: &dyn Fn(&str) -> Option<String>,
+) -> Difference {
     let shared = got.zip(wanted).map_or(0, |(got, wanted)| shared_start(got, wanted));
     let skipped = if shared > MAX_OUTPUT_LINE / 2 { shared - 12 } else { 0 };
     let show = |line: Option<&str>| {
         line.map_or("nothing".into(), |line| {
+            if let Some(stand_in) = stand_in(line) {
+                return stand_in;
+            }
             let rest: String = line.chars().skip(skipped).take(MAX_OUTPUT_LINE + 1).collect();
             format!("`{}{}`", if skipped > 0 { "..." } else { "" }, excerpt(&rest, MAX_OUTPUT_LINE))
         })
@@ -157,8 +185,11 @@ fn of_lines(got: Option<&str>, wanted: Option<&str>) -> Difference {
     Difference { key: String::new(), answer: show(got), model: show(wanted) }
 }
 
-fn bounded(mut all: impl Iterator<Item = Difference>) -> Vec<Difference> {
-    let mut shown: Vec<_> = all.by_ref().take(MAX_ROWS).collect();
+fn bounded<T>(
+    mut all: impl Iterator<Item = T>,
+    describe: impl Fn(T) -> Difference,
+) -> Vec<Difference> {
+    let mut shown: Vec<_> = all.by_ref().take(MAX_ROWS).map(describe).collect();
     if let more @ 1.. = all.count() {
         shown.push(Difference {
             key: "and".into(),
@@ -169,7 +200,16 @@ fn bounded(mut all: impl Iterator<Item = Difference>) -> Vec<Difference> {
     shown
 }
 
-fn value(row: &Found) -> String {
+/// A row whose text the harness made has an id of the harness's too.
+fn id(row: &Found, redactor: &Redactor) -> String {
+    let stand_in = redactor.stand_in(&row.text).and(redactor.stand_in(&row.id));
+    stand_in.unwrap_or_else(|| excerpt(&redactor.message(&row.id), MAX_TEXT))
+}
+
+fn value(row: &Found, redactor: &Redactor) -> String {
+    if let Some(stand_in) = redactor.stand_in(&row.text) {
+        return stand_in;
+    }
     // Generated texts end in a long run of one letter, which says nothing.
     let is_filler =
         |word: &&str| word.len() > 8 && word.bytes().all(|byte| byte == word.as_bytes()[0]);
@@ -186,8 +226,9 @@ fn value(row: &Found) -> String {
 }
 
 /// An outcome in a few words.
-pub fn outline(outcome: &Outcome) -> String {
-    let first_line = |text: &str| excerpt(text.lines().next().unwrap_or_default(), 100);
+pub fn outline(outcome: &Outcome, redactor: &Redactor) -> String {
+    let first_line =
+        |text: &str| excerpt(&redactor.message(text.lines().next().unwrap_or_default()), 100);
     match outcome {
         Outcome::Done => String::new(),
         Outcome::Hung => "no answer".into(),
@@ -195,19 +236,21 @@ pub fn outline(outcome: &Outcome) -> String {
         Outcome::Failed(error) => format!("error {}: {}", error.kind, first_line(&error.message)),
         Outcome::Answered(Answer::Count(count)) => count.to_string(),
         Outcome::Answered(answer @ Answer::Fields(fields)) => match fields.len() {
-            0..=3 => excerpt(&in_one_line(answer), 60),
+            0..=3 => excerpt(&in_one_line(answer, redactor), 60),
             values => plural(values, "value"),
         },
         Outcome::Answered(Answer::Output(text)) => match text.lines().count() {
             0 => "no output".into(),
-            1 => format!("`{}`", excerpt(text.trim_end(), MAX_TEXT)),
+            1 => redactor
+                .stand_in(text.trim_end())
+                .unwrap_or_else(|| format!("`{}`", excerpt(text.trim_end(), MAX_TEXT))),
             lines => plural(lines, "line"),
         },
         Outcome::Answered(answer) => match answer.rows().count() {
             1 | 2 => {
                 let rows = answer
                     .rows()
-                    .map(|row| format!("{} {}", excerpt(&row.id, MAX_TEXT), value(row)));
+                    .map(|row| format!("{} {}", id(row, redactor), value(row, redactor)));
                 rows.collect::<Vec<_>>().join(", ")
             }
             rows => plural(rows, "row"),
@@ -226,7 +269,8 @@ mod tests {
         };
         let got = fields(&[("/items/0", "1"), ("/items/1", "2"), ("/itemsLeft", "0")]);
         let due = fields(&[("/items", "[]"), ("/itemsLeft", "0")]);
-        let lines: Vec<_> = of_fields(&got, &due).iter().map(Difference::to_string).collect();
+        let lines: Vec<_> =
+            of_fields(&got, &due, &Redactor::default()).iter().map(Difference::to_string).collect();
         assert_eq!(lines[0], "  /items: got 2 values, expected `[]`");
         assert_eq!(lines[1], "  /items/0: got `1`, expected nothing");
     }

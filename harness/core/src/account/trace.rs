@@ -2,6 +2,7 @@
 
 use super::difference::outline;
 use crate::evidence::Note;
+use crate::redact::Redactor;
 use crate::run::{Line, Part, Run};
 use crate::schedule::Times;
 use crate::text::excerpt;
@@ -35,19 +36,23 @@ pub struct TraceRow {
 }
 
 pub fn rows(run: &Run, file: &str) -> Vec<TraceRow> {
-    run.lines.iter().zip(1..).map(|(line, number)| row(run, line, number, file)).collect()
+    rows_under(run, file, &run.redactor)
+}
+
+fn rows_under(run: &Run, file: &str, redactor: &Redactor) -> Vec<TraceRow> {
+    run.lines.iter().zip(1..).map(|(line, number)| row(run, line, number, file, redactor)).collect()
 }
 
 /// The rows that a second run of its steps should give. That asks for no pause that was missed.
 pub fn rows_to_repeat(run: &Run, file: &str) -> Vec<TraceRow> {
     let repeated = |(mut line, number): (Line, usize)| {
         line.notes.retain(|note| !matches!(note, Note::NeverReached(_)));
-        row(run, &line, number, file)
+        row(run, &line, number, file, &run.redactor)
     };
     run.lines.iter().cloned().zip(1..).map(repeated).collect()
 }
 
-fn row(run: &Run, line: &Line, number: usize, file: &str) -> TraceRow {
+fn row(run: &Run, line: &Line, number: usize, file: &str, redactor: &Redactor) -> TraceRow {
     let (actor, what) = match (line.part, line.background) {
         (Part::Audit, _) => ("files".into(), "audit".into()),
         (_, Some(reader)) => (format!("r{reader}"), "background".into()),
@@ -78,10 +83,14 @@ fn row(run: &Run, line: &Line, number: usize, file: &str) -> TraceRow {
     let note = format!(
         "{}{}",
         if line.part == Part::Skipped { "skipped: " } else { "" },
-        excerpt(&line.note(), 200)
+        excerpt(&line.note(redactor), 200)
     );
-    let parts =
-        [run.call(number).map(|call| outline(&call.outcome)), pause, Some(facts), Some(note)];
+    let parts = [
+        run.call(number).map(|call| outline(&call.outcome, redactor)),
+        pause,
+        Some(redactor.message(&facts)),
+        Some(note),
+    ];
     let window = run.placements.get(&number).map(window).unwrap_or_default();
     let flaws = run.violations.iter().filter(|violation| violation.at == number).map(|violation| {
         match violation.kind {
@@ -162,19 +171,22 @@ pub fn text(run: &Run, file: &str) -> String {
     table(&rows(run, file))
 }
 
-/// Where a run first departs from its pinned trace. Spacing and line endings do not count.
+/// Where a run first departs from its pinned trace. Spacing and line endings do not count, nor
+/// whether it was pinned with its values shown.
 pub fn departure(run: &Run, file: &str, pinned: &str) -> Option<Violation> {
     let numbered = |text: &str| -> Vec<String> {
         let lines = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
         lines.filter(|line| line.starts_with(|first: char| first.is_ascii_digit())).collect()
     };
     let (now, pinned) = (numbered(&text(run, file)), numbered(pinned));
-    let index =
-        (0..now.len().max(pinned.len())).find(|index| now.get(*index) != pinned.get(*index))?;
+    let forms = [true, false]
+        .map(|shown| numbered(&table(&rows_under(run, file, &run.redactor.showing_values(shown)))));
+    let differs = |index: &usize| forms.iter().all(|form| form.get(*index) != pinned.get(*index));
+    let index = (0..now.len().max(pinned.len())).find(differs)?;
     let show = |lines: &[String]| excerpt(lines.get(index).map_or("(the end)", |line| line), 200);
     let message = format!(
         "the trace differs from the pinned one\n  pinned: {}\n  now:    {}",
-        show(&pinned),
+        run.redactor.message(&show(&pinned)),
         show(&now)
     );
     Some(Violation {

@@ -1,6 +1,7 @@
 use super::{Backend, Database, Program};
 use crate::contract::Contract;
 use crate::driver::{InProcess, ReaderDriver};
+use crate::redact::Redactor;
 use crate::workload::{Statements, Workload};
 use staleproof_model::{Argument, OwnModel, Verb};
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub struct Subject {
     pub database: Database,
     /// The user's own database that the cases start from, by its real path.
     pub original: Option<std::path::PathBuf>,
+    pub redactor: Redactor,
     pub contract: Contract,
     pub driver: Arc<dyn ReaderDriver>,
     pub workload: &'static dyn Workload,
@@ -63,6 +65,7 @@ impl Subject {
         Subject {
             name: name.into(),
             original: database.from.as_ref().and_then(|path| path.canonicalize().ok()),
+            redactor: Redactor::for_database(database.from.as_deref()),
             database,
             contract,
             driver,

@@ -14,6 +14,8 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// The field of an answer that holds its HTTP status, unless that is 200.
+pub const STATUS: &str = "status";
 /// A server may accept connections while its workers are still loading.
 const START_SETTLE_LIMIT: Duration = Duration::from_secs(5);
 /// How long one that keeps files in `{tmp}` may take to save them.
@@ -182,7 +184,7 @@ impl Server {
                 fields.extend(
                     status
                         .filter(|status| *status != 200)
-                        .map(|status| ("status".into(), status.to_string())),
+                        .map(|status| (STATUS.into(), status.to_string())),
                 );
                 Answer::Fields(fields)
             }

@@ -2,6 +2,7 @@
 
 use super::{Files, Observation, Observed, Ongoing, walk};
 use crate::actor::WriterOutcome;
+use crate::redact::Redactor;
 use crate::schedule::Who;
 use crate::schedule::{Point, Times, WriterStep};
 use staleproof_intercept::Role;
@@ -41,8 +42,10 @@ pub struct Line {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Note {
-    /// Why the step did not run, or did not succeed.
+    /// Why the step did not run.
     Because(String),
+    /// Why a write did not succeed, perhaps in the program's own words.
+    Failed(String),
     WaitsForLock,
     NeverReached(Point),
     MadeToFail(Point, i32),
@@ -62,7 +65,7 @@ pub enum Note {
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Note::Because(reason) => f.write_str(reason),
+            Note::Because(reason) | Note::Failed(reason) => f.write_str(reason),
             Note::MadeToFail(point, errno) => write!(
                 f,
                 "{} failed: {}",
@@ -89,7 +92,7 @@ impl fmt::Display for Note {
 
 impl Line {
     /// The notes in words.
-    pub fn note(&self) -> String {
+    pub fn note(&self, redactor: &Redactor) -> String {
         let mut text = String::new();
         for note in &self.notes {
             let separator = match note {
@@ -97,7 +100,11 @@ impl Line {
                 Note::RemovedSidecars | Note::LeftSidecars => ", ",
                 _ => "; ",
             };
-            text += &format!("{separator}{note}");
+            text += separator;
+            text += &match note {
+                Note::Failed(reason) => redactor.message(reason),
+                note => note.to_string(),
+            };
         }
         text
     }
@@ -135,7 +142,7 @@ impl Line {
             (WriterOutcome::Busy, _) => "busy",
             (WriterOutcome::Rejected(reason) | WriterOutcome::Failed(reason), _) => reason,
         };
-        self.notes.insert(0, Note::Because(reason.into()));
+        self.notes.insert(0, Note::Failed(reason.into()));
         // A busy checkpoint has still copied what it could.
         if self.part == Part::Whole
             && self.notes.len() == 1

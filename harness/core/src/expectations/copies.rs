@@ -90,7 +90,7 @@ impl<'a> CleanCopies<'a> {
                     return Err(Error::Inconclusive(format!(
                         "{}: {}",
                         read.kind(),
-                        variation.explain(&due, &again)
+                        variation.explain(&due, &again, &self.setup.subject.redactor)
                     )));
                 }
                 steady.push(read);
@@ -177,7 +177,7 @@ impl<'a> CleanCopies<'a> {
             outcomes.len() < reads.len() || matches!(outcome, Outcome::Crashed(_))
         };
         if let Some(outcome) = outcomes.iter().find(broken) {
-            let problem = crate::account::difference::outline(outcome);
+            let problem = crate::account::difference::outline(outcome, &setup.subject.redactor);
             return Err(Error::Inconclusive(format!(
                 "the reader fails on a clean copy of a state: {problem}"
             )));

@@ -1,6 +1,7 @@
 //! What differed between two answers on one state, as lines for the backend file.
 
 use crate::account::difference;
+use crate::redact::Redactor;
 use staleproof_model::{Answer, Outcome};
 use std::collections::BTreeSet;
 
@@ -38,7 +39,7 @@ impl Variation {
         Variation { ignore: ignore.into_iter().collect(), mask: mask.into_iter().collect() }
     }
 
-    pub fn explain(&self, once: &Outcome, then: &Outcome) -> String {
+    pub fn explain(&self, once: &Outcome, then: &Outcome, redactor: &Redactor) -> String {
         let line = |key, values: &[String]| {
             format!("Under [reader], add: {key} = {}", toml::Value::from(values.to_vec()))
         };
@@ -50,8 +51,9 @@ impl Variation {
             ([], masks) => line("mask", masks),
             (pointers, _) => line("ignore", pointers),
         };
-        let differences =
-            difference::between(then, once).into_iter().map(|it| it.labelled("once", "then"));
+        let differences = difference::between(then, once, redactor)
+            .into_iter()
+            .map(|it| it.labelled("once", "then"));
         format!(
             "the answer varies on one and the same state, so it cannot be judged.\n{}\n{advice}",
             differences.collect::<Vec<_>>().join("\n")

@@ -58,8 +58,11 @@ pub fn explain(
     let found = diagnosis(runner, run, violation, finding);
     let spots = [found.at, found.before, found.origin];
     let sampler = sample(runner, run, violation, spots.into_iter().flatten().collect());
-    let [at, before, origin] =
-        spots.map(|spot| sampler.as_ref()?.stack(spot?, runner.setup.subject.sources.as_ref()?));
+    let [at, before, origin] = spots.map(|spot| {
+        let mut stack = sampler.as_ref()?.stack(spot?, runner.setup.subject.sources.as_ref()?)?;
+        stack.sql = stack.sql.map(|sql| run.redactor.sql(&sql));
+        Some(stack)
+    });
     Explanation { why: found.why, at, before, origin }
 }
 

@@ -291,7 +291,7 @@ fn remarks(run: &Run, scenario: &Scenario) -> Vec<String> {
             "step {} ({who} {}): {skipped}{}",
             line.step + 1,
             crate::text::excerpt(&what, 40),
-            crate::text::excerpt(&line.note(), 200)
+            crate::text::excerpt(&line.note(&run.redactor), 200)
         )
     };
     closed.iter().cloned().chain(notable.map(remark)).collect()

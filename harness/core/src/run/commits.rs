@@ -123,7 +123,9 @@ impl Case<'_, '_> {
 
     fn check_invariants(&mut self, recovered: &Recovered) {
         let invariants = &self.setup.subject.database.invariant;
-        for broken in broken_invariants(&recovered.connection, invariants) {
+        for broken in
+            broken_invariants(&recovered.connection, invariants, &self.setup.subject.redactor)
+        {
             // A damaged file is a finding of its own, and the end of the run interrupts any query.
             if !broken.is_damage() && !self.setup.halt.is_set() {
                 self.recorder.record(Observation::Broke(broken.to_string()));

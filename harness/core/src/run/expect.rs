@@ -27,7 +27,13 @@ pub fn unmet_expectations(scenario: &Scenario, run: &Run) -> Vec<Violation> {
                 _ => shown == wanted,
             };
             if !shown.is_some_and(close) {
-                let message = format!("expected {name} {wanted}, got {}", shown.unwrap_or("none"));
+                let got = match shown {
+                    Some(value) if matches!(&**name, "text" | "top") => {
+                        run.redactor.stand_in(value).unwrap_or(value.into())
+                    }
+                    other => other.unwrap_or("none").into(),
+                };
+                let message = format!("expected {name} {wanted}, got {got}");
                 unmet.push(Violation { kind: Kind::Contract, at: at + 1, request: None, message });
             }
         }
@@ -49,7 +55,7 @@ fn facts(run: &Run, at: usize) -> Vec<(String, String)> {
         Some(Outcome::Answered(Answer::Count(count))) => add("count", count),
         Some(Outcome::Answered(Answer::Output(text))) => add("text", &text.trim()),
         Some(Outcome::Answered(answer @ Answer::Fields(_))) => {
-            add("text", &crate::account::difference::in_one_line(answer))
+            add("text", &crate::account::difference::in_one_line(answer, &Default::default()))
         }
         Some(Outcome::Answered(answer)) => {
             add("rows", &answer.rows().count());

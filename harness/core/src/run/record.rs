@@ -1,6 +1,7 @@
 //! What running a schedule leaves behind.
 
 use crate::evidence::{Circumstance, Line, Observed, Situation};
+use crate::redact::Redactor;
 use crate::schedule::{Start, Step, Symptom};
 use staleproof_model::{Call, History, Kind, Placement, RowModel, Tick, Violation};
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,6 +28,7 @@ pub struct Run {
     pub crossed_second: bool,
     /// Some of the reader's timeouts ended late.
     pub hurried: bool,
+    pub redactor: Redactor,
 }
 
 impl Run {
@@ -39,7 +41,16 @@ impl Run {
         calls.binary_search_by_key(&returned, |call| call.returned).ok().map(|index| &calls[index])
     }
 
+    /// Fit to be shown.
+    pub fn message(&self, violation: &Violation) -> String {
+        message(violation, &self.redactor)
+    }
+
     pub fn symptom(&self, violation: &Violation) -> Symptom {
+        self.symptom_under(violation, &self.redactor)
+    }
+
+    fn symptom_under(&self, violation: &Violation, redactor: &Redactor) -> Symptom {
         let around = self.circumstances.get(&violation.at).copied().unwrap_or_default();
         let detail = match violation.kind {
             Kind::Stale if self.call(violation.at).is_some_and(|call| call.lag.is_some()) => {
@@ -50,7 +61,7 @@ impl Run {
             Kind::Stale | Kind::Backwards => "commit in the main file".into(),
             Kind::Torn if around.main_file_rewritten => "main file rewritten".into(),
             Kind::Error | Kind::SideEffect | Kind::Contract | Kind::Invariant => {
-                gist(&violation.message)
+                gist(&message(violation, redactor))
             }
             _ => String::new(),
         };
@@ -63,13 +74,26 @@ impl Run {
         self.violations.iter().filter(move |violation| seen.insert(violation.kind))
     }
 
+    /// The symptom may have been saved with its values shown or hidden.
     pub fn violation(&self, symptom: &Symptom) -> Option<&Violation> {
-        let same_kind = self.violations.iter().filter(|violation| violation.kind == symptom.kind);
-        same_kind.into_iter().find(|violation| self.symptom(violation) == *symptom)
+        let redactors = [true, false].map(|shown| self.redactor.showing_values(shown));
+        let mut same_kind =
+            self.violations.iter().filter(|violation| violation.kind == symptom.kind);
+        same_kind.find(|violation| {
+            redactors.iter().any(|it| self.symptom_under(violation, it) == *symptom)
+        })
     }
 
     pub fn read_followed_commit(&self) -> bool {
         self.placements.keys().any(|returned| self.history.acknowledged_by(*returned) > 0)
+    }
+}
+
+/// Only an error is in the program's own words.
+fn message(violation: &Violation, redactor: &Redactor) -> String {
+    match violation.kind {
+        Kind::Error => redactor.message(&violation.message),
+        _ => violation.message.clone(),
     }
 }
 

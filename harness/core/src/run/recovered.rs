@@ -4,6 +4,7 @@
 use crate::error::{Doing, Result};
 use crate::halt::Halt;
 use crate::image::Image;
+use crate::redact::Redactor;
 use crate::sql::connect;
 use crate::text::excerpt;
 use rusqlite::Connection;
@@ -73,17 +74,20 @@ impl std::fmt::Display for Broken {
     }
 }
 
-pub fn broken_invariants(connection: &Connection, invariants: &[String]) -> Vec<Broken> {
+pub fn broken_invariants(
+    connection: &Connection,
+    invariants: &[String],
+    redactor: &Redactor,
+) -> Vec<Broken> {
     let first_row = |sql: &String| {
         connection.execute_batch("PRAGMA query_only = ON")?;
         let mut statement = connection.prepare(sql)?;
         let names: Vec<String> = statement.column_names().map(Into::into).collect();
         let mut rows = statement.query([])?;
         let Some(row) = rows.next()? else { return Ok(None) };
-        let cells = names
-            .iter()
-            .enumerate()
-            .map(|(index, name)| format!("{name} = {}", shown(row.get_ref_unwrap(index))));
+        let cells = names.iter().enumerate().map(|(index, name)| {
+            format!("{name} = {}", shown(row.get_ref_unwrap(index), redactor))
+        });
         Ok(Some(cells.collect::<Vec<_>>().join(", ")))
     };
     let broken =
@@ -91,12 +95,14 @@ pub fn broken_invariants(connection: &Connection, invariants: &[String]) -> Vec<
     invariants.iter().filter_map(broken).collect()
 }
 
-fn shown(value: ValueRef) -> String {
+fn shown(value: ValueRef, redactor: &Redactor) -> String {
+    let hidden =
+        |text: String, quote| redactor.stand_in(&text).unwrap_or(format!("{quote}{text}{quote}"));
     match value {
         ValueRef::Null => "NULL".into(),
-        ValueRef::Integer(number) => number.to_string(),
-        ValueRef::Real(number) => number.to_string(),
-        ValueRef::Text(text) => format!("'{}'", String::from_utf8_lossy(text)),
+        ValueRef::Integer(number) => hidden(number.to_string(), ""),
+        ValueRef::Real(number) => hidden(number.to_string(), ""),
+        ValueRef::Text(text) => hidden(String::from_utf8_lossy(text).into(), "'"),
         ValueRef::Blob(bytes) => format!("a blob of {} bytes", bytes.len()),
     }
 }

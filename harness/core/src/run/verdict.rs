@@ -87,6 +87,7 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
             .iter()
             .any(|it| matches!(&it.what, Observation::Ran(_, activity, _) if activity.read_times)),
         hurried,
+        redactor: setup.subject.redactor.clone(),
         crossed_second: disk.crossed_second(),
         observations,
     };

@@ -87,7 +87,7 @@ pub fn returned(case: &mut Case, who: Who, outcome: WriterOutcome) -> Result<()>
         let effects =
             evidence::side_effects(case.observations(), setup.file(), &setup.contract.own_files);
         if is_foreign {
-            return Err(Error::Inconclusive(reason.clone()));
+            return Err(Error::Inconclusive(setup.subject.redactor.message(reason)));
         } else if effects.iter().all(|effect| effect.is_sidecar) {
             return Err(Error::Usage(reason.clone()));
         }

@@ -43,7 +43,10 @@ pub fn make(subject: &Subject, traced: bool, halt: &Halt) -> Result<Base> {
         staleproof_intercept::kill_strays(&scratch.root);
         scratch.refuse_links("the command in `create`")?;
         if let Some(ending) = failure {
-            return Err(Error::Usage(format!("the command in `create` {ending}")));
+            return Err(Error::Usage(format!(
+                "the command in `create` {}",
+                subject.redactor.message(&ending)
+            )));
         } else if !path.exists() {
             return Err(Error::Usage(format!(
                 "the command in `create` made no {}; give it the path as {{db}}, or correct `file`",
@@ -61,7 +64,9 @@ pub fn make(subject: &Subject, traced: bool, halt: &Halt) -> Result<Base> {
     connection
         .execute_batch(&format!("PRAGMA schema_version; {}", database.setup))
         .map_err(failed("setup"))?;
-    if let Some(broken) = broken_invariants(&connection, &database.invariant).into_iter().next() {
+    if let Some(broken) =
+        broken_invariants(&connection, &database.invariant, &subject.redactor).into_iter().next()
+    {
         return Err(match broken.result {
             Err(error) => failed("invariant")(error),
             Ok(_) => Error::Usage(format!(

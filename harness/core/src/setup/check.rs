@@ -318,10 +318,13 @@ impl Setup {
         if self.subject.writer.is_some() {
             let written = self.quiet_run(QUIET, statements::cycle(1, statements::every_edit()))?;
             if written.history.acknowledged_by(written.lines.len()) == 0 {
-                let notes = written.lines.iter().flat_map(|line| line.notes.first());
+                let mut notes = written.lines.iter().filter(|line| !line.notes.is_empty());
                 return Err(Error::Inconclusive(format!(
                     "the [writer] cannot commit on a quiet database, so nothing would be tested: {}",
-                    excerpt(&notes.map(ToString::to_string).next().unwrap_or_default(), 300)
+                    excerpt(
+                        &notes.next().map(|line| line.note(&written.redactor)).unwrap_or_default(),
+                        300
+                    )
                 )));
             }
             self.sound(written)?;
@@ -369,7 +372,8 @@ impl Setup {
             }
             (None, Some(call)) => {
                 let Outcome::Failed(error) = &call.outcome else { return Ok(run) };
-                let lines = error.message.lines().map(|line| excerpt(line, 300));
+                let message = run.redactor.message(&error.message);
+                let lines = message.lines().map(|line| excerpt(line, 300));
                 format!("{}: {}", call.request.name(), lines.collect::<Vec<_>>().join("\n"))
             }
             (None, None) => return Ok(run),

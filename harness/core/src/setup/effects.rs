@@ -61,8 +61,9 @@ pub fn learn(setup: &Setup) -> std::result::Result<Effects, Objection> {
         return Err(Objection::Insensitive(format!(
             "the answer to `{}` does not vary with the writes, so it can show no fault. Check that {keys} it. Each time it was:\n  {}",
             setup.contract.reads[*read],
-            last.get(*read)
-                .map_or("not asked, since no write changed the database".into(), |it| outline(it))
+            last.get(*read).map_or("not asked, since no write changed the database".into(), |it| {
+                outline(it, &setup.subject.redactor)
+            })
         )));
     }
     let repeats = |write: &usize| {
@@ -124,8 +125,8 @@ fn failure(case: &Case) -> Option<String> {
     match &case.observations().last()?.what {
         Observation::Wrote(_, WriterOutcome::Done) | Observation::Replied(_, Outcome::Done) => None,
         Observation::Wrote(_, WriterOutcome::Rejected(reason) | WriterOutcome::Failed(reason))
-        | Observation::Skipped(reason) => Some(reason.clone()),
-        Observation::Replied(_, outcome) => Some(outline(outcome)),
+        | Observation::Skipped(reason) => Some(case.setup.subject.redactor.message(reason)),
+        Observation::Replied(_, outcome) => Some(outline(outcome, &case.setup.subject.redactor)),
         _ => Some("it did not end, or met a lock".into()),
     }
 }

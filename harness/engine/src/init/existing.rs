@@ -12,6 +12,7 @@ use staleproof_core::account::difference::outline;
 use staleproof_core::backend::{Subject, describe};
 use staleproof_core::error::Doing;
 use staleproof_core::halt::Halt;
+use staleproof_core::redact::Redactor;
 use staleproof_core::run::Temporary;
 use staleproof_core::setup::{self, Objection, Setup, Survey};
 use staleproof_core::sql::{connect, copy_consistently};
@@ -36,6 +37,7 @@ pub struct Existing {
 struct Trial<'a> {
     folder: &'a Path,
     halt: &'a Halt,
+    redactor: Redactor,
     file: File,
     /// What the user should know.
     told: &'a mut Vec<String>,
@@ -46,6 +48,7 @@ impl Existing {
         &self,
         folder: &Path,
         halt: &Halt,
+        shows_values: bool,
         told: &mut Vec<String>,
     ) -> Result<String> {
         let database = &folder.join(&self.database);
@@ -55,8 +58,9 @@ impl Existing {
         copy_consistently(database, &copy)?;
         let connection = connect(&copy, halt).doing("open", database)?;
         let schema = Schema::read(&connection).doing("read the schema of", database)?;
+        let redactor = Redactor::for_database(Some(&copy)).showing_values(shows_values);
         let file = self.first_draft(database, copy)?;
-        let mut trial = Trial { folder, halt, file, told };
+        let mut trial = Trial { folder, halt, redactor, file, told };
         self.draft_writes(&connection, &schema, &mut trial.file)?;
         trial.choose_reads()?;
         let survey = trial.steadied(setup::survey)?.map_err(Error::from)?;
@@ -135,7 +139,11 @@ fn no_writes(file: &File, reason: Option<String>) -> Error {
 impl Trial<'_> {
     fn subject(&self) -> Result<Subject> {
         let subject = describe(&self.file.for_trial(), &self.folder.join(super::BACKEND_FILE))?;
-        Ok(Subject { original: self.folder.join(&self.file.from).canonicalize().ok(), ..subject })
+        Ok(Subject {
+            original: self.folder.join(&self.file.from).canonicalize().ok(),
+            redactor: self.redactor.clone(),
+            ..subject
+        })
     }
 
     /// Asks an MCP server for its tools, leaves out requests that fail, and tells a backup tool.
@@ -165,8 +173,10 @@ impl Trial<'_> {
         self.file.answers_database = self.file.words.iter().any(|word| word.contains("{out}"))
             && matches!(&*answers[0], Outcome::Answered(Answer::Output(text)) if text.starts_with("SQLite format 3"));
         if answers.iter().any(|answer| matches!(**answer, Outcome::Answered(_))) {
+            let redactor = self.redactor.clone();
             self.drop_reads(|read| {
-                matches!(*answers[read], Outcome::Failed(_)).then(|| outline(&answers[read]))
+                matches!(*answers[read], Outcome::Failed(_))
+                    .then(|| outline(&answers[read], &redactor))
             });
         }
         Ok(())
@@ -229,10 +239,13 @@ impl Trial<'_> {
         self.file.writes = selection::keep(connection, &tried, self.file.answers_database);
         if self.file.writes.is_empty() {
             let reason = match tried.iter().find_map(|(_, reach)| reach.spoils.as_ref()) {
-                Some(error) => format!("the program fails on the drafted rows: {}", outline(error)),
+                Some(error) => format!(
+                    "the program fails on the drafted rows: {}",
+                    outline(error, &self.redactor)
+                ),
                 None => format!(
                     "the answer does not vary with writes to any table; it is {}",
-                    outline(&survey.first[0])
+                    outline(&survey.first[0], &self.redactor)
                 ),
             };
             return Err(no_writes(&self.file, Some(reason)));

@@ -42,6 +42,7 @@ pub enum Language {
 pub struct Scaffold {
     kind: Kind,
     halt: Halt,
+    shows_values: bool,
 }
 
 enum Kind {
@@ -52,7 +53,7 @@ enum Kind {
 impl Scaffold {
     /// An adapter and a backend file that pass as they are.
     pub fn adapter(language: Language) -> Self {
-        Scaffold { kind: Kind::Adapter(language), halt: Halt::default() }
+        Scaffold { kind: Kind::Adapter(language), halt: Halt::default(), shows_values: false }
     }
 
     /// A backend file that tests a command on copies of a database. It writes to `table`, or else
@@ -64,7 +65,7 @@ impl Scaffold {
             table: table.map(Into::into),
             requests: Requests::None,
         };
-        Scaffold { kind: Kind::Existing(existing), halt: Halt::default() }
+        Scaffold { kind: Kind::Existing(existing), halt: Halt::default(), shows_values: false }
     }
 
     /// The [`command`](Self::command) starts an HTTP server, from which to get these paths.
@@ -85,6 +86,11 @@ impl Scaffold {
         self
     }
 
+    /// With `true`, its messages may show values from the database. The file never holds one.
+    pub fn show_values(self, shows_values: bool) -> Self {
+        Scaffold { shows_values, ..self }
+    }
+
     /// Raising this flag ends the trial runs.
     pub fn stop_on(self, flag: Arc<AtomicBool>) -> Self {
         Scaffold { halt: Halt::on(flag), ..self }
@@ -103,7 +109,9 @@ impl Scaffold {
         let mut told = Vec::new();
         let backend = match &self.kind {
             Kind::Adapter(_) => format!("{reader}\n{}", adapters::DATABASE),
-            Kind::Existing(existing) => existing.backend_file(folder, &self.halt, &mut told)?,
+            Kind::Existing(existing) => {
+                existing.backend_file(folder, &self.halt, self.shows_values, &mut told)?
+            }
         };
         for (name, text) in [(BACKEND_FILE, &*backend)].iter().chain(&files) {
             let path = folder.join(name);

@@ -25,7 +25,9 @@ fn a_line_shows_one_part_of_a_call_with_what_came_of_it() {
         w1 commit put a: ...; w1 kill; r1 write x + commits
             == First / Whole state 1 is in doubt / Whole state 2
         r1 close + audited == Whole / Audit";
-    let show = |line: &Line| format!("{:?} {}", line.part, line.note()).trim_end().to_string();
+    let show = |line: &Line| {
+        format!("{:?} {}", line.part, line.note(&Default::default())).trim_end().to_string()
+    };
     check(table, |observations| list(lines(observations).iter().map(show), " / "));
 }
 
