@@ -53,9 +53,16 @@ impl Patterns {
 
     /// Removes what differs between copies of one state: paths, and what the user masks.
     pub fn steady(&self, text: &str, places: &Places) -> String {
-        self.masks
-            .iter()
-            .fold(places.hide(text), |text, mask| mask.replace_all(&text, "{masked}").into_owned())
+        let mut text = places.hide(text);
+        for mask in &self.masks {
+            let (mut masked, mut end) = (String::new(), 0);
+            for part in hidden_parts(mask, &text) {
+                masked.extend([&text[end..part.start], "{masked}"]);
+                end = part.end;
+            }
+            text = masked + &text[end..];
+        }
+        text
     }
 
     /// The value's leaves by pointer. Text that holds a JSON object or list counts as that value,
@@ -105,6 +112,11 @@ impl Patterns {
             *kind == ErrorKind::Refused || (*kind == ErrorKind::Busy && self.busy_is_own)
         })
     }
+}
+
+/// Each match of a mask, or its group `hide` if it has one.
+pub fn hidden_parts(mask: &Regex, text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
+    mask.captures_iter(text).filter_map(|found| Some(found.name("hide").or(found.get(0))?.range()))
 }
 
 fn embedded(text: &str) -> Option<Value> {

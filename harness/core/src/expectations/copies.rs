@@ -85,8 +85,9 @@ impl<'a> CleanCopies<'a> {
             if recheck && wrong.matched.is_none() && !steady.contains(&read) {
                 let again = self.ask(wrong.oldest, false, std::slice::from_ref(read))?.remove(0);
                 if again != *due {
-                    let variation =
-                        self.setup.variation.get_or_init(|| Variation::between(&due, &again));
+                    let variation = self.setup.variation.get_or_init(|| {
+                        Variation::between(&due, &again, &self.setup.subject.redactor)
+                    });
                     return Err(Error::Inconclusive(format!(
                         "{}: {}",
                         read.kind(),
