@@ -27,7 +27,7 @@ def answer(collection: Any, request: dict[str, Any]) -> object:
 def kind(error: Exception) -> str:
     if "incomplete WAL sidecar set" in str(error):
         return "refused"
-    busy = ("locked", "locking protocol", "changed repeatedly")
+    busy = ("is locked", "locking protocol", "changed repeatedly")
     return "busy" if any(words in str(error) for words in busy) else "other"
 
 

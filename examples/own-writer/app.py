@@ -52,5 +52,5 @@ for line in sys.stdin:
         else:
             reply = {"ok": getattr(app, op)(**request)}
     except sqlite3.Error as error:
-        reply = {"error": "busy" if "lock" in str(error) else "other", "message": str(error)}
+        reply = {"error": "busy" if "is locked" in str(error) or "locking protocol" in str(error) else "other", "message": str(error)}
     print(json.dumps(reply), flush=True)

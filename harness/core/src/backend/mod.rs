@@ -12,7 +12,7 @@ mod writes;
 pub use database::Database;
 pub(crate) use database::Journal;
 pub use file::{describe, load};
-pub use patterns::{Patterns, hidden_parts};
+pub use patterns::{Patterns, busy_phrases, hidden_parts};
 pub use places::Places;
 pub use program::Program;
 pub use subject::{Choices, OwnReads, Subject};

@@ -5,16 +5,26 @@ use regex::{Regex, RegexSet};
 use serde_json::Value;
 use staleproof_model::ErrorKind;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-const SQLITE_BUSY: [&str; 1] = [r"(?i)\blocked\b|\bbusy\b|SQLITE_BUSY|locking protocol"];
+/// SQLite's own words for a lock that it could not get, and the names of those result codes.
+static SQLITE_BUSY: LazyLock<Regex> = LazyLock::new(|| {
+    let words =
+        "(?i:database (table |schema )?is locked|locking protocol)|SQLITE_(BUSY|LOCKED|PROTOCOL)";
+    Regex::new(words).expect("a valid pattern")
+});
+/// A frame of a Python traceback, with the line of source below it.
+static SOURCE_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?m)^ +File ".*", line \d+.*(\n {4}.*)*"#).expect("a valid pattern")
+});
 
 #[derive(Clone, Debug)]
 pub struct Patterns {
     masks: Vec<Regex>,
     /// JSON pointers, in which `*` stands for any one key or index.
     ignore: RegexSet,
-    busy: RegexSet,
-    busy_is_own: bool,
+    /// In the place of SQLite's words.
+    busy: Option<RegexSet>,
     refused: RegexSet,
 }
 
@@ -39,10 +49,7 @@ impl Patterns {
         Ok(Patterns {
             masks: masks.collect::<Result<_, _>>()?,
             ignore: RegexSet::new(pointers).map_err(wrong("ignore"))?,
-            busy: busy
-                .map_or_else(|| RegexSet::new(SQLITE_BUSY), RegexSet::new)
-                .map_err(wrong("busy"))?,
-            busy_is_own: busy.is_some(),
+            busy: busy.map(RegexSet::new).transpose().map_err(wrong("busy"))?,
             refused: RegexSet::new(refused).map_err(wrong("refused"))?,
         })
     }
@@ -97,21 +104,28 @@ impl Patterns {
     }
 
     pub fn classify(&self, errors: &str) -> ErrorKind {
-        if self.refused.is_match(errors) {
-            ErrorKind::Refused
-        } else if self.busy.is_match(errors) {
-            ErrorKind::Busy
-        } else {
-            ErrorKind::Other
+        match self.classify_answer(errors) {
+            Some(kind) => kind,
+            None if self.busy.is_none() && busy_phrases(errors) > 0 => ErrorKind::Busy,
+            None => ErrorKind::Other,
         }
     }
 
-    /// Some servers report errors as answers. Only the user's own patterns can tell those.
+    /// Some servers report errors as answers. The user's own patterns tell those at once.
     pub fn classify_answer(&self, answer: &str) -> Option<ErrorKind> {
-        Some(self.classify(answer)).filter(|kind| {
-            *kind == ErrorKind::Refused || (*kind == ErrorKind::Busy && self.busy_is_own)
-        })
+        if self.refused.is_match(answer) {
+            Some(ErrorKind::Refused)
+        } else if self.busy.as_ref().is_some_and(|busy| busy.is_match(answer)) {
+            Some(ErrorKind::Busy)
+        } else {
+            None
+        }
     }
+}
+
+/// How often the text says that SQLite was busy.
+pub fn busy_phrases(text: &str) -> usize {
+    SQLITE_BUSY.find_iter(&SOURCE_LINE.replace_all(text, "")).count()
 }
 
 /// Each match of a mask, or its group `hide` if it has one.
@@ -127,6 +141,22 @@ fn embedded(text: &str) -> Option<Value> {
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn only_sqlites_own_words_mean_busy() {
+        let patterns = Patterns::new(&[], &[], None, &[]).unwrap();
+        let frame =
+            "  File \"a.py\", line 3, in f\n    retry_if('database is locked', rows[key])\n";
+        for (errors, kind) in [
+            ("sqlite3.OperationalError: database is locked", ErrorKind::Busy),
+            ("code: 'SQLITE_BUSY_SNAPSHOT'", ErrorKind::Busy),
+            (&format!("{frame}OperationalError: database table is locked"), ErrorKind::Busy),
+            (&format!("{frame}KeyError: 3"), ErrorKind::Other),
+            ("The console is locked. See /srv/busy/app.py", ErrorKind::Other),
+        ] {
+            assert_eq!(patterns.classify(errors), kind, "{errors}");
+        }
+    }
 
     #[test]
     fn ignored_parts_are_left_out_at_any_depth_and_inside_text() {

@@ -7,15 +7,16 @@ use crate::actor::{
     self, Activity, Actor, Gate, Job, Reply, Segment, Site, Stop, Supervised, Terms,
 };
 use crate::backend::{Patterns, Places, Program};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use serde_json::Value;
-use staleproof_model::{Answer, Outcome, Read, ReadError, Request};
+use staleproof_model::{Answer, ErrorKind, Outcome, Read, ReadError, Request};
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 /// The field of an answer that holds its HTTP status, unless that is 200.
 pub const STATUS: &str = "status";
+const TOO_MANY_REQUESTS: u16 = 429;
 /// A server may accept connections while its workers are still loading.
 const START_SETTLE_LIMIT: Duration = Duration::from_secs(5);
 /// How long one that keeps files in `{tmp}` may take to save them.
@@ -136,9 +137,37 @@ impl Server {
             (Stop::Stuck, activity) if starts && !self.place.halt.is_set() => {
                 done(self.outcome(Heard::Broken(self.dialect.silence().into())), activity)
             }
+            (
+                Stop::Done(
+                    heard @ (Heard::Json(Some(TOO_MANY_REQUESTS), _)
+                    | Heard::Text(TOO_MANY_REQUESTS, _)),
+                ),
+                activity,
+            ) if matches!(self.request(), Request::Read(_)) => {
+                done(self.throttled(heard)?, activity)
+            }
             (stop, activity) => {
                 Ok((stop.map(|heard| Reply::Reader(self.outcome(heard))), activity))
             }
+        }
+    }
+
+    /// A rate limit says nothing about the database, unless the reply gives a lock as its reason.
+    fn throttled(&self, heard: Heard) -> Result<Outcome> {
+        let body = match heard {
+            Heard::Json(_, value) => value.to_string(),
+            Heard::Text(_, text) => text,
+            _ => String::new(),
+        };
+        match self.patterns.classify(&body) {
+            ErrorKind::Other => Err(Error::Inconclusive(format!(
+                "{} got status {TOO_MANY_REQUESTS}, Too Many Requests. A test makes many requests, so switch off the server's rate limit for it",
+                self.request().name()
+            ))),
+            kind => Ok(Outcome::Failed(ReadError {
+                kind,
+                message: format!("status {TOO_MANY_REQUESTS}"),
+            })),
         }
     }
 
@@ -173,10 +202,7 @@ impl Server {
             Heard::Json(Some(status @ 400..), _) | Heard::Text(status @ 400.., _)
                 if !matches!(self.request(), Request::Read(_)) =>
             {
-                return failure(
-                    staleproof_model::ErrorKind::Other,
-                    with_log(format!("status {status}")),
-                );
+                return failure(ErrorKind::Other, with_log(format!("status {status}")));
             }
             _ if !matches!(self.request(), Request::Read(_)) => return Outcome::Done,
             Heard::Json(status, value) => {
@@ -231,7 +257,7 @@ impl Actor for Server {
         let Some(running) = &mut self.running else {
             return done(
                 Outcome::Failed(ReadError {
-                    kind: staleproof_model::ErrorKind::Closed,
+                    kind: ErrorKind::Closed,
                     message: "the server is stopped".into(),
                 }),
                 Activity::default(),

@@ -2,6 +2,7 @@
 
 use super::Variation;
 use crate::actor::{Job, Reply, Stop, Terms};
+use crate::backend::busy_phrases;
 use crate::driver::Place;
 use crate::error::{Doing, Error, Result};
 use crate::image::Image;
@@ -9,9 +10,10 @@ use crate::run::{Scratch, Temporary};
 use crate::schedule::broad_read;
 use crate::setup::Setup;
 use crate::sql::connect;
+use staleproof_intercept::{Effect, Role};
 use staleproof_model::{
-    self as model, Answer, Expectations, History, Judgement, Outcome, Read, ReadError, Request,
-    RowModel, StateId, Tick,
+    self as model, Answer, ErrorKind, Expectations, History, Judgement, Outcome, Read, ReadError,
+    Request, RowModel, StateId, Tick,
 };
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -42,13 +44,41 @@ impl<'a> CleanCopies<'a> {
     }
 
     /// With `recheck`, makes sure that an answer which matches nothing is not merely volatile.
-    pub fn judge(mut self, history: &History, recheck: bool) -> Result<(Judgement, Due)> {
-        let judgement = model::judge(history, &self.setup.contract.rules, &mut self);
-        match self.error.take().map_or_else(|| self.due(history, &judgement, recheck), Err) {
-            Ok(due) => Ok((judgement, due)),
+    pub fn judge(mut self, history: &mut History, recheck: bool) -> Result<(Judgement, Due)> {
+        match self.try_to_judge(history, recheck) {
             Err(_) if self.setup.halt.is_set() => Ok(Default::default()),
-            Err(error) => Err(error),
+            judged => judged,
         }
+    }
+
+    fn try_to_judge(&mut self, history: &mut History, recheck: bool) -> Result<(Judgement, Due)> {
+        let (mut judgement, mut due) = self.judge_once(history)?;
+        if reread_as_busy(history, &judgement, &due) {
+            (judgement, due) = self.judge_once(history)?;
+        }
+        if recheck {
+            self.refuse_variation(history, &judgement, &due)?;
+        }
+        Ok((judgement, due))
+    }
+
+    fn judge_once(&mut self, history: &History) -> Result<(Judgement, Due)> {
+        let setup = self.setup;
+        let judgement = model::judge(history, &setup.contract.rules, self);
+        if let Some(error) = self.error.take() {
+            return Err(error);
+        }
+        let mut due = Due::new();
+        for call in &history.calls {
+            let wrong = judgement.placements.get(&call.returned).filter(|it| it.fault.is_some());
+            let (Some(wrong), Request::Read(read)) = (wrong, &call.request) else { continue };
+            if !self.is_modelled(read)
+                && let Some(answer) = self.answer(wrong.oldest, false, read)?
+            {
+                due.insert(call.returned, answer);
+            }
+        }
+        Ok((judgement, due))
     }
 
     pub fn broad_answers(mut self, state: StateId) -> Result<Vec<Arc<Outcome>>> {
@@ -73,32 +103,38 @@ impl<'a> CleanCopies<'a> {
         rows.chain(["a".into()]).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
 
-    fn due(&mut self, history: &History, judgement: &Judgement, recheck: bool) -> Result<Due> {
-        let (mut all, mut steady) = (Due::new(), Vec::new());
+    /// Repeats the reads up to each one that matched no state, with no commit among them. If its
+    /// answer then differs too, as a request counter does, no write is to blame.
+    fn refuse_variation(&self, history: &History, judgement: &Judgement, due: &Due) -> Result<()> {
+        let (mut so_far, mut steady) = (Vec::new(), Vec::new());
         for call in &history.calls {
-            let wrong = judgement.placements.get(&call.returned).filter(|it| it.fault.is_some());
-            let (Some(wrong), Request::Read(read)) = (wrong, &call.request) else { continue };
-            if self.is_modelled(read) {
+            let Request::Read(read) = &call.request else { continue };
+            so_far.push(read.clone());
+            let Some(due) = due.get(&call.returned) else { continue };
+            let placement = judgement.placements[&call.returned];
+            if placement.matched.is_some() || steady.contains(&read) {
                 continue;
             }
-            let Some(due) = self.answer(wrong.oldest, false, read)? else { continue };
-            if recheck && wrong.matched.is_none() && !steady.contains(&read) {
-                let again = self.ask(wrong.oldest, false, std::slice::from_ref(read))?.remove(0);
-                if again != *due {
-                    let variation = self.setup.variation.get_or_init(|| {
-                        Variation::between(&due, &again, &self.setup.subject.redactor)
-                    });
-                    return Err(Error::Inconclusive(format!(
-                        "{}: {}",
-                        read.kind(),
-                        variation.explain(&due, &again, &self.setup.subject.redactor)
-                    )));
-                }
-                steady.push(read);
+            steady.push(read);
+            let mut reads = vec![read.clone()];
+            if self.setup.capabilities.remembers {
+                reads.extend_from_slice(&so_far);
             }
-            all.insert(call.returned, due);
+            let outcomes = self.ask(placement.oldest, false, &reads)?;
+            // A reader that starts to fail with use has a fault, and not a variation.
+            let mut answers =
+                reads.iter().zip(&outcomes).enumerate().filter(|(place, (other, outcome))| {
+                    *other == read && (*place == 0 || matches!(outcome, Outcome::Answered(_)))
+                });
+            if let Some((_, (_, again))) = answers.find(|(_, (_, outcome))| **outcome != **due) {
+                let redactor = &self.setup.subject.redactor;
+                let variation = Variation::between(due, again, redactor);
+                let explanation = variation.explain(due, again, redactor);
+                self.setup.variation.get_or_init(|| variation);
+                return Err(Error::Inconclusive(format!("{}: {explanation}", read.kind())));
+            }
         }
-        Ok(all)
+        Ok(())
     }
 
     /// The row model is the stronger judge, where it knows the answer.
@@ -137,6 +173,7 @@ impl<'a> CleanCopies<'a> {
         self.setup.output(key(read), make).map(Some)
     }
 
+    /// It stops after a read that may have committed, since the next would be on another state.
     fn ask(&self, state: StateId, vacuum: bool, reads: &[Read]) -> Result<Vec<Outcome>> {
         let (setup, image) = (self.setup, self.states.images[state].as_ref());
         let image = image.expect("only a state with an image is asked about");
@@ -158,30 +195,42 @@ impl<'a> CleanCopies<'a> {
         };
         let mut reader = setup.subject.driver.start(place)?;
         let terms = Terms::undisturbed(setup.patience);
-        let mut ask = |request| match reader.start(Job::Reader(request), &copy.site, terms)? {
-            (Stop::Done(Reply::Reader(Outcome::Answered(answer))), _) => {
-                Ok(Outcome::Answered(unordered(&answer).into_owned()))
-            }
-            (Stop::Done(Reply::Reader(outcome)), _) => Ok(outcome),
-            _ => Err(Error::Inconclusive(
-                "the reader does not finish on a clean copy of the database".into(),
-            )),
-        };
-        let outcomes = match ask(Request::Open)? {
-            Outcome::Done => reads
+        let mut ask = |request: Request| {
+            let name = request.name();
+            let (stop, activity) = reader.start(Job::Reader(request), &copy.site, terms)?;
+            let has_written = [Role::Db, Role::Wal]
                 .iter()
-                .map(|read| ask(Request::Read(read.clone())))
-                .collect::<Result<Vec<_>>>()?,
-            failure => vec![failure],
+                .any(|role| activity.effects.contains(&Effect::Wrote(*role)));
+            match stop {
+                Stop::Done(Reply::Reader(Outcome::Answered(answer))) => {
+                    Ok((Outcome::Answered(unordered(&answer).into_owned()), has_written))
+                }
+                Stop::Done(Reply::Reader(outcome)) => Ok((outcome, has_written)),
+                _ => Err(Error::Inconclusive(format!(
+                    "{name} does not finish within {:.0?} on a clean copy of the database",
+                    setup.patience
+                ))),
+            }
         };
-        let broken = |outcome: &&Outcome| {
-            outcomes.len() < reads.len() || matches!(outcome, Outcome::Crashed(_))
-        };
-        if let Some(outcome) = outcomes.iter().find(broken) {
+        let broken = |outcome: &Outcome| {
             let problem = crate::account::difference::outline(outcome, &setup.subject.redactor);
-            return Err(Error::Inconclusive(format!(
-                "the reader fails on a clean copy of a state: {problem}"
-            )));
+            Error::Inconclusive(format!("the reader fails on a clean copy of a state: {problem}"))
+        };
+        match ask(Request::Open)?.0 {
+            Outcome::Done => {}
+            failure @ Outcome::Failed(_) if reads.len() == 1 => return Ok(vec![failure]),
+            failure => return Err(broken(&failure)),
+        }
+        let mut outcomes = Vec::new();
+        for read in reads {
+            let (outcome, has_written) = ask(Request::Read(read.clone()))?;
+            if let Outcome::Crashed(_) = outcome {
+                return Err(broken(&outcome));
+            }
+            outcomes.push(outcome);
+            if setup.contract.rules.commits && (has_written || !setup.pauses) {
+                break;
+            }
         }
         // A reader in this process is let go of properly. A process is simply ended.
         if setup.capabilities.shares_process {
@@ -201,6 +250,30 @@ impl<'a> CleanCopies<'a> {
                 .is_some_and(|due| test(&due))
         })
     }
+}
+
+/// A program may catch SQLite's busy error and return it in an answer. Such an answer, if it matches
+/// no state, is judged as that error. Returns whether there was one.
+fn reread_as_busy(history: &mut History, judgement: &Judgement, due: &Due) -> bool {
+    let phrases = |outcome: &Outcome| match outcome {
+        Outcome::Answered(Answer::Output(text)) => busy_phrases(text),
+        Outcome::Answered(Answer::Fields(fields)) => {
+            fields.values().map(|text| busy_phrases(text)).sum()
+        }
+        _ => 0,
+    };
+    let mut found = false;
+    for call in &mut history.calls {
+        let Some(due) = due.get(&call.returned) else { continue };
+        if judgement.placements[&call.returned].matched.is_none()
+            && phrases(&call.outcome) > phrases(due)
+        {
+            let message = "the answer says that the database is locked".into();
+            call.outcome = Outcome::Failed(ReadError { kind: ErrorKind::Busy, message });
+            found = true;
+        }
+    }
+    found
 }
 
 /// Rows may come in any order, unless they are ranked.

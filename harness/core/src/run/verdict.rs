@@ -20,7 +20,7 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
         let lags = evidence::lags(&observations, setup.contract.stale_for);
         calls.iter_mut().for_each(|call| call.lag = lags.get(&call.called).copied());
     }
-    let history = History {
+    let mut history = History {
         states: ledger.states,
         calls,
         effects: evidence::side_effects(&observations, setup.file(), &setup.contract.own_files),
@@ -54,7 +54,7 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
             vacuumed: vacuumed && !setup.learns_states,
         };
         CleanCopies::new(setup, &scheduler.cast.root, states)
-            .judge(&history, !scheduler.cast.is_shrinking)?
+            .judge(&mut history, !scheduler.cast.is_shrinking)?
     } else {
         (model::judge(&history, &setup.contract.rules, &mut rows), Default::default())
     };

@@ -5,8 +5,8 @@ use crate::backend::Subject;
 use crate::error::Result;
 use crate::halt::Halt;
 use crate::run::Runner;
-use crate::schedule::{Action, Schedule, Start};
-use staleproof_model::{Effect, Outcome};
+use crate::schedule::{Action, Schedule, Start, broad_read};
+use staleproof_model::{Effect, Outcome, Request};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -41,7 +41,14 @@ pub fn first_answers(subject: Subject, halt: Halt) -> Result<Vec<Arc<Outcome>>> 
 pub fn survey(subject: Subject, halt: Halt) -> std::result::Result<Survey, Objection> {
     let setup = Setup::before_reading(subject, halt)?;
     let quiet_run = || {
-        let run = setup.quiet_run(Start::default(), Vec::new()).and_then(|run| setup.sound(run));
+        // The second read of one process shows a request counter.
+        let mut first_reads = Vec::new();
+        if setup.capabilities.remembers {
+            first_reads.push(Action::Reader(1, Request::Open));
+            first_reads
+                .extend(setup.contract.reads.iter().map(|kind| Action::read(1, broad_read(*kind))));
+        }
+        let run = setup.quiet_run(Start::default(), first_reads).and_then(|run| setup.sound(run));
         run.map_err(|error| setup.objection(error))
     };
     let (habits, started) = (quiet_run()?.history.effects, Instant::now());

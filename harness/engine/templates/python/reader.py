@@ -39,7 +39,7 @@ def main() -> None:
             else:
                 reply = {"ok": getattr(reader, op)(**request)}
         except sqlite3.Error as error:
-            busy = "locked" in str(error) or "locking protocol" in str(error)
+            busy = "is locked" in str(error) or "locking protocol" in str(error)
             reply = {"error": "busy" if busy else "other", "message": str(error)}
         print(json.dumps(reply), flush=True)
 
