@@ -41,7 +41,8 @@ impl Harness {
         }
         let runner = &mut Runner::new(setup)?;
         let run = explore::replay(runner, &scenario)?;
-        let recorded = scenario.finding.as_ref().and_then(|symptom| run.violation(symptom));
+        let recorded =
+            setup.recorded_symptom(&scenario).and_then(|symptom| run.violation(&symptom));
         let violation = recorded.or(run.violations.first());
         let mut finding = violation
             .map(|found| explore::as_given(runner, &run, found, scenario.clone()))

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 #[derive(Clone, Default)]
 pub struct Places {
     values: Vec<(&'static str, String)>,
-    /// What differs between copies of one state, and what stands for it in an answer.
+    /// What differs between copies of one state or is secret, and what stands for it in an answer.
     varying: Vec<(String, &'static str)>,
     tmp: PathBuf,
 }
@@ -49,6 +49,16 @@ impl Places {
         self.varying.extend(
             [format!("127.0.0.1:{port}"), format!("localhost:{port}")].map(|it| (it, "{host}")),
         );
+        self
+    }
+
+    pub fn with_secrets(mut self, secrets: impl Iterator<Item = String>) -> Self {
+        // A shorter one would match parts of the data.
+        const MIN_LENGTH: usize = 4;
+        let mut secrets: Vec<_> = secrets.filter(|secret| secret.len() >= MIN_LENGTH).collect();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        self.varying
+            .extend(secrets.into_iter().map(|secret| (secret, crate::redact::query::HIDDEN)));
         self
     }
 

@@ -7,6 +7,7 @@ use crate::actor::Lane;
 use crate::actor::{Ending, Gate, MAX_REPLY_BYTES, Supervised};
 use crate::backend::{Places, Program};
 use crate::error::{Error, Result};
+use crate::redact::query;
 use crate::text::excerpt;
 use serde::Deserialize;
 use staleproof_model::ReadKind;
@@ -50,9 +51,27 @@ impl Call {
         if !call.path.starts_with('/') {
             return Err(format!("`http` takes paths that begin with a slash, not {:?}", call.path));
         }
-        call.request(1, &str::to_owned)
-            .map_err(|error| format!("`http`: {:?}: {error}", call.path))?;
+        call.request(1, &str::to_owned).map_err(|error| {
+            format!("`http`: {:?}: {error}", query::without_secrets(&call.path))
+        })?;
         Ok(call)
+    }
+
+    /// What a server's log or reply may repeat, and no output may show.
+    fn secrets(&self) -> Vec<String> {
+        let mut secrets = Vec::new();
+        for (_, value) in
+            query::parameters(&self.path).filter(|(name, value)| query::is_secret(name, value))
+        {
+            secrets.push(value.into());
+            secrets.push(percent_encoding::percent_decode_str(value).decode_utf8_lossy().into());
+        }
+        for (_, value) in self.headers.iter().filter(|(name, _)| query::is_secret_name(name)) {
+            // The credentials follow the name of their scheme or cookie.
+            secrets
+                .extend(value.split([' ', '=', ';']).skip(1).chain([&**value]).map(String::from));
+        }
+        secrets
     }
 
     fn request(
@@ -102,12 +121,13 @@ pub fn describe(keys: &Keys) -> Described {
         .into_iter()
         .map(|value| Call::of(value, false))
         .collect::<std::result::Result<Vec<_>, _>>()?;
-    let names = super::queries(
-        KEY,
-        calls
-            .iter()
-            .map(|call| format!("{} {}", call.method.as_deref().unwrap_or_default(), call.path)),
-    )?;
+    let names = |path: fn(&str) -> String| {
+        let name = |call: &Call| {
+            format!("{} {}", call.method.as_deref().unwrap_or_default(), path(&call.path))
+        };
+        super::queries(KEY, calls.iter().map(name))
+    };
+    let (full_names, names) = (names(str::to_owned)?, names(query::without_secrets)?);
     let writes =
         keys.writes.iter().map(|(name, value)| Ok((name.clone(), Call::of(value.clone(), true)?)));
     let writes = writes.collect::<std::result::Result<_, String>>()?;
@@ -118,6 +138,7 @@ pub fn describe(keys: &Keys) -> Described {
             dialect,
             patterns: keys.patterns.clone(),
             concurrent: concurrent != Some(false),
+            full_names: full_names.into_iter().zip(names.clone()).collect(),
         }),
         names.into_iter().map(ReadKind::Query).collect(),
     ))
@@ -146,7 +167,8 @@ impl Dialect for Http {
     ) -> Result<Box<dyn Conversation>> {
         let port = Port::reserve()
             .ok_or_else(|| Error::Inconclusive("no port is free on 127.0.0.1".into()))?;
-        *places = places.clone().with_port(port.number);
+        let secrets = self.queries.values().chain(self.writes.values()).flat_map(Call::secrets);
+        *places = places.clone().with_port(port.number).with_secrets(secrets);
         let listen = move |output, ending: Ending, gate: &Gate<Heard>| {
             // Without its output the server can still be tested.
             let _ = ending.log.follow(output);

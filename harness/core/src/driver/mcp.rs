@@ -64,6 +64,7 @@ pub fn describe(keys: &Keys) -> Described {
             dialect,
             patterns: keys.patterns.clone(),
             concurrent: concurrent == Some(true),
+            full_names: Vec::new(),
         }),
         names.into_iter().map(ReadKind::Query).collect(),
     ))

@@ -56,6 +56,11 @@ pub trait ReaderDriver: Send + Sync {
         None
     }
 
+    /// Each query as the backend file spells it, with its name in outputs, which holds no secret.
+    fn full_names(&self) -> &[(&'static str, &'static str)] {
+        &[]
+    }
+
     /// What it runs, so that a finding can record the files that those name.
     fn programs(&self) -> &[Program] {
         &[]

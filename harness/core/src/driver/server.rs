@@ -71,6 +71,7 @@ pub struct ServerDriver {
     pub dialect: Arc<dyn Dialect>,
     pub patterns: Patterns,
     pub concurrent: bool,
+    pub full_names: Vec<(&'static str, &'static str)>,
 }
 
 impl super::ReaderDriver for ServerDriver {
@@ -94,6 +95,10 @@ impl super::ReaderDriver for ServerDriver {
             requests: [const { Request::Open }; Lane::COUNT],
             lane: Lane::Call,
         }))
+    }
+
+    fn full_names(&self) -> &[(&'static str, &'static str)] {
+        &self.full_names
     }
 
     fn programs(&self) -> &[Program] {

@@ -78,8 +78,9 @@ pub fn accept(runner: &mut Runner, named: &Named, results: &mut Results) -> Resu
         return Ok(());
     };
     let run = runner.run(&scenario.schedule, Ending::Thorough)?;
-    let recorded = scenario.finding.as_ref();
-    let violation = recorded.map_or(run.violations.first(), |symptom| run.violation(symptom));
+    let recorded = runner.setup.recorded_symptom(scenario);
+    let violation =
+        recorded.as_ref().map_or(run.violations.first(), |symptom| run.violation(symptom));
     let whole = |violation| {
         let mut finding =
             Finding::new(&run, violation, scenario.clone(), runner.setup.file(), CaseId::Given);

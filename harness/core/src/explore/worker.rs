@@ -202,7 +202,7 @@ impl<'a> Worker<'a> {
                 run.violations.first().map(|violation| describe::headline(&run, violation));
             // A saved finding comes first, even if the scenario also shows others of its kind.
             let recorded =
-                named.scenario.finding.as_ref().and_then(|symptom| run.violation(symptom));
+                setup.recorded_symptom(&named.scenario).and_then(|symptom| run.violation(&symptom));
             for violation in recorded.into_iter().chain(run.first_violations()) {
                 if violation.kind == Kind::Contract && violation.request.is_none() {
                     // An expectation belongs to its scenario, so there is nothing to minimise.

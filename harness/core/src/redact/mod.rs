@@ -3,6 +3,7 @@
 //! Any part of an answer may derive from such a value, so it is shown by type and length. An error
 //! message must stay readable, so there only what the database is known to hold is replaced.
 
+pub mod query;
 mod stored;
 
 use crate::text::plural;

@@ -18,7 +18,7 @@ use crate::contract::{Contract, Fault};
 use crate::driver::{Capabilities, WriterCapabilities, writer_for};
 use crate::error::Result;
 use crate::halt::Halt;
-use crate::schedule::{Action, Scenario, Start, WriterStep};
+use crate::schedule::{Action, Scenario, Start, Symptom, WriterStep};
 use crate::text::excerpt;
 use staleproof_model::{Outcome, Read, ReadKind, Request, Table};
 use std::collections::HashMap;
@@ -148,6 +148,7 @@ impl Setup {
 
     /// The query with this name, or else with this number, counted from 1.
     pub(crate) fn query(&self, name: &str) -> Option<&'static str> {
+        let name = self.shown_name(name);
         let mut all = self
             .contract
             .reads
@@ -156,6 +157,19 @@ impl Setup {
         all.clone()
             .find(|known| *known == name)
             .or_else(|| all.nth(name.parse::<usize>().ok()?.checked_sub(1)?))
+    }
+
+    /// A scenario may spell a query out, secrets and all.
+    fn shown_name<'a>(&self, name: &'a str) -> &'a str {
+        let mut names = self.subject.driver.full_names().iter();
+        names.find(|(full, _)| *full == name).map_or(name, |(_, shown)| shown)
+    }
+
+    /// What a saved finding showed.
+    pub fn recorded_symptom(&self, scenario: &Scenario) -> Option<Symptom> {
+        let symptom = scenario.finding.clone()?;
+        let request = symptom.request.as_deref().map(|name| self.shown_name(name).into());
+        Some(Symptom { request, ..symptom })
     }
 
     /// The database's file name.

@@ -13,6 +13,7 @@ use staleproof_core::backend::{Subject, describe};
 use staleproof_core::error::Doing;
 use staleproof_core::halt::Halt;
 use staleproof_core::redact::Redactor;
+use staleproof_core::redact::query::without_secrets;
 use staleproof_core::run::Temporary;
 use staleproof_core::setup::{self, Objection, Setup, Survey};
 use staleproof_core::sql::{connect, copy_consistently};
@@ -187,7 +188,10 @@ impl Trial<'_> {
         for (read, request) in std::mem::take(requests).into_iter().enumerate() {
             match reason(read) {
                 Some(reason) => {
-                    let remark = format!("left out {request}: {reason}");
+                    let shown = request
+                        .as_str()
+                        .map_or(request.clone(), |path| without_secrets(path).into());
+                    let remark = format!("left out {shown}: {reason}");
                     self.told.push(remark.clone());
                     self.file.remarks.push(remark);
                 }

@@ -165,14 +165,9 @@ impl Folder {
 
     /// Made of our words and the letters of a query's name: nothing that a reader says reaches a file name.
     fn name_for(&self, finding: &Finding, taken: &[PathBuf]) -> PathBuf {
-        let request = finding
-            .identity
-            .symptom
-            .request
-            .as_deref()
-            .unwrap_or_default()
-            .replace(|letter: char| !letter.is_ascii_alphanumeric(), "");
-        let request: String = request.chars().take(40).collect();
+        let request = finding.identity.symptom.request.as_deref().unwrap_or_default();
+        let before_query = request.chars().take_while(|letter| *letter != '?');
+        let request: String = before_query.filter(char::is_ascii_alphanumeric).take(40).collect();
         let stem = if request.is_empty() {
             finding.kind().to_string()
         } else {
