@@ -47,7 +47,7 @@ impl Places {
     pub fn with_port(mut self, port: u16) -> Self {
         self.values.push(("port", port.to_string()));
         self.varying.extend(
-            [format!("127.0.0.1:{port}"), format!("localhost:{port}")].map(|it| (it, "{host}")),
+            ["127.0.0.1", "localhost", "[::1]"].map(|host| (format!("{host}:{port}"), "{host}")),
         );
         self
     }

@@ -1,6 +1,6 @@
-//! The driver for servers that speak HTTP on 127.0.0.1.
+//! The driver for servers that speak HTTP on 127.0.0.1 or ::1.
 
-use super::ports::Port;
+use super::ports::{LOOPBACKS, Port};
 use super::server::{Conversation, Dialect, Heard, Sent, ServerDriver};
 use super::{Described, Keys, Place};
 use crate::actor::Lane;
@@ -11,8 +11,9 @@ use crate::redact::query;
 use crate::text::excerpt;
 use serde::Deserialize;
 use staleproof_model::ReadKind;
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 
 use ureq::http;
@@ -51,7 +52,7 @@ impl Call {
         if !call.path.starts_with('/') {
             return Err(format!("`http` takes paths that begin with a slash, not {:?}", call.path));
         }
-        call.request(1, &str::to_owned).map_err(|error| {
+        call.request((LOOPBACKS[0], 1).into(), &str::to_owned).map_err(|error| {
             format!("`http`: {:?}: {error}", query::without_secrets(&call.path))
         })?;
         Ok(call)
@@ -76,7 +77,7 @@ impl Call {
 
     fn request(
         &self,
-        port: u16,
+        server: SocketAddr,
         fill: &dyn Fn(&str) -> String,
     ) -> http::Result<http::Request<String>> {
         // What a browser's address bar would escape.
@@ -89,10 +90,8 @@ impl Call {
             .add(b'{')
             .add(b'}');
         let (path, body) = (fill(&self.path), self.body.as_deref().map(fill).unwrap_or_default());
-        let url = format!(
-            "http://127.0.0.1:{port}{}",
-            percent_encoding::utf8_percent_encode(&path, ESCAPED)
-        );
+        let url =
+            format!("http://{server}{}", percent_encoding::utf8_percent_encode(&path, ESCAPED));
         let mut request =
             http::Request::builder().method(self.method.as_deref().unwrap_or_default()).uri(url);
         if !body.is_empty()
@@ -156,7 +155,7 @@ impl Dialect for Http {
     }
 
     fn silence(&self) -> &'static str {
-        "the server did not accept a connection on 127.0.0.1:{port} in time; check `serve`, or raise `timeout`"
+        "the server did not accept a connection on 127.0.0.1:{port} or [::1]:{port} in time; check `serve`, or raise `timeout`"
     }
 
     fn start(
@@ -176,7 +175,8 @@ impl Dialect for Http {
         };
         let (process, input) =
             Supervised::spawn(&self.program, places, &place.supervision, gate, listen)?;
-        Ok(Box::new(Running { http: self, process, _input: input, port }))
+        let address = Cell::new((LOOPBACKS[0], port.number).into());
+        Ok(Box::new(Running { http: self, process, _input: input, address, port }))
     }
 }
 
@@ -185,6 +185,8 @@ struct Running {
     process: Supervised<Heard>,
     /// Some servers stop at the end of their input.
     _input: std::io::PipeWriter,
+    /// Where it has accepted a connection.
+    address: Cell<SocketAddr>,
     /// Last, so that it is free only once the process is gone.
     port: Port,
 }
@@ -199,7 +201,7 @@ impl Conversation for Running {
             Sent::Query(name) => &self.http.queries[name],
             Sent::Write(name) => &self.http.writes[name],
         };
-        let (request, gate) = (call.request(self.port.number, fill), self.process.gate.clone());
+        let (request, gate) = (call.request(self.address.get(), fill), self.process.gate.clone());
         // It ends with the server at the latest.
         let sent = self.process.child.companions().spawn(move || {
             let heard = request.map_err(ureq::Error::from).and_then(exchange);
@@ -219,7 +221,14 @@ impl Conversation for Running {
     }
 
     fn is_ready(&self) -> bool {
-        TcpStream::connect((Ipv4Addr::LOCALHOST, self.port.number)).is_ok()
+        for host in LOOPBACKS {
+            let address = SocketAddr::new(host, self.port.number);
+            if TcpStream::connect(address).is_ok() {
+                self.address.set(address);
+                return true;
+            }
+        }
+        false
     }
 
     fn ask_to_stop(&mut self) {

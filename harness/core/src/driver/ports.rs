@@ -1,10 +1,14 @@
-//! Ports on 127.0.0.1 that no other worker has, in this process or another.
+//! Ports on the loopback addresses that no other worker has, in this process or another.
 
-use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
+use rustix::io::Errno;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// Below those that the system gives to outgoing connections.
 const PORTS: std::ops::Range<u32> = 20_000..32_000;
+
+pub const LOOPBACKS: [IpAddr; 2] =
+    [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 pub struct Port {
     pub number: u16,
@@ -21,17 +25,20 @@ impl Port {
                 .wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed));
             let number = (PORTS.start + place % PORTS.len() as u32) as u16;
             let lock = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
-            is_free(number).then_some(Port { number, _lock: lock })
+            let [v4, v6] = LOOPBACKS.map(|host| try_to_bind(SocketAddr::new(host, number)));
+            // The machine may have no IPv6 at all.
+            (v4.is_ok() && v6 != Err(Errno::ADDRINUSE)).then_some(Port { number, _lock: lock })
         })
     }
 }
 
 /// A child that another worker is starting may briefly inherit the socket. So it never listens,
 /// and once bound it lets others bind too.
-fn is_free(port: u16) -> bool {
+fn try_to_bind(address: SocketAddr) -> Result<(), Errno> {
     use rustix::net::{AddressFamily, SocketType, bind, socket};
-    let Ok(socket) = socket(AddressFamily::INET, SocketType::STREAM, None) else { return false };
-    rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC).is_ok()
-        && bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, port)).is_ok()
-        && rustix::net::sockopt::set_socket_reuseaddr(&socket, true).is_ok()
+    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    let socket = socket(family, SocketType::STREAM, None)?;
+    rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC)?;
+    bind(&socket, &address)?;
+    rustix::net::sockopt::set_socket_reuseaddr(&socket, true)
 }
