@@ -14,13 +14,17 @@ use staleproof_model::ReadKind;
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 
 pub const KEY: &str = "mcp";
 
 /// A server may answer with an earlier one. Calling a tool is the same in all of them.
 const VERSION: &str = "2025-11-25";
+/// This one has no `initialize`. Each request names the version instead.
+const STATELESS_VERSION: &str = "2026-07-28";
 const INITIALIZE: u64 = 0;
+const DISCOVER: u64 = 2;
 const METHOD_NOT_FOUND: i32 = -32601;
 
 #[derive(Deserialize)]
@@ -97,8 +101,11 @@ impl Dialect for Mcp {
         let (outgoing, queue) = mpsc::channel();
         let replies = outgoing.clone();
         let (ready, written) = mpsc::channel();
+        let is_stateless = Arc::new(AtomicBool::new(false));
+        let listener =
+            Listener { outgoing: replies, is_stateless: is_stateless.clone(), refusal: None };
         let listen = move |output, ending, gate: &Gate<Heard>| {
-            listen(output, &ending, gate, &replies, &written)
+            listener.listen(output, &ending, gate, &written)
         };
         let (process, input) =
             Supervised::spawn(&self.program, places, &place.supervision, gate, listen)?;
@@ -107,12 +114,31 @@ impl Dialect for Mcp {
             .companions()
             .spawn(move || speak(input, &queue, &ready))
             .doing("start", "a thread")?;
-        let client = json!({ "name": "staleproof", "version": env!("CARGO_PKG_VERSION") });
+        // An older server may not survive any other first request, while a newer one must refuse this.
         let params =
-            json!({ "protocolVersion": VERSION, "capabilities": {}, "clientInfo": client });
+            json!({ "protocolVersion": VERSION, "capabilities": {}, "clientInfo": client() });
         send(&outgoing, json!({ "id": INITIALIZE, "method": "initialize", "params": params }));
-        Ok(Box::new(Running { mcp: self, process, outgoing, last_id: INITIALIZE }))
+        Ok(Box::new(Running { mcp: self, process, outgoing, is_stateless, last_id: DISCOVER }))
     }
+}
+
+fn client() -> Value {
+    json!({ "name": "staleproof", "version": env!("CARGO_PKG_VERSION") })
+}
+
+/// Adds what each request must carry where there is no `initialize`.
+fn with_version(mut params: Value) -> Value {
+    let mut meta = params["_meta"].as_object().cloned().unwrap_or_default();
+    let ours = [
+        ("protocolVersion", STATELESS_VERSION.into()),
+        ("clientCapabilities", json!({})),
+        ("clientInfo", client()),
+    ];
+    for (name, value) in ours {
+        meta.entry(format!("io.modelcontextprotocol/{name}")).or_insert(value);
+    }
+    params["_meta"] = meta.into();
+    params
 }
 
 /// A server that has gone shows as ended.
@@ -131,97 +157,125 @@ fn speak(mut input: PipeWriter, queue: &mpsc::Receiver<Option<Value>>, notified:
     }
 }
 
-fn listen(
-    output: PipeReader,
-    ending: &Ending,
-    gate: &Gate<Heard>,
-    outgoing: &Outgoing,
-    notified: &mpsc::Receiver<()>,
-) {
-    let mut output = BufReader::with_capacity(1 << 16, output);
-    loop {
-        let mut line = Vec::new();
-        let last =
-            match (&mut output).take(MAX_REPLY_BYTES).read_until(b'\n', &mut line).unwrap_or(0)
-                as u64
-            {
-                0 => Some(Heard::Ended(ending.wait())),
-                MAX_REPLY_BYTES => {
-                    Some(Heard::Broken("a reply is longer than the limit of 64 MiB".into()))
-                }
-                _ => None,
-            };
-        if let Some(last) = last {
-            return gate.finish_all(last);
-        }
-        let messages = match serde_json::from_slice(&line) {
-            Ok(Value::Array(batch)) => batch,
-            Ok(message @ Value::Object(_)) => vec![message],
-            // The specification forbids it, but many servers log to stdout.
-            _ => {
-                ending.log.add(&line);
-                continue;
-            }
-        };
-        for (id, heard) in messages
-            .iter()
-            .filter_map(|message| Some((message["id"].as_u64(), hear(message, outgoing)?)))
-        {
-            if let Heard::Ready = heard {
-                // Whatever the server does once it is initialised is then part of the same call.
-                let _ = notified.recv();
-            }
-            if !gate.finish_in(Lane::of_id(id.unwrap_or_default()), heard) {
-                return;
-            }
-        }
-    }
+struct Listener {
+    outgoing: Outgoing,
+    is_stateless: Arc<AtomicBool>,
+    /// The error with which the server answered `initialize`.
+    refusal: Option<String>,
 }
 
-/// Answers the server's own requests, and passes over its notifications.
-fn hear(message: &Value, outgoing: &Outgoing) -> Option<Heard> {
-    let id = message.get("id")?;
-    if let Some(method) = message.get("method") {
-        // We declare no capability, so a ping is all that it may ask.
-        send(
-            outgoing,
-            match method == "ping" {
-                true => json!({ "id": id, "result": {} }),
-                false => {
-                    json!({ "id": id, "error": { "code": METHOD_NOT_FOUND, "message": "Method not found" } })
+impl Listener {
+    fn listen(
+        mut self,
+        output: PipeReader,
+        ending: &Ending,
+        gate: &Gate<Heard>,
+        notified: &mpsc::Receiver<()>,
+    ) {
+        let mut output = BufReader::with_capacity(1 << 16, output);
+        loop {
+            let mut line = Vec::new();
+            let last =
+                match (&mut output).take(MAX_REPLY_BYTES).read_until(b'\n', &mut line).unwrap_or(0)
+                    as u64
+                {
+                    0 => Some(Heard::Ended(ending.wait())),
+                    MAX_REPLY_BYTES => {
+                        Some(Heard::Broken("a reply is longer than the limit of 64 MiB".into()))
+                    }
+                    _ => None,
+                };
+            if let Some(last) = last {
+                return gate.finish_all(last);
+            }
+            let messages = match serde_json::from_slice(&line) {
+                Ok(Value::Array(batch)) => batch,
+                Ok(message @ Value::Object(_)) => vec![message],
+                // The specification forbids it, but many servers log to stdout.
+                _ => {
+                    ending.log.add(&line);
+                    continue;
                 }
-            },
-        );
-        return None;
+            };
+            for message in &messages {
+                let Some(heard) = self.hear(message) else { continue };
+                let id = message["id"].as_u64();
+                if matches!(heard, Heard::Ready) && id == Some(INITIALIZE) {
+                    // Whatever the server does once it is initialised is then part of the same call.
+                    let _ = notified.recv();
+                }
+                if !gate.finish_in(Lane::of_id(id.unwrap_or_default()), heard) {
+                    return;
+                }
+            }
+        }
     }
-    let (result, error) =
-        (message.get("result"), message.get("error").filter(|error| !error.is_null()));
-    let failed = |short: &Value, full: &Value| {
-        let short = short.as_str().map_or(short.to_string(), Into::into);
-        Heard::Failed(excerpt(short.lines().next().unwrap_or_default(), 300), full.to_string())
-    };
-    Some(match (result, error) {
-        (_, Some(error)) if *id == INITIALIZE => Heard::Broken(format!(
-            "the server refused `initialize`: {}",
-            excerpt(&error.to_string(), 300)
-        )),
-        (_, Some(error)) => failed(&error["message"], error),
-        (None, None) => return None,
-        (Some(_), None) if *id == INITIALIZE => {
-            send(outgoing, json!({ "method": "notifications/initialized" }));
-            Heard::Ready
+
+    /// Answers the server's own requests, and passes over its notifications.
+    fn hear(&mut self, message: &Value) -> Option<Heard> {
+        let (id, outgoing) = (message.get("id")?, &self.outgoing);
+        if let Some(method) = message.get("method") {
+            // We declare no capability, so a ping is all that it may ask.
+            send(
+                outgoing,
+                match method == "ping" {
+                    true => json!({ "id": id, "result": {} }),
+                    false => {
+                        json!({ "id": id, "error": { "code": METHOD_NOT_FOUND, "message": "Method not found" } })
+                    }
+                },
+            );
+            return None;
         }
-        (Some(result), None) if result["isError"] == true => {
-            failed(&result["content"][0]["text"], result)
+        let (result, error) =
+            (message.get("result"), message.get("error").filter(|error| !error.is_null()));
+        let failed = |short: &Value, full: &Value| {
+            let short = short.as_str().map_or(short.to_string(), Into::into);
+            Heard::Failed(excerpt(short.lines().next().unwrap_or_default(), 300), full.to_string())
+        };
+        Some(match (result, error) {
+            (_, Some(error)) if *id == INITIALIZE => {
+                self.refusal = Some(excerpt(&error.to_string(), 300));
+                send(
+                    outgoing,
+                    json!({ "id": DISCOVER, "method": "server/discover", "params": with_version(json!({})) }),
+                );
+                return None;
+            }
+            _ if *id == DISCOVER => self.discovered(&message["result"]["supportedVersions"]),
+            (_, Some(error)) => failed(&error["message"], error),
+            (None, None) => return None,
+            (Some(_), None) if *id == INITIALIZE => {
+                send(outgoing, json!({ "method": "notifications/initialized" }));
+                Heard::Ready
+            }
+            (Some(result), None) if result["isError"] == true => {
+                failed(&result["content"][0]["text"], result)
+            }
+            (Some(result), None) if result["resultType"] == "input_required" => {
+                failed(&"the server asks for input, which the harness cannot give".into(), result)
+            }
+            (Some(result), None) => Heard::Json(None, result.clone()),
+        })
+    }
+
+    fn discovered(&self, versions: &Value) -> Heard {
+        if versions.as_array().is_some_and(|all| all.iter().any(|it| it == STATELESS_VERSION)) {
+            self.is_stateless.store(true, Ordering::Relaxed);
+            return Heard::Ready;
         }
-        (Some(result), None) => Heard::Json(None, result.clone()),
-    })
+        Heard::Broken(format!(
+            "the server does not offer MCP {STATELESS_VERSION}, and refused `initialize`: {}",
+            self.refusal.as_deref().unwrap_or_default()
+        ))
+    }
 }
 
 struct Running {
     mcp: Arc<Mcp>,
     process: Supervised<Heard>,
     outgoing: Outgoing,
+    is_stateless: Arc<AtomicBool>,
     last_id: u64,
 }
 
@@ -241,6 +295,8 @@ impl Conversation for Running {
             Some(method) => (&**method, arguments),
             None => ("tools/call", json!({ "name": call.tool, "arguments": arguments })),
         };
+        let params =
+            if self.is_stateless.load(Ordering::Relaxed) { with_version(params) } else { params };
         send(
             &self.outgoing,
             json!({ "id": lane.id(self.last_id), "method": method, "params": params }),
