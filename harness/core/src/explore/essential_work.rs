@@ -3,6 +3,7 @@
 use super::cost::Effort;
 use super::essentials::{self, Chain, Probe, Probed};
 use super::worker::{Queue, Worker};
+use crate::account::trace;
 use crate::error::Result;
 use crate::report::{CaseId, Essentials};
 use crate::run::Run;
@@ -11,12 +12,16 @@ use staleproof_model::Kind;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+const STEPS_SHOWN: usize = 6;
+
 /// What the workers share of the essentials.
 pub(super) struct EssentialWork {
     /// These come before the probes.
     opening: Vec<Chain>,
     probes: Vec<(Probe, OnceLock<Result<Probed>>)>,
     next_probe: AtomicUsize,
+    /// Some experiment was abandoned, so the run cannot pass.
+    lacks_verdict: AtomicBool,
     /// Of all shards, each with whether it has been run.
     chains: OnceLock<Vec<(Chain, Effort, AtomicBool)>>,
 }
@@ -28,6 +33,7 @@ impl EssentialWork {
             opening: essentials::opening(setup),
             probes: probes.collect(),
             next_probe: 0.into(),
+            lacks_verdict: false.into(),
             chains: OnceLock::new(),
         }
     }
@@ -106,7 +112,10 @@ impl Worker<'_> {
             for (place, (experiment, hit)) in
                 tried.iter().zip(chain.hits(&run, &firsts)).enumerate()
             {
-                if hit || place == 0 {
+                if run.abandoned.is_some() && run.violations.is_empty() && place + 1 == tried.len()
+                {
+                    self.doubt_for_want_of_a_verdict(&run);
+                } else if hit || place == 0 {
                     let mut results = self.shared.results();
                     results.seconds_to_last_essential = self.shared.started.elapsed().as_secs_f64();
                     let essentials = results.essentials.get_or_insert_default();
@@ -139,6 +148,20 @@ impl Worker<'_> {
             }
         }
         Ok(true)
+    }
+
+    /// The first such essential stands for all.
+    fn doubt_for_want_of_a_verdict(&self, run: &Run) {
+        if self.shared.essentials.lacks_verdict.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let rows = trace::rows(run, self.runner.setup.file());
+        self.shared.results().doubts.push(format!(
+            "an essential ended with no verdict, since {}. A call must answer or fail within the `timeout` of {:.0?}. Its last steps were:\n{}",
+            run.abandoned.as_deref().unwrap_or_default(),
+            self.runner.setup.patience,
+            trace::table(&rows[rows.len().saturating_sub(STEPS_SHOWN)..])
+        ));
     }
 }
 
