@@ -70,11 +70,15 @@ pub fn chains(setup: &Setup, probed: &[&Probed]) -> Vec<Chain> {
     // Of two alike, keep the one whose experiments can share a start.
     scenes.sort_by_key(|scene| scene.is_at_learnt_size() == scene.is_warm());
     let (mut known, mut shared, mut chains) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
-    for scene in scenes {
+    let mut calls: Vec<&Action> = Vec::new();
+    for scene in &scenes {
         let reads_pages = scene.trace.snapshots.is_empty().then_some(scene.trace.points.len());
-        let name = scene.call().words().1.split(' ').take(2).collect::<String>();
+        let call = calls.iter().position(|call| *call == scene.call()).unwrap_or_else(|| {
+            calls.push(scene.call());
+            calls.len() - 1
+        });
         let is_new = known.insert((
-            name,
+            call,
             scene.path.start.rows,
             scene.trace.shape(),
             reads_pages,
