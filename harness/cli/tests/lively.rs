@@ -114,7 +114,7 @@ fn a_late_fill_is_caught_and_its_locked_twin_passes() {
         let faulty = concurrent(reader("Filling", ""));
         faulty.run(CHECK).exits(1).says("paused before");
         faulty.replay_findings();
-        concurrent(reader("Filling locked", "")).run(CHECK).exits(0).says("concurrent calls");
+        concurrent(reader("Filling locked", "")).run(CHECK).exits(0).says("overlapping reads");
     }
     python("Filling", "").run(CHECK).exits(0);
 }

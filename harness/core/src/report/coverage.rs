@@ -144,7 +144,7 @@ pub fn reads(setup: &Setup) -> String {
 }
 
 pub fn ruled_out(setup: &Setup) -> String {
-    let writes = match (setup.subject.writes.len(), setup.has_rows()) {
+    let writes = match (setup.effects.effective.len(), setup.has_rows()) {
         (0, _) => "commits".into(),
         (named, true) => format!("commits, {}", plural(named, "named write")),
         (named, false) => plural(named, "write"),
@@ -173,7 +173,7 @@ pub fn ruled_out(setup: &Setup) -> String {
                 .then_some("checkpoints")
                 .into_iter()
                 .chain(
-                    (setup.capabilities.concurrent && setup.pauses).then_some("concurrent calls"),
+                    (setup.capabilities.concurrent && setup.pauses).then_some("overlapping reads"),
                 )
                 .chain(faults)
                 .map(String::from),

@@ -69,13 +69,15 @@ impl Setup {
         })
     }
 
-    pub fn examine(subject: Subject, budget: Option<Duration>, halt: Halt) -> Checked<Setup> {
+    pub fn examine(mut subject: Subject, budget: Option<Duration>, halt: Halt) -> Checked<Setup> {
+        subject.writes.sort_by(|left, right| left.name.cmp(&right.name));
         let mut setup = Setup::before_reading(subject, halt)?;
         let started = Instant::now();
         let quiet = setup.check_quiet_reads().map_err(|error| setup.objection(error))?;
         let took = started.elapsed();
         if setup.capabilities.judged_by_copies {
             setup.effects = effects::learn(&setup)?;
+            setup.put_writes_in_order();
             setup.templates = Cache::new();
         }
         if setup.subject.timeout.is_none() {
@@ -187,6 +189,20 @@ impl Setup {
             setup.background = setup.learn_background()?;
         }
         Ok(setup)
+    }
+
+    /// Explorers make the writes in a row, so each comes after any that it needs.
+    fn put_writes_in_order(&mut self) {
+        let effective = &self.effects.effective;
+        let place =
+            |name: &String| effective.iter().position(|it| it == name).unwrap_or(usize::MAX);
+        self.subject.writes.sort_by_key(|write| (place(&write.name), write.name.clone()));
+        for write in self.subject.writes.iter().filter(|write| !effective.contains(&write.name)) {
+            self.notes.push(format!(
+                "the write {} never changed the database, so it tests nothing",
+                excerpt(&write.name, 100)
+            ));
+        }
     }
 
     pub(super) fn objection(&self, error: Error) -> Objection {

@@ -1,4 +1,6 @@
 //! Which write changes which read. A read that no write changes can show no fault.
+//!
+//! Nothing here depends on the order of the writes in the backend file.
 
 use super::{Objection, Setup, statements};
 use crate::account::difference::outline;
@@ -9,124 +11,235 @@ use crate::evidence::Observation;
 use crate::run::{Case, Runner};
 use crate::schedule::{Action, Schedule};
 use staleproof_model::{Outcome, ReadKind, Request, StateId};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 /// The second shows which writes can be repeated.
 const ROUNDS: usize = 2;
 
-/// Writes are known by their places in the backend file.
+/// Writes are known by their names.
 #[derive(Default)]
 pub struct Effects {
-    changing: Vec<(ReadKind, usize)>,
-    /// A write in SQL that adds rows, can be repeated, and that a read shows.
-    pub grower: Option<usize>,
+    changing: Vec<(ReadKind, String)>,
+    /// Writes in SQL that add rows and can be repeated: one for each read that shows such a write.
+    pub growers: Vec<String>,
+    /// The writes that changed the database, each after any that it needs.
+    pub effective: Vec<String>,
 }
 
 impl Effects {
-    pub fn changing(&self, read: Option<ReadKind>) -> Option<usize> {
+    pub fn changing(&self, read: Option<ReadKind>) -> Option<&String> {
         let known = self.changing.iter().find(|(kind, _)| Some(*kind) == read);
-        known.or(self.changing.first()).map(|(_, write)| *write)
+        known.or(self.changing.first()).map(|(_, write)| write)
     }
 }
 
-/// A write, `None` for `put` and `delete`, with the states before and after it.
-type Change = (Option<usize>, StateId, StateId);
+/// A write that changed the database, `None` for `put` and `delete`.
+struct Change {
+    write: Option<String>,
+    before: StateId,
+    after: StateId,
+}
+
+/// What the attempts at one write have shown.
+#[derive(Default)]
+struct Attempts {
+    changes: usize,
+    has_succeeded: bool,
+    has_touched_files: bool,
+    first_failure: Option<String>,
+}
+
+struct Learner<'a> {
+    setup: &'a Setup,
+    effects: Effects,
+    attempts: BTreeMap<&'a str, Attempts>,
+    /// The reads that some write changes, and those that a grower does, by their places.
+    changed: BTreeSet<usize>,
+    grown: BTreeSet<usize>,
+    last_answers: Vec<Arc<Outcome>>,
+    /// A write has broken an invariant or the files, which the search will report.
+    has_finding: bool,
+}
 
 pub fn learn(setup: &Setup) -> std::result::Result<Effects, Objection> {
-    let mut runner = Runner::new(setup)?;
-    let start = if setup.has_rows() { super::check::QUIET } else { Default::default() };
-    let mut case = runner.begin(&Schedule { start, steps: Vec::new() })?;
-    let changes = make_every_write(setup, &mut case)?;
-    let (mut effects, mut unchanged) =
-        (Effects::default(), Vec::from_iter(0..setup.contract.reads.len()));
-    let mut last = Vec::new();
-    for (write, before, after) in
-        changes.iter().copied().filter(|(_, before, after)| before != after)
-    {
-        if unchanged.is_empty() {
-            break;
-        }
-        let earlier = case.clean_answers(before)?;
-        last = case.clean_answers(after)?;
-        let changed = unchanged.extract_if(.., |read| earlier[*read] != last[*read]);
-        effects
-            .changing
-            .extend(changed.filter_map(|read| Some((setup.contract.reads[read], write?))));
-    }
-    if let Some(read) = unchanged.first() {
-        let keys = if setup.subject.writes.is_empty() {
-            "`put` and `delete` change"
-        } else {
-            "some [[write]] changes"
-        };
-        return Err(Objection::Insensitive(format!(
-            "the answer to `{}` does not vary with the writes, so it can show no fault. Check that {keys} it. Each time it was:\n  {}",
-            setup.contract.reads[*read],
-            last.get(*read).map_or("not asked, since no write changed the database".into(), |it| {
-                outline(it, &setup.subject.redactor)
-            })
-        )));
-    }
-    let repeats = |write: &usize| {
-        changes
-            .iter()
-            .filter(|(which, before, after)| *which == Some(*write) && before != after)
-            .count()
-            == ROUNDS
+    let names = setup.subject.writes.iter().map(|write| &*write.name);
+    let mut learner = Learner {
+        setup,
+        effects: Effects::default(),
+        attempts: names.map(|name| (name, Attempts::default())).collect(),
+        changed: BTreeSet::new(),
+        grown: BTreeSet::new(),
+        last_answers: Vec::new(),
+        has_finding: false,
     };
-    let inserts = regex::Regex::new(r"(?i)\b(insert|replace\s+into)\b").expect("a valid pattern");
-    let adds_rows = |write: &usize| matches!(&setup.subject.writes[*write].how, How::Sql(sql) if inserts.is_match(sql));
-    let can_grow = |write: &usize| repeats(write) && adds_rows(write);
-    effects.grower = effects.changing.iter().map(|(_, write)| *write).find(can_grow);
-    // A write that comes after another to the same read has not been looked at yet.
-    for (write, before, after) in &changes {
-        if effects.grower.is_none()
-            && write.is_some_and(|write| can_grow(&write))
-            && case.clean_answers(*before)? != case.clean_answers(*after)?
-        {
-            effects.grower = *write;
+    let (mut runner, names) =
+        (Runner::new(setup)?, Vec::from_iter(learner.attempts.keys().copied()));
+    learner.try_in_a_row(&mut runner, &names)?;
+    // Another write may have stood in its way, or have hidden what it changes.
+    for name in &names {
+        let was_thwarted = learner.attempts[name].changes == 0;
+        if names.len() > 1 && (was_thwarted || learner.unchanged_read().is_some()) {
+            learner.try_in_a_row(&mut runner, &[name])?;
+            if was_thwarted && learner.effects.effective.last().is_some_and(|last| last == name) {
+                learner.effects.effective.rotate_right(1);
+            }
         }
     }
-    Ok(effects)
+    learner.conclude()
 }
 
-/// Those to rely on come first: `put`, then the last round, which has all that it may need.
-fn make_every_write(setup: &Setup, case: &mut Case) -> Result<Vec<Change>> {
-    let (writes, mut changes) = (&setup.subject.writes, Vec::new());
-    if setup.has_rows() {
-        statements::cycle(2, statements::every_edit())
-            .into_iter()
-            .try_for_each(|action| case.perform(action.into()))?;
-        changes.push((None, 0, case.settled()));
+impl<'a> Learner<'a> {
+    fn unchanged_read(&self) -> Option<usize> {
+        (0..self.setup.contract.reads.len()).find(|read| !self.changed.contains(read))
     }
-    if writes.iter().any(|write| matches!(write.how, How::Reader)) {
-        case.perform(Action::Reader(1, Request::Open).into())?;
+
+    /// Goes on for as long as a round lets one more write take effect, since one may need another.
+    fn try_in_a_row(&mut self, runner: &mut Runner, names: &[&'a str]) -> Result<()> {
+        let setup = self.setup;
+        let start = if setup.has_rows() { super::check::QUIET } else { Default::default() };
+        let mut case = runner.begin(&Schedule { start, steps: Vec::new() })?;
+        let mut changes = Vec::new();
+        if setup.has_rows() {
+            for action in statements::cycle(2, statements::every_edit()) {
+                case.perform(action.into())?;
+            }
+            changes.push(Change { write: None, before: 0, after: case.settled() });
+        }
+        if names.iter().any(|name| matches!(setup.write(name), Some(How::Reader))) {
+            case.perform(Action::Reader(1, Request::Open).into())?;
+        }
+        let mut rounds = Vec::new();
+        loop {
+            let known = self.effects.effective.len();
+            let attempts = names.iter().map(|name| self.attempt(&mut case, name));
+            rounds.push(attempts.collect::<Result<Vec<_>>>()?);
+            if rounds.len() >= ROUNDS && self.effects.effective.len() == known {
+                break;
+            }
+        }
+        // Those to rely on come first: `put`, then the last round, which has all that it may need.
+        changes.extend(rounds.into_iter().rev().flatten().flatten());
+        changes.iter().try_for_each(|change| self.compare_answers(&case, change))
     }
-    let (first_named, mut failures) = (changes.len(), vec![Vec::new(); writes.len()]);
-    for (index, write) in (0..ROUNDS).flat_map(|_| writes.iter().enumerate()) {
-        let before = case.settled();
-        case.perform(Action::write(2, &write.name).into())?;
-        changes.push((Some(index), before, case.settled()));
-        failures[index].extend(failure(case));
+
+    fn attempt(&mut self, case: &mut Case, name: &'a str) -> Result<Option<Change>> {
+        if case.is_over() {
+            return Ok(None);
+        }
+        let (before, seen) = (case.settled(), case.observations().len());
+        case.perform(Action::write(2, name).into())?;
+        let attempts = self.attempts.entry(name).or_default();
+        for observed in &case.observations()[seen..] {
+            match &observed.what {
+                Observation::Ran(_, activity, _) => {
+                    attempts.has_touched_files |= !activity.points.is_empty()
+                }
+                Observation::Broke(_) | Observation::Corrupted(_) => self.has_finding = true,
+                _ => {}
+            }
+        }
+        match failure(case) {
+            Some(reason) => drop(attempts.first_failure.get_or_insert(reason)),
+            None => attempts.has_succeeded = true,
+        }
+        if case.settled() == before {
+            return Ok(None);
+        }
+        attempts.changes += 1;
+        if attempts.changes == 1 {
+            self.effects.effective.push(name.into());
+        }
+        Ok(Some(Change { write: Some(name.into()), before, after: case.settled() }))
     }
-    if let Some((write, reasons)) =
-        writes.iter().zip(failures).find(|(_, reasons)| reasons.len() == ROUNDS)
-    {
-        return Err(Error::Usage(format!(
-            "the [[write]] named {:?} fails on a quiet database: {}",
-            write.name, reasons[0]
-        )));
+
+    fn can_grow(&self, name: &str) -> bool {
+        let inserts =
+            regex::Regex::new(r"(?i)\b(insert|replace\s+into)\b").expect("a valid pattern");
+        self.attempts[name].changes >= ROUNDS
+            && matches!(self.setup.write(name), Some(How::Sql(sql)) if inserts.is_match(sql))
     }
-    changes[first_named..].rotate_right(writes.len());
-    Ok(changes)
+
+    /// Each comparison starts the reader, so it is made only while it can tell something new.
+    fn compare_answers(&mut self, case: &Case, change: &Change) -> Result<()> {
+        let reads = &self.setup.contract.reads;
+        let grower =
+            change.write.as_ref().filter(|name| !self.setup.has_rows() && self.can_grow(name));
+        let needs_grower = grower.is_some() && self.grown.len() < reads.len();
+        if self.unchanged_read().is_none() && !needs_grower {
+            return Ok(());
+        }
+        let earlier = case.clean_answers(change.before)?;
+        self.last_answers = case.clean_answers(change.after)?;
+        for (read, (earlier, later)) in earlier.iter().zip(&self.last_answers).enumerate() {
+            // A read that now fails shows no data that could be stale or torn.
+            if earlier == later || !matches!(**later, Outcome::Answered(_)) {
+                continue;
+            }
+            if self.changed.insert(read)
+                && let Some(write) = &change.write
+            {
+                self.effects.changing.push((reads[read], write.clone()));
+            }
+            if let Some(write) = grower
+                && self.grown.insert(read)
+                && !self.effects.growers.contains(write)
+            {
+                self.effects.growers.push(write.clone());
+            }
+        }
+        Ok(())
+    }
+
+    fn conclude(self) -> std::result::Result<Effects, Objection> {
+        let setup = self.setup;
+        for (name, attempts) in &self.attempts {
+            if let (false, Some(reason)) =
+                (attempts.has_succeeded || self.has_finding, &attempts.first_failure)
+            {
+                let problem =
+                    format!("the [[write]] named {name:?} fails on a quiet database: {reason}");
+                return Err(Error::Usage(problem).into());
+            }
+            let is_command = matches!(setup.write(name), Some(How::Run(_)));
+            if is_command
+                && attempts.changes == 0
+                && !attempts.has_touched_files
+                && !self.has_finding
+            {
+                return Err(Error::Inconclusive(format!(
+                    "the [[write]] named {name:?} never reaches the copy of the database, so it would test nothing. Make it use the path that it is given as {{db}}"
+                )).into());
+            }
+        }
+        let Some(read) = self.unchanged_read().filter(|_| !self.has_finding) else {
+            return Ok(self.effects);
+        };
+        let keys = match setup.subject.writes.is_empty() {
+            true => "`put` and `delete` change",
+            false => "some [[write]] changes",
+        };
+        let answer =
+            self.last_answers.get(read).map(|answer| outline(answer, &setup.subject.redactor));
+        Err(Objection::Insensitive(format!(
+            "the answer to `{}` does not vary with the writes, so it can show no fault. Check that {keys} it. The last time it was:\n  {}",
+            setup.contract.reads[read],
+            answer.unwrap_or("not asked, since no write changed the database".into())
+        )))
+    }
 }
 
 /// Why the last step did not succeed.
 fn failure(case: &Case) -> Option<String> {
+    let redactor = &case.setup.subject.redactor;
     match &case.observations().last()?.what {
         Observation::Wrote(_, WriterOutcome::Done) | Observation::Replied(_, Outcome::Done) => None,
         Observation::Wrote(_, WriterOutcome::Rejected(reason) | WriterOutcome::Failed(reason))
-        | Observation::Skipped(reason) => Some(case.setup.subject.redactor.message(reason)),
-        Observation::Replied(_, outcome) => Some(outline(outcome, &case.setup.subject.redactor)),
-        _ => Some("it did not end, or met a lock".into()),
+        | Observation::Skipped(reason) => Some(redactor.message(reason)),
+        Observation::Replied(_, outcome) => Some(outline(outcome, redactor)),
+        _ => Some(format!(
+            "it met a lock, or did not end within the `timeout` of {:.0?}",
+            case.setup.patience
+        )),
     }
 }

@@ -24,7 +24,7 @@ pub struct Template {
     pub table: Table,
 }
 
-/// Without `put`, the start's rows beyond the first are so many of the write that adds data.
+/// Without `put`, the start's rows beyond the first are so many of each write that adds data.
 pub fn build(setup: &Setup, start: &Start) -> Result<Template> {
     let Setup { subject, base, halt, .. } = setup;
     let database = &subject.database;
@@ -41,14 +41,16 @@ pub fn build(setup: &Setup, start: &Start) -> Result<Template> {
     let mut writes = 0;
     if setup.has_rows() {
         commit(subject, &path, rows.clone(), halt)?;
-    } else if let Some(How::Sql(sql)) = setup.effects.grower.map(|index| &subject.writes[index].how)
-    {
-        writes = start.rows.saturating_sub(1);
-        let job = WriterJob::Named { sql: sql.clone(), serials: 1..writes + 1, commits: true };
+    }
+    for name in &setup.effects.growers {
+        let Some(How::Sql(sql)) = setup.write(name) else { continue };
+        let times = start.rows.saturating_sub(1);
+        let job = WriterJob::Named { sql: sql.clone(), serials: 1..times + 1, commits: true };
+        let mut writer = LocalWriter::new(database.clone(), subject.workload, halt.clone());
         // If the database rejects so many, the case starts without them.
-        let outcome =
-            LocalWriter::new(database.clone(), subject.workload, halt.clone()).perform(job, &path);
-        writes *= usize::from(outcome == WriterOutcome::Done);
+        if writer.perform(job, &path) == WriterOutcome::Done {
+            writes = times;
+        }
     }
     Ok(Template {
         writes,

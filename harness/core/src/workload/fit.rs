@@ -16,9 +16,9 @@ pub fn fit(setup: &Setup, mut step: Step, watched: Option<ReadKind>) -> Step {
     // Only a change of size lists many edits.
     let count = if edits.len() > 2 { edits.len() } else { 1 };
     if !is_named && !setup.has_rows() {
-        let grower = setup.effects.grower.filter(|_| count > 1);
-        let chosen = grower.or(setup.effects.changing(watched)).unwrap_or(0);
-        let name = setup.subject.writes[chosen].name.clone();
+        let grower = if count > 1 { setup.effects.growers.first() } else { None };
+        let chosen = grower.or(setup.effects.changing(watched));
+        let name = chosen.unwrap_or(&setup.subject.writes[0].name).clone();
         *edits = vec![Edit::Named { name, times: grower.map_or(1, |_| count) }];
     } else if !is_named && setup.is_append_only() {
         let grown = edits.iter().find(|edit| matches!(edit, Edit::Grow(_)));

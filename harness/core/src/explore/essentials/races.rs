@@ -196,11 +196,11 @@ impl Scene<'_> {
                 || self.way_in(window.index).is_none_or(|way| shared.insert(way))
         });
         let experiments = |window: &Window| {
-            let actions = match self.is_at_learnt_size() && window.gap == Gap::BetweenSnapshots {
-                true if setup.has_rows() => vec![vec![rewrite()], vec![grow()]],
-                true => vec![vec![grow()]],
-                false => decisive(setup, window.gap, self.trace.writer_open),
-            };
+            let mut actions = decisive(setup, window.gap, self.trace.writer_open);
+            // Only a change to rows that were read already can tear a read in pages.
+            if self.is_at_learnt_size() && window.gap == Gap::BetweenSnapshots && setup.has_rows() {
+                actions.insert(0, vec![rewrite()]);
+            }
             actions
                 .into_iter()
                 .map(|inside| self.experiment(window.index, inside))

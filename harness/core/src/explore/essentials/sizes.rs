@@ -23,7 +23,7 @@ struct Table<'c, 'a> {
 /// For each read that has such a size: one row more than the least.
 pub fn learn_sizes(runner: &mut Runner, notes: &mut Vec<String>) -> Result<Vec<(ReadKind, usize)>> {
     let setup = runner.setup;
-    if !setup.has_rows() && setup.effects.grower.is_none() {
+    if !setup.has_rows() && setup.effects.growers.is_empty() {
         notes.push(
             "large tables were not tried: that takes `put`, or a [[write]] in SQL with an INSERT"
                 .into(),
@@ -102,7 +102,16 @@ impl Table<'_, '_> {
         let edits: Vec<_> =
             added.chain((rows..self.rows).map(|index| Edit::Delete(values::id(index)))).collect();
         let (count, started) = (edits.len() as u32, Instant::now());
-        self.case.perform(Action::commit(1, edits).into())?;
+        let (growers, times) = (&self.case.setup.effects.growers, edits.len());
+        if growers.len() > 1 && times > 2 {
+            for name in growers {
+                self.case.perform(
+                    Action::commit(1, vec![Edit::Named { name: name.clone(), times }]).into(),
+                )?;
+            }
+        } else {
+            self.case.perform(Action::commit(1, edits).into())?;
+        }
         (self.rows, self.per_row) = (rows, started.elapsed() / count);
         Ok(())
     }
