@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 /// The number of the write, for tables that have no place for text.
 pub const SERIAL: &str = "CAST(substr(:text, length(:id) + 2) AS INTEGER)";
 /// Two, for a span that must end after it begins.
-const DATES: [&str; 2] = ["'2024-01-02 03:04:05'", "'2024-02-03 04:05:06'"];
+pub const DATES: [&str; 2] = ["'2024-01-02 03:04:05'", "'2024-02-03 04:05:06'"];
 
 /// Beyond every number that the column holds.
 pub fn fresh_number(connection: &Connection, table: &Table, column: &str) -> String {
@@ -53,9 +53,8 @@ pub fn candidates(
     if column.key_place == 0 {
         let dates = DATES.into_iter().filter(|_| is_parsed && !has(&["JSON"])).map(String::from);
         candidates.extend(
-            column
-                .sample
-                .clone()
+            table
+                .sample(column)
                 .into_iter()
                 .chain(dates)
                 .chain(column.default.iter().map(|default| format!("({default})"))),

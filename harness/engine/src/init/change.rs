@@ -1,14 +1,17 @@
 //! A change to the rows that are there already, which may be all that a read with a limit or a key
 //! shows.
 
+use super::candidates::DATES;
 use super::draft::{accepted, is_accepted};
 use super::labels::SAMPLED_ROWS;
 use super::schema::{Column, Table, quoted};
-use rusqlite::{Connection, Result};
+use rusqlite::Connection;
 
 /// How many JSON documents of a column are looked at, and how many of their values are changed.
 const MAX_DOCUMENTS: usize = 20;
 const MAX_JSON_VALUES: usize = 8;
+/// Chooses from `json_tree` the values to change. A program is likely to parse dates.
+const IS_FREE_LEAF: &str = "atom NOT NULL AND parent NOT NULL AND atom NOT GLOB '????-??-??*'";
 
 #[derive(Clone, PartialEq)]
 pub struct Assignment {
@@ -36,14 +39,22 @@ pub fn assignments(connection: &Connection, table: &Table) -> Vec<Assignment> {
 /// A text keeps its words and a label becomes the next, so that a search or a filter still finds rows.
 fn next_value(connection: &Connection, table: &Table, column: &Column) -> Option<String> {
     let (name, labels) = (column.quoted(), &column.labels);
-    if let Ok(Some(document)) = next_document(connection, table, column) {
-        return Some(document);
+    if holds_documents(connection, table, column) {
+        return Some(next_document(table, column));
     }
     let sample = column.sample.as_ref()?;
     if is_mark(connection, table, column) {
-        Some(format!("CASE WHEN {name} IS NULL THEN {sample} END"))
+        Some(format!("CASE WHEN {name} IS NULL THEN {} END", made_up_time(column, sample)))
     } else if column.is_parsed() {
         None
+    } else if labels.len() > 1 && !column.labels_are_public {
+        // MATERIALIZED has the labels read once, before any row has changed.
+        let (stored, own) = (table.stored_labels(column), qualified(table, column));
+        Some(format!(
+            "coalesce((WITH \"the labels\" (it) AS MATERIALIZED ({stored} LIMIT {})\n    \
+             SELECT it FROM \"the labels\" WHERE {own} IN \"the labels\" ORDER BY it <= {own}, it LIMIT 1), {name})",
+            labels.len()
+        ))
     } else if labels.len() > 1 {
         let next = labels.iter().zip(labels.iter().cycle().skip(1));
         let cases: String = next.map(|(from, to)| format!(" WHEN {from} THEN {to}")).collect();
@@ -51,9 +62,30 @@ fn next_value(connection: &Connection, table: &Table, column: &Column) -> Option
     } else if column.holds_text() && !column.is_named_as_key() {
         Some(marked(&name))
     } else {
-        let next = || in_range(connection, table, &name).unwrap_or(format!("{name} + 1"));
+        let next = || in_range(connection, table, column).unwrap_or(format!("{name} + 1"));
         (column.is_amount() && !column.unique).then(next)
     }
+}
+
+/// For use inside a subquery.
+fn qualified(table: &Table, column: &Column) -> String {
+    format!("{}.{}", quoted(&table.name), column.quoted())
+}
+
+/// In the form of the column's own times.
+fn made_up_time(column: &Column, sample: &str) -> String {
+    if let Ok(number) = sample.parse::<f64>() {
+        return format!("{:.0}", 10_f64.powf(number.max(1.0).log10().floor()));
+    }
+    let is_only_a_time =
+        sample.chars().all(|letter| letter.is_ascii_digit() || "' TZ:.+-".contains(letter));
+    if !column.holds_dates() || !is_only_a_time {
+        return DATES[0].into();
+    }
+    let mut digits = DATES[0].chars().filter(char::is_ascii_digit);
+    let replace =
+        |letter: char| if letter.is_ascii_digit() { digits.next().unwrap_or('0') } else { letter };
+    sample.chars().map(replace).collect()
 }
 
 fn marked(text: &str) -> String {
@@ -71,45 +103,42 @@ fn is_mark(connection: &Connection, table: &Table, column: &Column) -> bool {
 }
 
 /// An amount that a CHECK limits goes round among the values that the rows span.
-fn in_range(connection: &Connection, table: &Table, name: &str) -> Option<String> {
-    let from = quoted(&table.name);
+fn in_range(connection: &Connection, table: &Table, column: &Column) -> Option<String> {
+    let (from, name, own) = (quoted(&table.name), column.quoted(), qualified(table, column));
     let far = format!("UPDATE {from} SET {name} = {name} + 1000000");
     if !table.sql.to_uppercase().contains("CHECK") || is_accepted(connection, &far) {
         return None;
     }
-    let span = format!("SELECT quote(min({name})), quote(max({name})) FROM {from}");
-    let (least, most): (String, String) =
-        connection.query_row(&span, [], |row| row.try_into()).ok()?;
-    (least != most).then(|| format!("iif({name} >= {most}, {least}, min({name} + 1, {most}))"))
+    let differ = format!("SELECT min({name}) < max({name}) FROM {from}");
+    let values_differ: bool = connection.query_row(&differ, [], |row| row.get(0)).ok()?;
+    values_differ.then(|| format!(
+        "(WITH \"the span\" (least, most) AS MATERIALIZED (SELECT min({name}), max({name}) FROM {from})\n    \
+         SELECT iif({own} >= most, least, min({own} + 1, most)) FROM \"the span\")"
+    ))
 }
 
-/// For a column of JSON objects or arrays: the same shape, with other values.
-fn next_document(
-    connection: &Connection,
-    table: &Table,
-    column: &Column,
-) -> Result<Option<String>> {
+/// Whether it holds JSON objects or arrays with a value that can be changed.
+fn holds_documents(connection: &Connection, table: &Table, column: &Column) -> bool {
     let name = column.quoted();
     let leaves = format!(
-        "SELECT quote(fullkey), min(type)
-         FROM (SELECT {name} AS it FROM {} WHERE typeof({name}) = 'text' LIMIT {MAX_DOCUMENTS}),
-           json_tree(iif(json_valid(it), it, 'null'))
-         WHERE atom IS NOT NULL AND parent IS NOT NULL AND atom NOT GLOB '????-??-??*'
-         GROUP BY fullkey ORDER BY min(id), fullkey LIMIT {MAX_JSON_VALUES}",
+        "SELECT 1 FROM (SELECT {name} AS it FROM {} WHERE typeof({name}) = 'text' LIMIT {MAX_DOCUMENTS}),
+           json_tree(iif(json_valid(it), it, 'null')) WHERE {IS_FREE_LEAF}",
         quoted(&table.name)
     );
-    let replacement = |row: &rusqlite::Row| {
-        let (path, kind): (String, String) = row.try_into()?;
-        let value = format!("({name} ->> {path})");
-        let next = match &*kind {
-            "text" => marked(&value),
-            "true" | "false" => format!("json(iif({value}, 'false', 'true'))"),
-            _ => format!("{value} + 1"),
-        };
-        Ok(format!(",\n    {path}, {next}"))
-    };
-    let all: String =
-        connection.prepare(&leaves)?.query_map([], replacement)?.collect::<Result<_>>()?;
-    Ok((!all.is_empty())
-        .then(|| format!("iif(json_valid({name}), json_replace({name}{all}), {name})")))
+    connection.query_row(&leaves, [], |_| Ok(())).is_ok()
+}
+
+/// The same shape, with other values. Even a document's keys may be data, so none is spelled out.
+fn next_document(table: &Table, column: &Column) -> String {
+    let (own, text) = (qualified(table, column), marked("atom"));
+    format!(
+        "iif(json_valid({own}), (WITH RECURSIVE
+    \"the leaves\" AS (SELECT row_number() OVER () AS nth, fullkey, type, atom FROM json_tree({own})
+      WHERE {IS_FREE_LEAF} LIMIT {MAX_JSON_VALUES}),
+    \"the versions\" (done, it) AS (SELECT 0, {own} UNION ALL
+      SELECT nth, json_replace(it, fullkey, CASE type WHEN 'text' THEN {text}
+        WHEN 'true' THEN json('false') WHEN 'false' THEN json('true') ELSE atom + 1 END)
+      FROM \"the versions\" JOIN \"the leaves\" ON nth = done + 1)
+    SELECT it FROM \"the versions\" ORDER BY done DESC LIMIT 1), {own})"
+    )
 }

@@ -10,6 +10,8 @@ const MAX_ROWS: usize = 8;
 const MAX_BYTES: u32 = 8192;
 /// From this length a key is taken for a UUID or a hash, and keeps its form.
 const LONG_KEY: usize = 32;
+/// A greater one is an id that means something, such as an account's number.
+const MAX_PLAIN_ROWID: u64 = 100_000;
 /// The serial numbers of the two insertions in one write.
 const ALIKE: &str = "(2 * :n)";
 const GREATEST: &str = "(2 * :n + 1)";
@@ -31,8 +33,7 @@ pub fn copies(connection: &Connection, table: &Table) -> Option<String> {
     } else {
         key.iter().find(|it| is_rowid(it)).map(|it| &*it.name)
     };
-    let key = table.row_key();
-    let models = models(connection, table, &key).ok().filter(|models| !models.is_empty())?;
+    let models = models(connection, table).ok().filter(|models| !models.is_empty())?;
     let insertion = |values: &[String], models: &[String], serial: &str| {
         let names = rowid.map(quoted).into_iter().chain(columns.iter().map(|it| it.quoted()));
         let id = rowid.map(|it| {
@@ -41,11 +42,10 @@ pub fn copies(connection: &Connection, table: &Table) -> Option<String> {
         let (name, names) = (quoted(&table.name), names.collect::<Vec<_>>());
         let values: Vec<_> = id.into_iter().chain(values.iter().cloned()).collect();
         format!(
-            "INSERT INTO {name} ({})\n  SELECT {}\n  FROM {name} WHERE ({}) IN (VALUES ({}))",
+            "INSERT INTO {name} ({})\n  SELECT {}\n  FROM {name} WHERE {}",
             names.join(", "),
             values.join(", "),
-            key.join(", "),
-            models.join("), (")
+            is_model(table, models)
         )
     };
     let needs_change = |column: &Column| column.unique && !table.is_reference(column);
@@ -75,24 +75,50 @@ pub fn copies(connection: &Connection, table: &Table) -> Option<String> {
     drafts.into_iter().flatten().find(|sql| is_accepted(connection, sql))
 }
 
-/// The keys of the rows to copy. The first with each label come before those that add nothing.
-fn models(connection: &Connection, table: &Table, key: &[String]) -> rusqlite::Result<Vec<String>> {
+/// Text first, since that is what a status usually is.
+fn labelled(table: &Table) -> Vec<&Column> {
     let mut labelled: Vec<_> = table.columns.iter().filter(|it| it.labels.len() > 1).collect();
     labelled.sort_by_key(|column| !column.holds_text());
-    let firsts =
-        labelled.iter().map(|it| format!("row_number() OVER (PARTITION BY {}) > 1, ", it.quoted()));
-    let literals: Vec<_> = key.iter().map(|column| format!("quote({column})")).collect();
+    labelled
+}
+
+/// As SQL: whether a row is one of the `models`. A row's key may be a secret, so none is named.
+fn is_model(table: &Table, models: &[String]) -> String {
+    if table.has_rowid {
+        return format!("rowid IN ({})", models.join(", "));
+    }
+    let key = table.row_key();
+    let sort = labelled(table).first().map_or(key[0].clone(), |column| column.quoted());
+    let (key, name, count) = (key.join(", "), quoted(&table.name), models.len());
+    format!("({key}) IN (SELECT {key} FROM {name} GROUP BY {sort} LIMIT {count})")
+}
+
+/// As SQL: the rowids of the rows to copy. The first with each label come before those that add nothing.
+fn models(connection: &Connection, table: &Table) -> rusqlite::Result<Vec<String>> {
+    let firsts = labelled(table)
+        .into_iter()
+        .map(|it| format!("row_number() OVER (PARTITION BY {}) > 1, ", it.quoted()));
     let lengths: Vec<_> =
         table.columns.iter().map(|it| format!("ifnull(length({}), 0)", it.quoted())).collect();
     let sql = format!(
-        "SELECT \"staleproof key\", {} FROM (SELECT {} AS \"staleproof key\", * FROM {} LIMIT {SAMPLED_ROWS}) ORDER BY {}NULL LIMIT {MAX_ROWS}",
+        "SELECT \"staleproof rowid\", \"staleproof place\", {} FROM
+           (SELECT {} AS \"staleproof rowid\", row_number() OVER () - 1 AS \"staleproof place\", * FROM {} LIMIT {SAMPLED_ROWS})
+         ORDER BY {}2 LIMIT {MAX_ROWS}",
         lengths.join(" + "),
-        literals.join(" || ', ' || "),
-        quoted(&table.name),
+        if table.has_rowid { "rowid" } else { "0" },
+        table.in_order(),
         firsts.collect::<String>()
     );
+    let model = |row: &rusqlite::Row| {
+        let (rowid, place, bytes): (i64, i64, u32) = row.try_into()?;
+        let by_place = format!("(SELECT rowid FROM {} LIMIT 1 OFFSET {place})", table.in_order());
+        Ok((
+            if rowid.unsigned_abs() <= MAX_PLAIN_ROWID { rowid.to_string() } else { by_place },
+            bytes,
+        ))
+    };
     let rows: Vec<(String, u32)> =
-        connection.prepare(&sql)?.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
+        connection.prepare(&sql)?.query_map([], model)?.collect::<Result<_, _>>()?;
     let mut room = MAX_BYTES;
     let fits =
         |(_, bytes): &(String, u32)| room.checked_sub(*bytes).map(|left| room = left).is_some();

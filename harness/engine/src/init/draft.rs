@@ -3,7 +3,7 @@
 use super::candidates::{SERIAL, candidates, fresh_number};
 use super::parameters::{filled, uses};
 use super::schema::{Column, ForeignKey, Schema, Table, quoted};
-use rusqlite::{Connection, Row};
+use rusqlite::Connection;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 const MAX_TRIES: usize = 3000;
@@ -347,18 +347,20 @@ impl Drafter<'_> {
             };
             targets.iter().map(value).collect::<Option<_>>().map(paired).ok_or_else(missing)
         };
-        let literals = targets
-            .iter()
-            .map(|target| format!("quote({})", quoted(target)))
-            .collect::<Vec<_>>()
-            .join(", ");
-        let first = format!("SELECT {literals} FROM {} LIMIT 2", quoted(&parent.name));
-        let existing = self.connection.prepare(&first).and_then(|mut statement| {
-            let values = |row: &Row| (0..targets.len()).map(|index| row.get(index)).collect();
-            statement.query_map([], values)?.collect::<Result<Vec<Vec<String>>, _>>()
+        let count =
+            format!("SELECT count(*) FROM (SELECT 1 FROM {} LIMIT 2)", quoted(&parent.name));
+        let parents: u8 = self.connection.query_row(&count, [], |row| row.get(0)).unwrap_or(0);
+        let may_share = ours.iter().all(|column| !column.unique);
+        let existing = (0..if may_share { parents } else { 0 }).map(|nth| {
+            let value = |target: &String| {
+                format!(
+                    "(SELECT {} FROM {} LIMIT 1 OFFSET {nth})",
+                    quoted(target),
+                    parent.in_order()
+                )
+            };
+            targets.iter().map(value).collect()
         });
-        let existing =
-            existing.into_iter().flatten().filter(|_| ours.iter().all(|column| !column.unique));
         let required = ours.iter().any(|column| column.not_null || column.key_place > 0);
         let null = (!required).then(|| Parent::Known(paired(vec!["NULL".into(); ours.len()])));
         let member = self.member(&parent.name).map(referring_to).transpose()?;

@@ -1,6 +1,6 @@
 //! Finds the columns by which a program is likely to filter rows, and their values.
 
-use super::schema::{Column, quoted};
+use super::schema::{Column, is_flag, quoted};
 use regex::Regex;
 use rusqlite::{Connection, Result};
 
@@ -11,9 +11,16 @@ const MAX_LENGTH: usize = 40;
 /// Two or three rows cannot show that a column has few values, but its name can.
 const USUAL_NAMES: [&str; 6] = ["status", "state", "kind", "type", "role", "category"];
 
-/// Those that a CHECK lists, or else those that the rows repeat.
-pub fn of(connection: &Connection, table: &str, sql: &str, column: &Column) -> Result<Vec<String>> {
+/// Those that a CHECK lists, or else those that the rows repeat. Also returns whether a draft may
+/// spell them out.
+pub fn of(
+    connection: &Connection,
+    table: &str,
+    sql: &str,
+    column: &Column,
+) -> Result<(Vec<String>, bool)> {
     let mut labels = listed(sql, &column.name);
+    let mut are_public = !labels.is_empty();
     if labels.is_empty() {
         let values = format!(
             "(SELECT {} AS it FROM {} LIMIT {SAMPLED_ROWS}) WHERE typeof(it) IN ('text', 'integer')",
@@ -31,11 +38,12 @@ pub fn of(connection: &Connection, table: &str, sql: &str, column: &Column) -> R
             || column.default.as_ref().is_some_and(|it| it.starts_with('\'') && it != "''")
             || connection.prepare(&one_more)?.exists([])?;
         if is_likely && found.len() <= MAX_LABELS && found.iter().all(|it| it.len() <= MAX_LENGTH) {
+            are_public = found.iter().all(|it| is_flag(it));
             labels = found;
         }
     }
     labels.truncate(MAX_LABELS);
-    Ok(labels)
+    Ok((labels, are_public))
 }
 
 fn listed(sql: &str, column: &str) -> Vec<String> {

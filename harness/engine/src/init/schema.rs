@@ -4,6 +4,8 @@ use rusqlite::{Connection, OptionalExtension, Result, Row};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+const MAX_SAMPLE: usize = 500;
+
 pub struct Schema {
     pub tables: Vec<Table>,
     /// The full-text ones.
@@ -15,6 +17,7 @@ pub struct Table {
     pub sql: String,
     pub columns: Vec<Column>,
     pub foreign_keys: Vec<ForeignKey>,
+    pub has_rowid: bool,
     /// By column. Each costs a scan.
     highest: RefCell<BTreeMap<String, i64>>,
 }
@@ -29,10 +32,12 @@ pub struct Column {
     pub key_place: u32,
     /// Whether it is part of any unique index or key.
     pub unique: bool,
-    /// A value that it holds now, as an SQL literal.
+    /// A value that it holds now, as an SQL literal. It must not go into a draft.
     pub sample: Option<String>,
     /// If it has only a few values, such as a status, those as SQL literals.
     pub labels: Vec<String>,
+    /// Those come from the schema or are only 0 and 1, so a draft may spell them out.
+    pub labels_are_public: bool,
 }
 
 pub struct ForeignKey {
@@ -43,6 +48,10 @@ pub struct ForeignKey {
 
 pub fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub fn is_flag(literal: &str) -> bool {
+    literal == "0" || literal == "1"
 }
 
 fn rows<T>(
@@ -90,7 +99,7 @@ impl Table {
         let mut columns = rows(connection, listed, &name, |row| {
             let (column, key_place): (String, u32) = (row.get(0)?, row.get(4)?);
             let sample = format!(
-                "SELECT quote({0}) FROM {1} WHERE length({0}) < 500 LIMIT 1",
+                "SELECT quote({0}) FROM {1} WHERE length({0}) < {MAX_SAMPLE} LIMIT 1",
                 quoted(&column),
                 quoted(&name)
             );
@@ -105,12 +114,14 @@ impl Table {
                     }),
                 sample: connection.query_row(&sample, [], |row| row.get(0)).optional()?,
                 labels: Vec::new(),
+                labels_are_public: false,
                 name: column,
             })
         })?;
         for column in columns.iter_mut().filter(|column| !column.unique) {
             // A column with a collation of the application's cannot be compared here.
-            column.labels = super::labels::of(connection, &name, &sql, column).unwrap_or_default();
+            (column.labels, column.labels_are_public) =
+                super::labels::of(connection, &name, &sql, column).unwrap_or_default();
         }
         let listed = "SELECT id, \"table\", \"from\", \"to\" FROM pragma_foreign_key_list(?) ORDER BY id, seq";
         let parts: Vec<(i64, String, String, Option<String>)> =
@@ -119,7 +130,11 @@ impl Table {
             parent: parts[0].1.clone(),
             columns: parts.iter().map(|(_, _, from, to)| (from.clone(), to.clone())).collect(),
         });
+        let has_rowid =
+            connection
+                .query_row("SELECT NOT wr FROM pragma_table_list(?)", [&name], |row| row.get(0))?;
         Ok(Table {
+            has_rowid,
             foreign_keys: foreign_keys.collect(),
             name,
             sql,
@@ -135,7 +150,8 @@ impl Table {
         Some(pattern.captures(&self.sql)?[1].trim().into())
     }
 
-    /// The greatest number in a column, with room left above it.
+    /// A round number that no value of the column exceeds, with room left above it. The greatest
+    /// value itself must not go into a draft.
     pub fn highest(&self, connection: &Connection, column: &str) -> i64 {
         *self.highest.borrow_mut().entry(column.into()).or_insert_with(|| {
             let sql = format!(
@@ -143,8 +159,44 @@ impl Table {
                 quoted(column),
                 quoted(&self.name)
             );
-            connection.query_row(&sql, [], |row| row.get(0)).unwrap_or(0).clamp(0, 1 << 62)
+            let greatest: i64 = connection.query_row(&sql, [], |row| row.get(0)).unwrap_or(0);
+            let mut round = [0].into_iter().chain((1..=18).map(|power| 10_i64.pow(power)));
+            round.find(|round| *round >= greatest).unwrap_or(1 << 62)
         })
+    }
+
+    /// As SQL: the table, read in the order of its rows, in which the harness's own come last.
+    pub fn in_order(&self) -> String {
+        format!("{}{}", quoted(&self.name), if self.has_rowid { " NOT INDEXED" } else { "" })
+    }
+
+    /// As SQL: a value that the column holds, if it holds any.
+    pub fn sample(&self, column: &Column) -> Option<String> {
+        let (sample, name) = (column.sample.as_ref()?, column.quoted());
+        if is_flag(sample) {
+            return Some(sample.clone());
+        }
+        Some(format!(
+            "(SELECT {name} FROM {} WHERE length({name}) < {MAX_SAMPLE} LIMIT 1)",
+            self.in_order()
+        ))
+    }
+
+    /// As SQL, with no `LIMIT`: the column's labels, and then any other values.
+    pub fn stored_labels(&self, column: &Column) -> String {
+        let name = column.quoted();
+        format!(
+            "SELECT DISTINCT {name} FROM {} WHERE typeof({name}) IN ('text', 'integer')",
+            self.in_order()
+        )
+    }
+
+    /// As SQL: one of the column's labels.
+    pub fn label(&self, column: &Column, nth: usize) -> String {
+        match column.labels_are_public {
+            true => column.labels[nth].clone(),
+            false => format!("({} LIMIT 1 OFFSET {nth})", self.stored_labels(column)),
+        }
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
@@ -192,7 +244,7 @@ impl Column {
     /// A number that measures something, as opposed to one that names or marks it.
     pub fn is_amount(&self) -> bool {
         let is_flag = self.type_has(&["BOOL"])
-            || (!self.labels.is_empty() && self.labels.iter().all(|it| it == "0" || it == "1"));
+            || (!self.labels.is_empty() && self.labels.iter().all(|it| is_flag(it)));
         !is_flag
             && !self.is_named_as_key()
             && self.sample.as_ref().is_some_and(|it| it.parse::<f64>().is_ok())

@@ -17,7 +17,11 @@ pub fn rows(connection: &Connection, schema: &Schema, table: &Table) -> Option<S
     let missing: Vec<(_, Vec<_>)> = table
         .columns
         .iter()
-        .map(|column| (column, column.labels.iter().filter(|it| is_missing(column, it)).collect()))
+        .map(|column| {
+            let places =
+                (0..column.labels.len()).filter(|nth| is_missing(column, &column.labels[*nth]));
+            (column, places.map(|nth| table.label(column, nth)).collect())
+        })
         .collect();
     // A program may well fail on NULL, so only a time that has not come is left out.
     let unset = |column: &Column| match &column.default {
@@ -32,15 +36,15 @@ pub fn rows(connection: &Connection, schema: &Schema, table: &Table) -> Option<S
     let count = missing.iter().map(|(_, labels)| labels.len()).max().unwrap_or(0);
     let labelled =
         (0..count.max(usize::from(copies.is_none() && !optional.is_empty()))).map(|nth| {
-            let label = |(column, labels): &(&Column, Vec<&String>)| {
-                Some((column.name.clone(), (*labels.get(nth)?).clone()))
+            let label = |(column, labels): &(&Column, Vec<String>)| {
+                Some((column.name.clone(), labels.get(nth)?.clone()))
             };
             missing.iter().filter_map(label).collect::<Vec<_>>()
         });
     // A link between two tables cannot be copied, but each of its ends can have another.
     let ends =
         table.columns.iter().filter(|it| copies.is_none() && it.unique && table.is_reference(it));
-    let ends = ends.filter_map(|it| Some(vec![(it.name.clone(), it.sample.clone()?)]));
+    let ends = ends.filter_map(|it| Some(vec![(it.name.clone(), table.sample(it)?)]));
     let plain = labelled.chain(ends).enumerate().filter_map(|(nth, pinned)| {
         let pinned = [pinned, optional.clone()].concat();
         let row = draft_with(connection, schema, &table.name, Purpose::Append, &pinned).ok()?;
