@@ -91,7 +91,8 @@ impl Patterns {
                     .into_iter()
                     .enumerate()
                     .for_each(|(index, value)| descend(&index.to_string(), value)),
-                Value::String(text) => match embedded(&text) {
+                // A cursor is opaque, whatever it looks like.
+                Value::String(text) => match embedded(&text).filter(|_| pointer != "/nextCursor") {
                     Some(inner) => pending.push((pointer.clone(), pointer.len(), inner)),
                     None => drop(
                         fields.insert(pointer, Value::from(self.steady(&text, places)).to_string()),

@@ -9,7 +9,7 @@ mod server;
 mod writers;
 
 pub use in_process::InProcess;
-pub use server::STATUS;
+pub use server::{STATUS, http_status};
 pub use writers::{WriterCapabilities, WriterDriver, writer_for};
 
 use crate::actor::{Actor, Supervision};

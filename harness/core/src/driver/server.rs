@@ -117,6 +117,17 @@ struct Server {
     lane: Lane,
 }
 
+/// The status of a server's answer, unless that is 200.
+pub fn http_status(outcome: &Outcome) -> Option<u16> {
+    match outcome {
+        Outcome::Answered(Answer::Fields(fields)) => fields.get(STATUS)?.parse().ok(),
+        Outcome::Answered(Answer::Output(text)) => {
+            text.lines().next()?.strip_prefix("status ")?.parse().ok()
+        }
+        _ => None,
+    }
+}
+
 fn done(outcome: Outcome, activity: Activity) -> Result<Segment> {
     Ok((Stop::Done(Reply::Reader(outcome)), activity))
 }

@@ -2,7 +2,7 @@
 
 use super::{Objection, Setup};
 use crate::backend::Subject;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::halt::Halt;
 use crate::run::Runner;
 use crate::schedule::{Action, Schedule, Start, broad_read};
@@ -60,12 +60,26 @@ pub fn survey(subject: Subject, halt: Halt) -> std::result::Result<Survey, Objec
         let mut case = runner.begin(&Schedule::default())?;
         let mut answers = || {
             case.perform(Action::write(1, &write.name).into())?;
-            case.clean_answers(case.settled())
+            match case.clean_answers(case.settled()) {
+                // The program does not start or dies on this state.
+                Err(Error::Inconclusive(problem)) if !setup.halt.is_set() => {
+                    Ok(vec![Arc::new(Outcome::Crashed(problem)); first.len()])
+                }
+                answers => answers,
+            }
         };
         let second = answers()?;
         let changed = (0..first.len()).filter(|read| first[*read] != second[*read]);
         let (once, failed): (Vec<_>, Vec<_>) = changed.partition(|read| is_answer(&second[*read]));
         let third = if once.is_empty() { Vec::new() } else { answers()? };
+        if let Some(stopped) = third.first().filter(|it| matches!(***it, Outcome::Crashed(_))) {
+            reaches.push(Reach {
+                once: Vec::new(),
+                again: Vec::new(),
+                spoils: Some(stopped.clone()),
+            });
+            continue;
+        }
         let is_renewed = |read: &usize| second[*read] != third[*read] && is_answer(&third[*read]);
         let again = once.iter().copied().filter(is_renewed).collect();
         reaches.push(Reach { once, again, spoils: failed.first().map(|it| second[*it].clone()) });

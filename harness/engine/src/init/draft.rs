@@ -240,7 +240,8 @@ impl Drafter<'_> {
             statements.push(insertion(table, &values));
             self.family.push((table.name.clone(), values));
             let is_child = |table: &&Table| {
-                self.member(&table.name).is_none()
+                table.internal.is_none()
+                    && self.member(&table.name).is_none()
                     && table.foreign_keys.iter().any(|key| self.member(&key.parent).is_some())
             };
             next = self
@@ -367,10 +368,13 @@ impl Drafter<'_> {
         let mut options: Vec<_> =
             member.into_iter().chain(existing.map(paired)).map(Parent::Known).collect();
         // A parent that need not be there would only lead to more of them.
-        if required || (depth == 0 && parent.name != table.name) {
+        if parent.internal.is_none() && (required || (depth == 0 && parent.name != table.name)) {
             options.extend([Parent::New(0), Parent::New(place + 1)]);
         }
         options.extend(null);
+        if options.is_empty() {
+            return Err(format!("it needs a new row in {}, which no draft writes to", parent.name));
+        }
         let choice = self.choose(table, ours.first().ok_or_else(missing)?, options.len());
         match options.swap_remove(choice) {
             Parent::Known(values) => Ok(values),

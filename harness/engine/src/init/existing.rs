@@ -3,9 +3,10 @@
 use super::draft::{Purpose, draft};
 use super::file::File;
 use super::program::{self, Requests};
+use super::reads::{status_note, unchanging};
 use super::schema::{Schema, Table};
 use super::selection::{self, Tried};
-use super::writes::{self, Kind};
+use super::writes::{self, Kind, MAX_TABLES};
 use crate::{Error, Result};
 use rusqlite::Connection;
 use staleproof_core::account::difference::outline;
@@ -13,13 +14,12 @@ use staleproof_core::backend::{Subject, describe};
 use staleproof_core::error::Doing;
 use staleproof_core::halt::Halt;
 use staleproof_core::redact::Redactor;
-use staleproof_core::redact::query::without_secrets;
 use staleproof_core::run::Temporary;
 use staleproof_core::setup::{self, Objection, Setup, Survey};
 use staleproof_core::sql::{connect, copy_consistently};
 use staleproof_core::text::{excerpt, suggest};
-use staleproof_model::{Answer, Outcome, Touch};
-use std::collections::BTreeSet;
+use staleproof_model::Touch;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -35,13 +35,13 @@ pub struct Existing {
     pub requests: Requests,
 }
 
-struct Trial<'a> {
+pub struct Trial<'a> {
     folder: &'a Path,
-    halt: &'a Halt,
-    redactor: Redactor,
-    file: File,
+    pub halt: &'a Halt,
+    pub redactor: Redactor,
+    pub file: File,
     /// What the user should know.
-    told: &'a mut Vec<String>,
+    pub told: &'a mut Vec<String>,
 }
 
 impl Existing {
@@ -62,7 +62,7 @@ impl Existing {
         let redactor = Redactor::for_database(Some(&copy)).showing_values(shows_values);
         let file = self.first_draft(database, copy)?;
         let mut trial = Trial { folder, halt, redactor, file, told };
-        self.draft_writes(&connection, &schema, &mut trial.file)?;
+        self.draft_writes(&connection, &schema, &mut trial)?;
         trial.choose_reads()?;
         let survey = trial.steadied(setup::survey)?.map_err(Error::from)?;
         trial.keep_what_matters(&connection, &survey)?;
@@ -99,9 +99,9 @@ impl Existing {
         &self,
         connection: &Connection,
         schema: &Schema,
-        file: &mut File,
+        trial: &mut Trial,
     ) -> Result<()> {
-        let requests = file.requests.iter().flat_map(|(_, all)| all).map(ToString::to_string);
+        let requests = trial.file.requests.iter().flat_map(|(_, all)| all).map(ToString::to_string);
         let text =
             self.words.iter().cloned().chain(requests).collect::<Vec<_>>().join(" ").to_lowercase();
         let words: Vec<_> = text
@@ -117,10 +117,16 @@ impl Existing {
             let unknown =
                 || Error::Usage(format!("there is no table {chosen}; {}", suggest(chosen, &names)));
             tables = vec![schema.table(chosen).ok_or_else(unknown)?];
+        } else {
+            trial.leave_out_tables(schema, &mut tables);
         }
+        let file = &mut trial.file;
         (file.writes, file.gaps) = writes::drafts(connection, schema, &tables, &words);
         match (tables.is_empty(), file.writes.is_empty()) {
-            (true, true) => Err(no_writes(file, Some("the database has no table".into()))),
+            (true, true) => Err(no_writes(
+                file,
+                Some("the database has no table that a draft may write to".into()),
+            )),
             (false, true) => Err(no_writes(file, None)),
             _ => Ok(()),
         }
@@ -138,7 +144,7 @@ fn no_writes(file: &File, reason: Option<String>) -> Error {
 }
 
 impl Trial<'_> {
-    fn subject(&self) -> Result<Subject> {
+    pub fn subject(&self) -> Result<Subject> {
         let subject = describe(&self.file.for_trial(), &self.folder.join(super::BACKEND_FILE))?;
         Ok(Subject {
             original: self.folder.join(&self.file.from).canonicalize().ok(),
@@ -147,56 +153,26 @@ impl Trial<'_> {
         })
     }
 
-    /// Asks an MCP server for its tools, leaves out requests that fail, and tells a backup tool.
-    fn choose_reads(&mut self) -> Result<()> {
-        if self.file.lacks_port() {
-            self.told.push("the command names no port, so it is given one in the variable PORT; else write {port} in it".into());
-        }
-        if self.file.requests.as_ref().is_some_and(|(_, calls)| calls.is_empty()) {
-            self.file.requests = Some(("mcp", vec![toml::toml! { method = "tools/list" }.into()]));
-            let tools =
-                program::tools(&setup::first_answers(self.subject()?, self.halt.clone())?[0]);
-            let chosen = tools
-                .iter()
-                .filter(|(_, is_read)| *is_read)
-                .map(|(name, _)| program::tool_call(name));
-            let chosen = chosen.collect::<Result<Vec<_>>>()?;
-            if chosen.is_empty() {
-                let names: Vec<_> = tools.iter().map(|(name, _)| excerpt(name, 60)).collect();
-                return Err(Error::Usage(format!(
-                    "no tool is known to read without arguments; name one with --mcp 'TOOL={{\"KEY\": VALUE}}'. The server has: {}",
-                    names.join(", ")
-                )));
-            }
-            self.file.requests = Some(("mcp", chosen));
-        }
-        let answers = setup::first_answers(self.subject()?, self.halt.clone())?;
-        self.file.answers_database = self.file.words.iter().any(|word| word.contains("{out}"))
-            && matches!(&*answers[0], Outcome::Answered(Answer::Output(text)) if text.starts_with("SQLite format 3"));
-        if answers.iter().any(|answer| matches!(**answer, Outcome::Answered(_))) {
-            let redactor = self.redactor.clone();
-            self.drop_reads(|read| {
-                matches!(*answers[read], Outcome::Failed(_))
-                    .then(|| outline(&answers[read], &redactor))
-            });
-        }
-        Ok(())
+    /// Both the terminal and the file say it.
+    pub fn remark(&mut self, remark: String) {
+        self.told.push(remark.clone());
+        self.file.remarks.push(remark);
     }
 
-    fn drop_reads(&mut self, reason: impl Fn(usize) -> Option<String>) {
-        let Some((_, requests)) = &mut self.file.requests else { return };
-        for (read, request) in std::mem::take(requests).into_iter().enumerate() {
-            match reason(read) {
-                Some(reason) => {
-                    let shown = request
-                        .as_str()
-                        .map_or(request.clone(), |path| without_secrets(path).into());
-                    let remark = format!("left out {shown}: {reason}");
-                    self.told.push(remark.clone());
-                    self.file.remarks.push(remark);
-                }
-                None => requests.push(request),
-            }
+    fn leave_out_tables(&mut self, schema: &Schema, tables: &mut Vec<&Table>) {
+        let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for (name, reason) in &schema.unreadable {
+            by_reason.entry(reason).or_default().push(name);
+        }
+        for table in tables.extract_if(.., |table| table.internal.is_some()) {
+            by_reason.entry(table.internal.unwrap_or_default()).or_default().push(&table.name);
+        }
+        let too_many = format!("only {MAX_TABLES} tables are tried; choose another with --table");
+        for table in tables.drain(MAX_TABLES.min(tables.len())..) {
+            by_reason.entry(&too_many).or_default().push(&table.name);
+        }
+        for (reason, names) in by_reason {
+            self.remark(format!("drafted no write to {}: {reason}", names.join(", ")));
         }
     }
 
@@ -248,11 +224,21 @@ impl Trial<'_> {
                     outline(error, &self.redactor)
                 ),
                 None => format!(
-                    "the answer does not vary with writes to any table; it is {}",
-                    outline(&survey.first[0], &self.redactor)
+                    "the answer does not vary with writes to any table; it is {}{}",
+                    outline(&survey.first[0], &self.redactor),
+                    status_note(&survey.first[0])
                 ),
             };
             return Err(no_writes(&self.file, Some(reason)));
+        }
+        for (write, reach) in tried.iter().filter(|(_, reach)| reach.once.is_empty()) {
+            if let Some(error) = &reach.spoils {
+                let error = outline(error, &self.redactor);
+                self.remark(format!(
+                    "dropped the draft {}, since the program fails after it: {error}",
+                    write.name()
+                ));
+            }
         }
         self.tell_tables(&tried);
         self.told.extend(self.file.gaps.iter().map(|gap| {
@@ -261,9 +247,7 @@ impl Trial<'_> {
         // A read of a table that could not be written stays, so that `check` cannot pass without it.
         if self.file.gaps.is_empty() {
             let is_still = |read| tried.iter().all(|(_, reach)| !reach.once.contains(&read));
-            self.drop_reads(|read| {
-                is_still(read).then(|| "no drafted write changes its answer".into())
-            });
+            self.drop_reads(|read| is_still(read).then(|| unchanging(&survey.first[read])));
         }
         let file = &mut self.file;
         // The program turns WAL mode on by itself.
@@ -287,11 +271,9 @@ impl Trial<'_> {
         self.told
             .push(format!("the harness will write to {shown}, in copies of {}", self.file.name));
         if !unseen.is_empty() {
-            let remark = format!(
+            self.remark(format!(
                 "no drafted write to {unseen} changed an answer; add your own if one should"
-            );
-            self.told.push(remark.clone());
-            self.file.remarks.push(remark);
+            ));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 use staleproof_core::error::Doing;
-use staleproof_model::{Answer, Outcome};
+use std::collections::BTreeMap;
 use std::path::Path;
 use toml::Value;
 
@@ -52,20 +52,36 @@ pub fn tool_call(call: &str) -> Result<Value> {
     Ok(table.into())
 }
 
-/// From the answer to `tools/list`: each tool, with whether it only reads and needs no argument.
-pub fn tools(listing: &Outcome) -> Vec<(String, bool)> {
-    let Outcome::Answered(Answer::Fields(fields)) = listing else { return Vec::new() };
+pub struct Tool {
+    pub name: String,
+    /// Why it is not called, unless it only reads and needs no argument.
+    pub objection: Option<&'static str>,
+}
+
+/// From one page of the answer to `tools/list`.
+pub fn tools(page: &BTreeMap<String, String>) -> Vec<Tool> {
+    let words = regex::Regex::new("[A-Z]?[a-z]+|[A-Z]+").expect("a valid pattern");
     let tool = |index: usize| {
-        let field = |name| fields.get(&format!("/tools/{index}/{name}"));
+        let field = |name| page.get(&format!("/tools/{index}/{name}"));
         let name: String = serde_json::from_str(field("name")?).ok()?;
-        let sounds_so = name
-            .to_lowercase()
-            .split(|letter: char| !letter.is_alphabetic())
-            .any(|word| READING_WORDS.contains(&word));
+        let sounds_so = words
+            .find_iter(&name)
+            .any(|word| READING_WORDS.contains(&&*word.as_str().to_lowercase()));
         let only_reads = field("annotations/readOnlyHint").map_or(sounds_so, |hint| hint == "true");
-        Some((name, only_reads && field("inputSchema/required/0").is_none()))
+        let objection = if !only_reads {
+            Some("not known to only read; name any that does after --mcp")
+        } else if field("inputSchema/required/0").is_some() {
+            Some("arguments are needed; give them as --mcp 'TOOL=JSON'")
+        } else {
+            None
+        };
+        Some(Tool { name, objection })
     };
     (0..).map_while(tool).collect()
+}
+
+pub fn next_cursor(page: &BTreeMap<String, String>) -> Option<String> {
+    serde_json::from_str(page.get("/nextCursor")?).ok()
 }
 
 /// Puts `{port}` in the place of a port that the command names.

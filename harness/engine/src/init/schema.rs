@@ -10,6 +10,8 @@ pub struct Schema {
     pub tables: Vec<Table>,
     /// The full-text ones.
     pub indexes: Vec<Table>,
+    /// The names of the other tables, each with why it cannot be read.
+    pub unreadable: Vec<(String, String)>,
 }
 
 pub struct Table {
@@ -18,6 +20,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     pub foreign_keys: Vec<ForeignKey>,
     pub has_rowid: bool,
+    /// Why it is not the application's to write, if it is not.
+    pub internal: Option<&'static str>,
     /// By column. Each costs a scan.
     highest: RefCell<BTreeMap<String, i64>>,
 }
@@ -54,6 +58,11 @@ pub fn is_flag(literal: &str) -> bool {
     literal == "0" || literal == "1"
 }
 
+/// SQLite stores whatever bytes it is given as text.
+fn text(row: &Row, column: usize) -> Result<String> {
+    Ok(String::from_utf8_lossy(row.get_ref(column)?.as_bytes()?).into())
+}
+
 fn rows<T>(
     connection: &Connection,
     sql: &str,
@@ -67,11 +76,28 @@ impl Schema {
     pub fn read(connection: &Connection) -> Result<Schema> {
         let sql = "SELECT s.name, s.sql FROM sqlite_schema s JOIN pragma_table_list t USING (name)
                    WHERE t.type = ? AND s.type = 'table' AND s.name NOT GLOB 'sqlite_*' ORDER BY s.rowid";
-        let tables = rows(connection, sql, "table", |row| {
-            Table::read(connection, row.get(0)?, row.get(1)?)
-        })?;
-        let mut virtuals: Vec<(String, String)> =
-            rows(connection, sql, "virtual", |row| row.try_into())?;
+        let listed = |kind| rows(connection, sql, kind, |row| Ok((text(row, 0)?, text(row, 1)?)));
+        let mut virtuals = listed("virtual")?;
+        let can_open =
+            |name: &str| connection.prepare(&format!("SELECT * FROM {}", quoted(name))).is_ok();
+        let unknown: Vec<_> =
+            virtuals.iter().map(|(name, _)| &**name).filter(|name| !can_open(name)).collect();
+        let (mut tables, mut unreadable) = (Vec::new(), Vec::new());
+        unreadable.extend(
+            unknown
+                .iter()
+                .map(|name| (name.to_string(), "the harness lacks its module".to_owned())),
+        );
+        for (name, sql) in listed("table")? {
+            let internal = super::internal::reason(&name, &unknown);
+            // It may need a collation or a function of the application's.
+            match Table::read(connection, name.clone(), sql) {
+                Ok(table) => tables.push(Table { internal, ..table }),
+                Err(error) => {
+                    unreadable.push((name, format!("the harness cannot read it ({error})")))
+                }
+            }
+        }
         virtuals.retain(|(_, sql)| {
             sql.to_lowercase().split_whitespace().collect::<String>().contains("usingfts")
         });
@@ -80,7 +106,7 @@ impl Schema {
             .into_iter()
             .flat_map(|(name, sql)| Table::read(connection, name, sql))
             .collect();
-        Ok(Schema { tables, indexes })
+        Ok(Schema { tables, indexes, unreadable })
     }
 
     pub fn table(&self, name: &str) -> Option<&Table> {
@@ -112,7 +138,7 @@ impl Table {
                     || unique.iter().any(|(text, is_sql)| {
                         *text == column || (*is_sql && text.contains(&column))
                     }),
-                sample: connection.query_row(&sample, [], |row| row.get(0)).optional()?,
+                sample: connection.query_row(&sample, [], |row| text(row, 0)).optional()?,
                 labels: Vec::new(),
                 labels_are_public: false,
                 name: column,
@@ -135,6 +161,7 @@ impl Table {
                 .query_row("SELECT NOT wr FROM pragma_table_list(?)", [&name], |row| row.get(0))?;
         Ok(Table {
             has_rowid,
+            internal: None,
             foreign_keys: foreign_keys.collect(),
             name,
             sql,

@@ -7,7 +7,7 @@ use super::{change, usual};
 use rusqlite::Connection;
 
 /// Each costs a start of the reader.
-const MAX_TABLES: usize = 30;
+pub const MAX_TABLES: usize = 30;
 const MAX_TERMS: usize = 20;
 
 #[derive(Clone, PartialEq)]
@@ -76,7 +76,7 @@ pub fn drafts(
     words: &[&str],
 ) -> (Vec<Write>, Vec<Gap>) {
     let (mut writes, mut gaps) = (Vec::new(), Vec::new());
-    for table in tables.iter().take(MAX_TABLES) {
+    for table in tables {
         let mut add = |kind, sql: Option<String>| {
             writes.extend(sql.map(|sql| Write { kind, table: table.name.clone(), sql }))
         };
