@@ -16,7 +16,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
 /// Raised whenever a seed comes to mean other schedules. A golden test pins it.
-pub const GENERATOR: u32 = 1;
+pub const GENERATOR: u32 = 2;
 
 const MAX_MOVES: usize = 20;
 /// Each read of a command reader costs a process.
