@@ -79,13 +79,6 @@ pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
             ));
         }
     }
-    let shows_values = !matches!(
-        violation.kind,
-        Kind::SideEffect | Kind::Obstruction | Kind::Hang | Kind::Corrupt
-    );
-    if shows_values && run.redactor.is_active() {
-        lines.push(crate::redact::HINT.into());
-    }
     lines
 }
 

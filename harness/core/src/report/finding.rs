@@ -97,6 +97,8 @@ pub struct Finding {
     pub persists: Option<bool>,
     pub scenario: String,
     pub explanation: Explanation,
+    /// Values from the user's database are shown by type and length.
+    pub hides_values: bool,
 }
 
 impl Finding {
@@ -131,6 +133,7 @@ impl Finding {
             scenario: format!("# {headline}\n{scenario}"),
             headline,
             explanation: Explanation::default(),
+            hides_values: run.redactor.is_active(),
         }
     }
 
@@ -185,6 +188,9 @@ impl fmt::Display for Finding {
         rows.into_iter().try_for_each(|row| writeln!(f, "{row}"))?;
         if self.differences.len() > DIFFERENCES_IN_TEXT {
             writeln!(f, "  ...")?;
+        }
+        if self.hides_values {
+            writeln!(f, "{}", crate::redact::HINT)?;
         }
         f.write_str(&self.nature())
     }

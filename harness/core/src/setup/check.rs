@@ -4,7 +4,7 @@
 use super::{Cache, Setup, base, effects, statements, untraced};
 use crate::account::{describe, difference};
 use crate::actor::helper_is_available;
-use crate::backend::Subject;
+use crate::backend::{NamedWrite, Subject};
 use crate::contract::Fault;
 use crate::error::{Error, Result};
 use crate::evidence::Observation;
@@ -12,7 +12,7 @@ use crate::evidence::{traces, windows};
 use crate::expectations::Variation;
 use crate::halt::Halt;
 use crate::run::{Ending, Line, Run, Runner};
-use crate::schedule::{Action, Schedule, Start, broad_read, values};
+use crate::schedule::{Action, Edit, Schedule, Start, broad_read, values};
 use crate::text::excerpt;
 use staleproof_intercept::{Op, Refusal, Role, obey_file_modes, tracing_refusal};
 use staleproof_model::{Answer, Call, Change, Kind, Outcome, ReadKind, Request, Row, Table};
@@ -328,7 +328,32 @@ impl Setup {
         Ok(Table::default().with(&rows.into_iter().map(put).collect::<Vec<_>>()))
     }
 
+    /// A read may need a write to have something to show, and another write may spoil it.
+    fn quiet_run_after_some_write(&self) -> Result<Run> {
+        let cycle = |write: &NamedWrite| {
+            statements::cycle(2, vec![Edit::Named { name: write.name.clone(), times: 1 }])
+        };
+        let mut first_problem = None;
+        for steps in self.subject.writes.iter().map(cycle).chain([Vec::new()]) {
+            let run = self.quiet_run(QUIET, steps)?;
+            let failed_to_read = |call: &Call| {
+                matches!((&call.request, &call.outcome), (Request::Read(_), Outcome::Failed(_)))
+            };
+            if run.history.corrupted.is_some() {
+                continue;
+            } else if !run.history.calls.iter().any(failed_to_read) {
+                return self.sound(run);
+            }
+            first_problem = first_problem.or(Some(run));
+        }
+        let corrupts = || Error::Inconclusive("the program damages even a quiet database".into());
+        self.sound(first_problem.ok_or_else(corrupts)?)
+    }
+
     fn check_quiet_reads(&self) -> Result<Run> {
+        if !self.has_rows() {
+            return self.quiet_run_after_some_write();
+        }
         // The harness's own writer comes first, so that a fault in the SQL is not laid on `[writer]`.
         let run = statements::try_on_reader(self)?;
         if self.subject.writer.is_some() {
