@@ -212,3 +212,72 @@ fn an_accepted_cause_covers_no_other() {
     project.edit("staleproof.toml", "\"Plain\", \"swallows\"", "\"Expiring\", \"5\"");
     project.run(&format!("{CHECK} --fail-fast")).exits(1).says("a cache");
 }
+
+/// A command that counts the notes and then lists them.
+#[track_caller]
+fn is_shown_at_its_second_statement(project: &Project) {
+    project.run(&format!("{CHECK} --fail-fast")).exits(1).says("Two statements");
+    let line = project.line_of(&project.causes()[0]);
+    assert!(line.contains("SELECT id FROM notes"), "{line}");
+}
+
+#[test]
+fn a_statement_that_a_library_runs_on_its_own_thread_is_shown_at_its_caller() {
+    let project = Project::command("run = ['python3', 'list.py', '{db}']");
+    project.write(
+        "list.py",
+        r#"import aiosqlite, asyncio, sys
+async def main():
+    async with aiosqlite.connect(sys.argv[1]) as db:
+        print(await db.execute_fetchall("SELECT count(*) FROM notes"))
+        rows = await db.execute("SELECT id FROM notes")
+        print(await rows.fetchall())
+asyncio.run(main())
+"#,
+    );
+    is_shown_at_its_second_statement(&project);
+}
+
+#[test]
+fn an_addon_is_known_by_its_contents_and_not_its_name() {
+    let modules = repository("target/tools/node_modules");
+    let project = Project::command(&format!(
+        "run = ['node', 'list.cjs', '{{db}}']\nenv.NODE_PATH = {modules:?}"
+    ));
+    project.write(
+        "list.cjs",
+        r#"const db = new (require("libsql"))(process.argv[2]);
+db.exec("PRAGMA busy_timeout = 5000");
+console.log(db.prepare("SELECT count(*) FROM notes").all());
+console.log(db.prepare("SELECT id FROM notes").all());
+"#,
+    );
+    is_shown_at_its_second_statement(&project);
+}
+
+#[test]
+fn an_installed_program_is_shown_at_its_own_line_and_not_at_its_frameworks() {
+    let packages = "env/lib/python3/site-packages";
+    let project = Project::command(&format!(
+        "run = ['python3', 'env/bin/list-notes', '{{db}}']\nenv.PYTHONPATH = '{packages}'"
+    ));
+    project.write("env/bin/list-notes", "from notes.cli import main\nmain()\n");
+    // As bottle does, it installs its one module as a script too.
+    project.write("env/bin/framework.py", "def call(handler):\n    handler()\n");
+    project.write(
+        &format!("{packages}/mapper.py"),
+        "def show(db, sql):\n    print(db.execute(sql).fetchall())\n",
+    );
+    project.write(
+        &format!("{packages}/notes/cli.py"),
+        r#"import framework, mapper, sqlite3, sys
+def handler():
+    db = sqlite3.connect(sys.argv[1])
+    mapper.show(db, "SELECT count(*) FROM notes")
+    mapper.show(db, "SELECT id FROM notes")
+def main():
+    framework.call(handler)
+"#,
+    );
+    is_shown_at_its_second_statement(&project);
+}

@@ -7,6 +7,10 @@ pub const REACHED: &str = "@reached";
 pub const PASSES: &str = "@passes";
 /// A stack follows, and holds until the matching `@returned`.
 pub const CALL: &str = "@call";
+/// The id of the task that has reached the operation follows.
+pub const TASK: &str = "@task ";
+/// A task's id follows, and then the stack of whoever has given it its present work.
+const HANDED: &str = "@handed ";
 const RETURNED: &str = "@returned";
 const SQL: &str = "@sql ";
 /// Python's standard library lies in this folder.
@@ -90,7 +94,15 @@ pub fn parse(log: &str, sample: usize) -> Option<Dump> {
     let signalled = after
         .split_once(&format!("\n{PASSES} {sample}\n"))
         .and_then(|(_, rest)| rest.split(REACHED).next()?.split(PASSES).next());
-    let mut found = frames(&unescaped(signalled.unwrap_or_default()), &PYTHON);
+    let entries = signalled.unwrap_or_default().split("\n@");
+    let signalled: Vec<_> = entries.filter(|entry| !entry.starts_with(&HANDED[1..])).collect();
+    let mut found = frames(&unescaped(&signalled.join("\n")), &PYTHON);
+    if !found.is_empty()
+        && let Some(task) = last(TASK)
+        && let Some((_, rest)) = before.rsplit_once(&format!("\n{HANDED}{task}\n"))
+    {
+        found.extend(frames(rest.split("\n@").next().unwrap_or_default(), &PYTHON));
+    }
     let is_standard = |frame: &RawFrame| {
         let inside = last(STANDARD).and_then(|folder| frame.path.strip_prefix(folder));
         inside.is_some_and(|rest| !rest.contains("-packages/"))
@@ -158,6 +170,13 @@ mod tests {
             Stack (most recent call first):\n  File \"/py/shutil.py\", line 9 in copy\n  File \"/caf\\xe9/a.py\", line 4 in scan\n";
         assert_eq!((told(log, 0), told(log, 1)), (vec!["/café/a.py 4 scan".into()], vec![]));
         assert_eq!(parse(log, 0).unwrap().sql.unwrap(), "SELECT 1");
+    }
+
+    #[test]
+    fn a_thread_that_took_its_work_from_a_queue_is_called_by_whoever_put_it_there() {
+        let log = "\n@handed 7\n  File \"/a.py\", line 1 in old\n\n@handed 7\n  File \"/a.py\", line 2 in new\n\n@handed 8\n  \
+            File \"/a.py\", line 3 in other\n\n@task 7\n@reached 0\n\n@passes 0\n  File \"/library.py\", line 9 in run\n\n@handed 7\n  File \"/a.py\", line 4 in later\n@end\n";
+        assert_eq!(told(log, 0), ["/library.py 9 run", "/a.py 2 new"]);
     }
 
     #[test]

@@ -4,18 +4,18 @@
 //! chosen operations. Nothing here is loaded in a run that is judged.
 
 mod dump;
+mod installed;
 mod sampler;
 
 pub use sampler::Sampler;
 
+use installed::{ProgramNames, is_installed};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
 const LINES_AROUND: usize = 2;
 const MAX_FRAMES: usize = 6;
 const MAX_LINE: usize = 160;
-const INSTALLED: [&str; 5] =
-    ["site-packages", "dist-packages", "node_modules", ".cargo", ".rustup"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frame {
@@ -81,20 +81,28 @@ impl std::fmt::Display for Frame {
 
 impl Stack {
     /// Installed packages are folded away, unless they are `listed` or the program is one itself.
-    fn of(dump: dump::Dump, folder: &Path, listed: &[PathBuf]) -> Option<Stack> {
+    fn of(
+        dump: dump::Dump,
+        folder: &Path,
+        listed: &[PathBuf],
+        program: &ProgramNames,
+    ) -> Option<Stack> {
         let real = dump
             .frames
             .iter()
             .filter_map(|frame| Some((folder.join(&frame.path).canonicalize().ok()?, frame)));
-        let is_installed =
-            |path: &Path| path.iter().any(|part| INSTALLED.iter().any(|name| part == *name));
         let (own, installed): (Vec<_>, Vec<_>) =
             real.partition(|(path, _)| listed.contains(path) || !is_installed(path));
         let is_launcher = |(path, _): &(PathBuf, _)| {
             path.extension().is_none() && path.parent().is_some_and(|it| it.ends_with("bin"))
         };
-        let kept =
-            if own.iter().all(is_launcher) && !installed.is_empty() { installed } else { own };
+        let mut kept = own;
+        if kept.iter().all(is_launcher) && !installed.is_empty() {
+            kept = installed;
+            if kept.iter().any(|(path, _)| program.include(path)) {
+                kept.retain(|(path, _)| program.include(path));
+            }
+        }
         let frames = kept
             .into_iter()
             .take(MAX_FRAMES)

@@ -1,9 +1,9 @@
 // Logs the stack and the SQL of each call that can reach the database. Loaded only to locate a finding.
 const fs = require("node:fs");
-const { basename, dirname, join } = require("node:path");
+const { dirname, join } = require("node:path");
 
 const log = fs.openSync(join(__dirname, "stacks"), "a");
-const { writeSync } = fs;
+const { readFileSync, writeSync } = fs;
 const scratch = dirname(__dirname);
 /** @type {WeakMap<object, string>} */
 const statements = new WeakMap();
@@ -74,5 +74,6 @@ require("node:module").syncBuiltinESMExports();
 const { dlopen } = process;
 process.dlopen = (module, file, ...flags) => {
   dlopen.call(process, module, file, ...flags);
-  if (/sql/i.test(basename(dirname(file)) + basename(file))) watch(/** @type {any} */ (module).exports);
+  // An addon's name need not say what it binds, but its symbols or SQLite's own strings do.
+  if (readFileSync(file).includes("sqlite")) watch(/** @type {any} */ (module).exports);
 };

@@ -5,6 +5,7 @@
 //! that can reach a file. Go prints its stacks on SIGQUIT. In process, the reader's own thread is
 //! at hand.
 
+use super::installed::ProgramNames;
 use super::{Stack, dump};
 use crate::error::{Doing, Result};
 use crate::evidence::Spot;
@@ -43,6 +44,8 @@ struct State {
     call: Option<(Who, usize)>,
     /// Where the reader was started.
     working_folder: PathBuf,
+    /// The words that tell which installed package is the program.
+    program: ProgramNames,
     errors: Vec<u8>,
 }
 
@@ -69,6 +72,7 @@ impl Sampler {
     pub fn equip(&self, command: &mut Command) {
         self.state().working_folder =
             command.get_current_dir().and_then(|it| it.canonicalize().ok()).unwrap_or_default();
+        self.state().program.add(command);
         let require = format!(
             "--enable-source-maps --require {}",
             serde_json::Value::from(self.folder.join(NODE_AGENT).to_string_lossy())
@@ -108,7 +112,7 @@ impl Sampler {
             Task::OWN => {
                 format!("\n{}\n{}", dump::CALL, std::backtrace::Backtrace::force_capture())
             }
-            _ => String::new(),
+            _ => format!("\n{}{}", dump::TASK, task.0),
         });
     }
 
@@ -144,6 +148,7 @@ impl Sampler {
             dump::parse_go(&String::from_utf8_lossy(&self.state().errors)).filter(|_| sample == 0);
         let mut dump = of_go.or_else(|| dump::parse(&String::from_utf8_lossy(&log), sample))?;
         dump.frames.retain(|frame| !Path::new(&frame.path).starts_with(&self.folder));
-        Stack::of(dump, &self.state().working_folder, listed)
+        let state = self.state();
+        Stack::of(dump, &state.working_folder, listed, &state.program)
     }
 }
