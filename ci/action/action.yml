@@ -13,7 +13,7 @@ inputs:
       and with no such release the action's own source is built
     default: ""
   out:
-    description: The results folder, which is also the name of the artifact
+    description: The results folder. It also names the artifact and the category in code scanning
     default: staleproof-out
   code-scanning:
     description: With `true`, uploads the causes to code scanning, which needs `security-events` write permission
@@ -21,7 +21,8 @@ inputs:
 runs:
   using: composite
   steps:
-    - run: '"$GITHUB_ACTION_PATH/run"'
+    - id: check
+      run: '"$GITHUB_ACTION_PATH/run"'
       shell: bash
       env:
         BACKEND: ${{ inputs.backend }}
@@ -31,12 +32,13 @@ runs:
         REPOSITORY: ${{ github.action_repository }}
         REF: ${{ github.action_ref }}
         GH_TOKEN: ${{ github.token }}
-    - uses: actions/upload-artifact@v4
+    - uses: actions/upload-artifact@v6
       if: ${{ !cancelled() }}
       with:
-        name: ${{ inputs.out }}
+        name: ${{ steps.check.outputs.name }}
         path: ${{ inputs.out }}
-    - uses: github/codeql-action/upload-sarif@v3
+    - uses: github/codeql-action/upload-sarif@v4
       if: ${{ !cancelled() && inputs.code-scanning == 'true' }}
       with:
         sarif_file: ${{ inputs.out }}/staleproof.sarif
+        category: ${{ steps.check.outputs.name }}

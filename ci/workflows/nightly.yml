@@ -15,7 +15,7 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - uses: OWNER/staleproof/ci/action@main
         with:
           arguments: >-
@@ -28,11 +28,11 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - run: pipx install git+https://github.com/OWNER/staleproof@main
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           pattern: shard-*
       - run: staleproof merge shard-*
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: staleproof

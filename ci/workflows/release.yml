@@ -13,7 +13,7 @@ jobs:
         runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: ci/package dist
       - id: built
         run: echo "wheel=$(echo dist/*.whl)" >>"$GITHUB_OUTPUT"
@@ -22,7 +22,7 @@ jobs:
           wheel: ${{ steps.built.outputs.wheel }}
           backend: store
           out: checked-on-${{ matrix.runner }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: dist-${{ matrix.runner }}
           path: dist
@@ -32,7 +32,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           pattern: dist-*
           path: dist

@@ -14,9 +14,10 @@ fn location((file, line): (String, usize)) -> Value {
     json!({ "physicalLocation": { "artifactLocation": { "uri": uri }, "region": { "startLine": line.max(1) } } })
 }
 
-/// Square brackets would make a link.
+/// Square brackets would make a link, and braces a placeholder.
 fn message(text: &str) -> Value {
-    json!({ "text": text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]") })
+    let text = text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
+    json!({ "text": text.replace('{', "{{").replace('}', "}}") })
 }
 
 fn result(cause: &Cause, results: &Results, saved: &[PathBuf]) -> Value {
@@ -69,4 +70,12 @@ pub fn render(results: &Results, saved: &[PathBuf]) -> String {
         }],
     });
     format!("{log:#}\n")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_message_holds_no_link_and_no_placeholder() {
+        assert_eq!(super::message("[a](1) in {0}")["text"], r"\[a\](1) in {{0}}");
+    }
 }
