@@ -1,4 +1,4 @@
-/** The command, from the optional dependency that npm chose for this platform. */
+/** The command, from this platform's package. That is no dependency, since no registry has it. */
 exports.binary = () => {
   const name = `staleproof-${process.platform}-${process.arch}`;
   try {
