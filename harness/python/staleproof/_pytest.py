@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -21,10 +22,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if not config.getoption("staleproof"):
+        return
+    # pytest refuses to start if any hook names an argument that its version lacks.
+    is_version_6 = not hasattr(pytest, "version_tuple")
+    config.pluginmanager.register(CollectorForVersion6() if is_version_6 else Collector())
     # `testpaths` seldom names the root, where `staleproof init` writes.
-    if config.getoption("staleproof") and config.args_source == config.ArgsSource.TESTPATHS:
+    in_root = config.invocation_params.dir == config.rootpath
+    if in_root and config.getini("testpaths") and not config.getoption("file_or_dir"):
         beside = map(str, sorted(config.rootpath.glob(BACKEND_FILES)))
-        config.args += [path for path in beside if path not in config.args]
+        config.args = [*config.args, *(path for path in beside if path not in config.args)]
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,10 +40,18 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         raise pytest.UsageError(f"--staleproof found no {BACKEND_FILES}")
 
 
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> BackendFile | None:
-    if parent.config.getoption("staleproof") and file_path.match(BACKEND_FILES):
+class Collector:
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> BackendFile | None:
+        if not file_path.match(BACKEND_FILES):
+            return None
         return BackendFile.from_parent(parent, path=file_path)
-    return None
+
+
+class CollectorForVersion6:
+    def pytest_collect_file(self, path: Any, parent: pytest.Collector) -> BackendFile | None:
+        if not Path(path).match(BACKEND_FILES):
+            return None
+        return BackendFile.from_parent(parent, fspath=path)
 
 
 class BackendFile(pytest.File):
@@ -45,10 +60,14 @@ class BackendFile(pytest.File):
 
 
 class Check(pytest.Item):
+    @property
+    def backend(self) -> Path:
+        return Path(getattr(self, "path", None) or self.fspath)
+
     def runtest(self) -> None:
         time, seed = (self.config.getoption(f"staleproof_{name}") for name in ("time", "seed"))
         try:
-            report = check(os.path.relpath(self.path), time, seed)
+            report = check(os.path.relpath(self.backend), time, seed)
         except UsageError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if report.verdict != "pass":
@@ -58,4 +77,4 @@ class Check(pytest.Item):
         self.add_report_section("call", "staleproof", report.text)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, f"staleproof check of {self.path.name}"
+        return self.backend, 0, f"staleproof check of {self.backend.name}"
