@@ -52,7 +52,7 @@ fn next_value(connection: &Connection, table: &Table, column: &Column) -> Option
         let (stored, own) = (table.stored_labels(column), qualified(table, column));
         Some(format!(
             "coalesce((WITH \"the labels\" (it) AS MATERIALIZED ({stored} LIMIT {})\n    \
-             SELECT it FROM \"the labels\" WHERE {own} IN \"the labels\" ORDER BY it <= {own}, it LIMIT 1), {name})",
+             SELECT coalesce(min(it) FILTER (WHERE it > {own}), min(it)) FROM \"the labels\" WHERE {own} IN \"the labels\"), {name})",
             labels.len()
         ))
     } else if labels.len() > 1 {
