@@ -129,7 +129,7 @@ impl Target {
         {
             return Ok(None);
         }
-        let run = if self.trusts_times {
+        let run = if self.trusts_times || schedule.faults().contains(&Fault::CoarseStat) {
             runner.run(schedule, self.ending)?
         } else {
             runner.run_once(schedule, self.ending)?
