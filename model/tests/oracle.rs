@@ -192,6 +192,12 @@ fn a_violation_names_its_request_and_cause() {
 }
 
 #[test]
+fn damaged_files_are_a_violation() {
+    let history = History { corrupted: Some((3, "page 2".into())), ..history(ACKNOWLEDGED) };
+    assert_eq!(kinds(&history, &RULES), [Kind::Corrupt]);
+}
+
+#[test]
 fn housekeeping_is_allowed_only_by_the_contract() {
     let effect = Effect {
         at: 1,

@@ -43,14 +43,14 @@ fn a_pinned_trace_changes_only_when_its_owner_accepts_the_change() {
     project.write("staleproof-scenarios/a.scenario", "r1 open\nr1 count");
     project.shell("CI=true staleproof pin").exits(2).says("never written in CI");
     project.run("pin").exits(0);
-    project.run("check --cases 0").exits(0);
+    project.run("check --backend store --cases 0").exits(0);
     project.edit("staleproof-scenarios/a.scenario", "count", "scan");
     let pinned = project.read("staleproof-scenarios/a.trace");
-    project.run("check --cases 0").exits(1).says("pinned: 2 r1 count 1");
+    project.run("check --backend store --cases 0").exits(1).says("pinned: 2 r1 count 1");
     project.run("pin").exits(1).says("--accept");
     assert_eq!(project.read("staleproof-scenarios/a.trace"), pinned);
     project.run("pin --accept").exits(0);
-    project.run("check --cases 0").exits(0);
+    project.run("check --backend store --cases 0").exits(0);
 }
 
 #[test]
@@ -73,13 +73,13 @@ fn merge_equals_one_run_and_refuses_wrong_shards() {
 #[test]
 fn a_run_that_proves_nothing_is_inconclusive() {
     let project = Project::new();
-    project.run("fuzz --cases 0").exits(3).says("no case ran");
+    project.run("fuzz --backend store --cases 0").exits(3).says("no case ran");
     project
-        .run("sweep --cases 1 --require read-after-kill")
+        .run("sweep --backend store --cases 1 --require read-after-kill")
         .exits(3)
         .says("read-after-kill was not reached");
-    project.run("sweep --cases 1 --verbose").exits(0).says("missed:");
-    project.run("sweep --require read-after-kil").exits(2).says("did you mean");
+    project.run("sweep --backend store --cases 1 --verbose").exits(0).says("missed:");
+    project.run("sweep --backend store --require read-after-kil").exits(2).says("did you mean");
 }
 
 #[test]

@@ -307,3 +307,42 @@ fn pyenv_is_asked_once_which_program_its_shim_stands_for() {
     project.replay("r1 open; r1 run; w1 open; w1 commit put b; r1 run").exits(0);
     assert_eq!(project.read("asked"), "which\n");
 }
+
+#[test]
+fn what_the_harnesss_sqlite_lacks_stops_neither_init_nor_a_case() {
+    let project = Project::with_database(
+        "CREATE TABLE notes (body TEXT); INSERT INTO notes VALUES (CAST(x'e9e8' AS TEXT));
+         CREATE TABLE words (word TEXT PRIMARY KEY COLLATE uint) WITHOUT ROWID; INSERT INTO words VALUES ('a1');
+         CREATE TABLE files (name TEXT); CREATE INDEX digests ON files (sha3(name)); INSERT INTO files VALUES ('a');
+         CREATE VIRTUAL TABLE archive USING zipfile('a.zip')",
+    );
+    project
+        .run("init --db app.db -- sqlite3 -readonly app.db 'SELECT * FROM notes'")
+        .exits(0)
+        .says("drafted no write to words")
+        .says("drafted no write to archive");
+    project
+        .replay("w1 open; w1 commit put b; w1 vacuum; r1 open; r1 run")
+        .exits(0)
+        .says("VACUUM steps are skipped");
+    project.run("check --no-builtin --cases 0").exits(0);
+}
+
+#[test]
+fn init_names_the_tables_that_it_does_not_write_and_drops_a_draft_that_stops_the_program() {
+    let spare: String = (1..=30).map(|n| format!("CREATE TABLE spare_{n} (x);")).collect();
+    let project = Project::with_database(&format!(
+        "CREATE TABLE schema_migrations (version TEXT); CREATE TABLE notes (body TEXT); CREATE TABLE plugins (name TEXT); {spare}"
+    ));
+    project.write("report.sh", r#"[ -z "$(sqlite3 -readonly "$1" 'SELECT * FROM plugins')" ] || kill -KILL $$
+        sqlite3 -readonly "$1" 'SELECT body FROM notes UNION ALL SELECT version FROM schema_migrations'"#);
+    project
+        .run("init --db app.db -- sh report.sh app.db")
+        .exits(0)
+        .says("drafted no write to schema_migrations: it records migrations")
+        .says("drafted no write to spare_29, spare_30: only 30 tables")
+        .says("dropped the draft add-plugins")
+        .says("the harness will write to notes,");
+    let file = project.read("staleproof.toml");
+    assert!(!file.contains("\"plugins\"") && !file.contains("\"schema_migrations\""), "{file}");
+}

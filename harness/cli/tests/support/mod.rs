@@ -124,6 +124,14 @@ impl Project {
         project
     }
 
+    /// With `app.db`, in WAL mode, as this SQL leaves it.
+    pub fn with_database(sql: &str) -> Self {
+        let project = Project::new();
+        project.write("schema.sql", &format!("PRAGMA journal_mode = WAL; {sql}"));
+        project.shell("sqlite3 app.db '.read schema.sql'; rm schema.sql").exits(0);
+        project
+    }
+
     /// With a copy of a folder under examples/.
     pub fn example(name: &str) -> Self {
         let project = Project::new();
