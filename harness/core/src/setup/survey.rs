@@ -63,7 +63,8 @@ pub fn survey(subject: Subject, halt: Halt) -> std::result::Result<Survey, Objec
             match case.clean_answers(case.settled()) {
                 // The program does not start or dies on this state.
                 Err(Error::Inconclusive(problem)) if !setup.halt.is_set() => {
-                    Ok(vec![Arc::new(Outcome::Crashed(problem)); first.len()])
+                    let crashed = Arc::new(Outcome::Crashed(problem));
+                    Ok(vec![crashed; first.len()])
                 }
                 answers => answers,
             }
