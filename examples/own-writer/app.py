@@ -52,5 +52,6 @@ for line in sys.stdin:
         else:
             reply = {"ok": getattr(app, op)(**request)}
     except sqlite3.Error as error:
-        reply = {"error": "busy" if "is locked" in str(error) or "locking protocol" in str(error) else "other", "message": str(error)}
+        is_busy = "is locked" in str(error) or "locking protocol" in str(error)
+        reply = {"error": "busy" if is_busy else "other", "message": str(error)}
     print(json.dumps(reply), flush=True)
