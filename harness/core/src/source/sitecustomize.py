@@ -31,7 +31,7 @@ def watch_statements() -> None:
 
 def stack(frame: "FrameType | None") -> str:
     """In the form of the fault handler's."""
-    lines = []
+    lines: list[str] = []
     while frame and len(lines) < 100:
         code = frame.f_code
         lines.append(f'  File "{code.co_filename}", line {frame.f_lineno} in {code.co_name}\n')
