@@ -136,7 +136,7 @@ def defects() -> None:
 
 
 def backend_with(reader: str) -> str:
-    path = Path(scratch.name, "subject.toml")
+    path = Path(scratch.name, "backend.toml")
     path.write_text(f"[reader]\n{reader}\n{DATABASE}")
     return f"--backend {path}"
 

@@ -19,7 +19,7 @@ pub trait Expectations {
     fn has_texts(&self, state: StateId, texts: &[String]) -> bool;
 }
 
-/// The model of a subject's own reads.
+/// The model of a backend's own reads.
 pub trait OwnModel: Sync {
     fn expected(&self, table: &Table, verb: Verb, arguments: &[Argument]) -> Answer;
     fn agrees(&self, table: &Table, verb: Verb, arguments: &[Argument], answer: &Answer) -> bool;

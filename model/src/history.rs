@@ -1,6 +1,6 @@
 //! Everything that happened in one case, in the order the harness made it happen.
 
-use crate::{Answer, Read, ReadError, Witnesses};
+use crate::{Answer, Excuses, Read, ReadError};
 
 /// A moment of a case: the number of the trace line on which something began or ended.
 pub type Tick = usize;
@@ -66,7 +66,7 @@ pub struct Call {
     pub called: Tick,
     pub returned: Tick,
     pub outcome: Outcome,
-    pub witnesses: Witnesses,
+    pub excuses: Excuses,
     /// Set if the reader may lag.
     pub lag: Option<Lag>,
 }

@@ -4,6 +4,7 @@
 //! with a reader under test: a shared bug would cancel out. This crate is internal to
 //! `staleproof`, which re-exports the types its users need.
 
+mod excuses;
 mod expectations;
 mod expected;
 mod freshness;
@@ -13,8 +14,8 @@ mod oracle;
 mod read;
 mod table;
 mod violation;
-mod witness;
 
+pub use excuses::Excuses;
 pub use expectations::{Expectations, OwnModel, RowModel};
 pub use expected::{
     DISTANCE_TOLERANCE, Ranking, agrees, expected, found, same_rows, same_sequence,
@@ -27,4 +28,3 @@ pub use oracle::{Judgement, Rules, judge};
 pub use read::{Answer, Argument, ErrorKind, Found, Read, ReadError, ReadKind, Verb};
 pub use table::{Change, Row, Table};
 pub use violation::{KINDS, Kind, Violation};
-pub use witness::Witnesses;

@@ -63,7 +63,7 @@ fn misbehaviour(
 ) -> Option<(Kind, String)> {
     let error = match (&call.request, &call.outcome) {
         (_, Outcome::Hung) => return Some((Kind::Hang, "no answer, with every peer idle".into())),
-        (_, Outcome::Crashed(_) | Outcome::Failed(_)) if call.witnesses.made_to_fail => {
+        (_, Outcome::Crashed(_) | Outcome::Failed(_)) if call.excuses.made_to_fail => {
             return None;
         }
         (_, Outcome::Crashed(message)) => return Some((Kind::Error, message.clone())),
@@ -79,7 +79,7 @@ fn misbehaviour(
     };
     let excused = match &call.request {
         Request::UseAfterClose => error.kind == ErrorKind::Closed,
-        _ if call.witnesses.excuse(error, rules) => true,
+        _ if call.excuses.excuse(error, rules) => true,
         // A command may use its exit status to say "no rows".
         Request::Read(read) => (history.acknowledged_by(call.due())
             ..=history.started_by(call.returned))

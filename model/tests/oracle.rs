@@ -27,7 +27,7 @@ fn history(fate: Fate) -> History {
 }
 
 fn call(request: Request, (called, returned): (Tick, Tick), outcome: Outcome) -> Call {
-    Call { request, called, returned, outcome, lag: None, witnesses: Witnesses::default() }
+    Call { request, called, returned, outcome, lag: None, excuses: Excuses::default() }
 }
 
 fn scan(span: (Tick, Tick), texts: &[&str]) -> Call {
@@ -129,15 +129,15 @@ fn an_answer_that_fits_both_states_proves_neither() {
 
 #[test]
 fn each_error_needs_its_own_witness() {
-    let none = Witnesses::default();
-    let lone = Witnesses { lone_sidecar: true, ..none };
-    let lock = Witnesses { lock_refused: true, ..none };
-    let peer = Witnesses { peer_step: true, ..none };
-    let file = Witnesses { file_step: true, ..none };
-    let untended = Witnesses { needs_writer: true, ..none };
-    let cut = Witnesses { wal_cut: true, ..none };
-    let both = Witnesses { wal_cut: true, ..untended };
-    let cases: [(ErrorKind, &str, Rules, &[Witnesses]); 9] = [
+    let none = Excuses::default();
+    let lone = Excuses { lone_sidecar: true, ..none };
+    let lock = Excuses { lock_refused: true, ..none };
+    let peer = Excuses { peer_step: true, ..none };
+    let file = Excuses { file_step: true, ..none };
+    let untended = Excuses { needs_writer: true, ..none };
+    let cut = Excuses { wal_cut: true, ..none };
+    let both = Excuses { wal_cut: true, ..untended };
+    let cases: [(ErrorKind, &str, Rules, &[Excuses]); 9] = [
         (ErrorKind::Busy, "a writer is about", STRICT, &[lock, file]),
         (ErrorKind::Refused, "no", RULES, &[lone, untended, both]),
         (ErrorKind::Busy, "database is locked", RULES, &[lock, peer, file, untended, both]),
@@ -148,12 +148,12 @@ fn each_error_needs_its_own_witness() {
         (ErrorKind::Other, "no such table", RULES, &[]),
         (ErrorKind::Closed, "closed", RULES, &[]),
     ];
-    for (kind, message, rules, excuses) in cases {
-        for witnesses in [none, lone, lock, peer, file, untended, cut, both] {
-            let call = Call { witnesses, ..call(Request::Open, (1, 1), failure(kind, message)) };
+    for (kind, message, rules, sufficient) in cases {
+        for excuses in [none, lone, lock, peer, file, untended, cut, both] {
+            let call = Call { excuses, ..call(Request::Open, (1, 1), failure(kind, message)) };
             let found = kinds(&History { calls: vec![call], ..history(ACKNOWLEDGED) }, &rules);
-            let due: &[Kind] = if excuses.contains(&witnesses) { &[] } else { &[Kind::Error] };
-            assert_eq!(found, due, "{kind} {message:?} with {witnesses:?}");
+            let due: &[Kind] = if sufficient.contains(&excuses) { &[] } else { &[Kind::Error] };
+            assert_eq!(found, due, "{kind} {message:?} with {excuses:?}");
         }
     }
 }
@@ -173,9 +173,9 @@ fn crashes_hangs_writes_and_uses_after_close() {
 
 #[test]
 fn a_call_that_was_made_to_fail_may_fail_or_crash_but_not_hang() {
-    let witnesses = Witnesses { made_to_fail: true, ..Witnesses::default() };
+    let excuses = Excuses { made_to_fail: true, ..Excuses::default() };
     let one = |outcome| {
-        verdict(ACKNOWLEDGED, vec![Call { witnesses, ..call(Request::Open, (1, 1), outcome) }])
+        verdict(ACKNOWLEDGED, vec![Call { excuses, ..call(Request::Open, (1, 1), outcome) }])
     };
     assert_eq!(one(failure(ErrorKind::Other, "disk I/O error")), []);
     assert_eq!(one(Outcome::Crashed("abort".into())), []);

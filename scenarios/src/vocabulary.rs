@@ -1,5 +1,5 @@
-//! The words that the scenario format reserves for subjects with reads or facts of their own.
-//! A scenario is parsed before its subject is known, so they are listed here as data.
+//! The words that the scenario format reserves for backends with reads or facts of their own.
+//! A scenario is parsed before its backend is known, so they are listed here as data.
 
 /// One part of a read's arguments.
 pub enum Slot {

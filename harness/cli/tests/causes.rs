@@ -203,7 +203,7 @@ fn a_copy_is_located_and_the_readers_own_sitecustomize_still_loads() {
 
 #[test]
 fn an_accepted_cause_covers_no_other() {
-    let project = Project::class("lively.py", "Plain swallows", "faults = ['io-errors']");
+    let project = Project::class("background.py", "Plain swallows", "faults = ['io-errors']");
     project.run(CHECK).exits(1).says("a failed operation that was swallowed");
     (1..=project.causes().len()).for_each(|cause| {
         drop(project.run(&format!("adopt --cause {cause} --accept later")).exits(0))

@@ -2,10 +2,10 @@
 
 mod support;
 
+use staleproof_backends::CONTROLS;
+use staleproof_backends::PLANTED;
 use staleproof_core::backend::load;
 use staleproof_core::schedule::Scenario;
-use staleproof_subjects::CONTROLS;
-use staleproof_subjects::PLANTED;
 use std::fs;
 use std::path::PathBuf;
 use support::{Project, repository};

@@ -4,7 +4,7 @@ use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use rusqlite::{Connection, OpenFlags};
 use staleproof_core::run::{Ending, Runner};
 use staleproof_core::{
-    Backend, Contract, Database, Reader, ReaderError, backend::Subject, halt::Halt,
+    Backend, Contract, Database, Reader, ReaderError, backend::BackendSpec, halt::Halt,
     schedule::Schedule, setup::Setup, sql::connect,
 };
 use staleproof_model::{Answer, Found, Read, ReadKind};
@@ -76,7 +76,7 @@ fn template() -> Result<Vec<u8>, Box<dyn std::error::Error>> {
 
 fn steps(criterion: &mut Criterion) {
     let setup = Setup::prepare(
-        Subject::in_process("notes", std::sync::Arc::new(Notes)),
+        BackendSpec::in_process("notes", std::sync::Arc::new(Notes)),
         None,
         Halt::default(),
     )

@@ -1,8 +1,6 @@
 //! The runner and the explorers. This crate is internal: `staleproof` is its public face, and
 //! re-exports the types that users need.
 
-pub mod account;
-pub mod actor;
 pub mod backend;
 pub mod contract;
 pub mod driver;
@@ -13,7 +11,9 @@ pub mod explore;
 pub mod halt;
 pub mod image;
 pub mod probe;
+pub mod process;
 pub mod redact;
+pub mod render;
 pub mod report;
 pub mod run;
 pub mod schedule;

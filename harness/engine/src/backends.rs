@@ -1,7 +1,7 @@
 //! Backends by name.
 
 use crate::{Error, Result};
-use staleproof_core::backend::{self, Subject};
+use staleproof_core::backend::{self, BackendSpec};
 use staleproof_core::evidence::Situation;
 use staleproof_core::text::Names;
 use std::io::{BufRead, Write};
@@ -9,7 +9,7 @@ use std::path::Path;
 
 /// The name and the fault of each planted reader, simplest first. `planted:NAME` loads one.
 pub fn planted() -> Vec<(&'static str, &'static str)> {
-    staleproof_subjects::PLANTED.iter().map(|planted| (planted.name, planted.about)).collect()
+    staleproof_backends::PLANTED.iter().map(|planted| (planted.name, planted.about)).collect()
 }
 
 /// The names that [`Harness::require`](crate::Harness::require) takes, besides `all`.
@@ -20,12 +20,12 @@ pub fn situations() -> Vec<&'static str> {
 /// Speaks the reader protocol for a built-in backend, until the input ends.
 pub fn serve(backend: &str, input: impl BufRead, output: impl Write) -> Result<()> {
     let unknown = || Err(Error::Usage("only a built-in backend can be served".into()));
-    let backend = staleproof_subjects::backend(backend).unwrap_or_else(unknown)?;
+    let backend = staleproof_backends::rust_backend(backend).unwrap_or_else(unknown)?;
     staleproof_core::driver::protocol::serve(backend, input, output)
 }
 
-pub(crate) fn subject(name: &str) -> Result<Subject> {
-    staleproof_subjects::subject(name).unwrap_or_else(|| match Path::new(name).exists() {
+pub(crate) fn spec(name: &str) -> Result<BackendSpec> {
+    staleproof_backends::spec(name).unwrap_or_else(|| match Path::new(name).exists() {
         true => backend::load(name.as_ref()),
         false => Err(Error::Usage(format!(
             "there is no backend file {name}; a backend is a file, store, store:locked, planted:NAME or control:NAME"

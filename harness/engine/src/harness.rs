@@ -3,7 +3,7 @@
 use crate::output::Folder;
 use crate::{Backend, Error, Finding, Progress, Report, Result, Schedule};
 use proptest::strategy::{BoxedStrategy, Just, Strategy};
-use staleproof_core::backend::Subject;
+use staleproof_core::backend::BackendSpec;
 use staleproof_core::explore::{
     self, HARD_STOP, Named, Plan, Profile, built_in_scenarios, scenarios_in,
 };
@@ -25,7 +25,7 @@ type Watcher = Box<dyn Fn(&Progress) + Send + Sync>;
 pub struct Harness {
     pub(crate) name: String,
     /// A backend whose `build` command failed is reported by the run, with its results.
-    subject: Result<Subject>,
+    backend: Result<BackendSpec>,
     setup: OnceLock<Result<Setup>>,
     halt: Halt,
     pub(crate) plan: Plan,
@@ -40,7 +40,7 @@ impl Harness {
     /// Fails if the backend's SQL is wrong, or its reader is wrong even on a quiet database.
     pub fn new<B: Backend>(backend: B) -> Result<Self> {
         let name = std::any::type_name::<B>();
-        let harness = Harness::of(name, Ok(Subject::in_process(name, Arc::new(backend))));
+        let harness = Harness::of(name, Ok(BackendSpec::in_process(name, Arc::new(backend))));
         harness.setup()?;
         Ok(harness)
     }
@@ -48,17 +48,17 @@ impl Harness {
     /// Takes the path of a backend file, or `store`, `store:locked`, `planted:NAME` or
     /// `control:NAME`. The set-up check is part of the first run.
     pub fn load(backend: &str) -> Result<Self> {
-        match crate::backends::subject(backend) {
+        match crate::backends::spec(backend) {
             Err(error @ Error::Usage(_)) => Err(error),
-            subject => Ok(Harness::of(backend, subject)),
+            spec => Ok(Harness::of(backend, spec)),
         }
     }
 
-    fn of(name: &str, subject: Result<Subject>) -> Self {
+    fn of(name: &str, backend: Result<BackendSpec>) -> Self {
         let (setup, halt, plan, out, keep_files, remark, watcher) = Default::default();
         Harness {
             name: name.into(),
-            subject,
+            backend,
             setup,
             halt,
             plan,
@@ -142,15 +142,15 @@ impl Harness {
 
     /// With `false`, the reader is not traced, and only the steps between calls run.
     pub fn trace(mut self, trace: bool) -> Self {
-        self.subject.iter_mut().for_each(|subject| subject.trace = trace);
+        self.backend.iter_mut().for_each(|backend| backend.trace = trace);
         Harness { setup: OnceLock::new(), ..self }
     }
 
     /// With `true`, outputs show values from the database that the backend starts from, and not
     /// only their types and lengths.
     pub fn show_values(mut self, shown: bool) -> Self {
-        if let Ok(subject) = &mut self.subject {
-            subject.redactor = subject.redactor.showing_values(shown);
+        if let Ok(backend) = &mut self.backend {
+            backend.redactor = backend.redactor.showing_values(shown);
         }
         Harness { setup: OnceLock::new(), ..self }
     }
@@ -185,7 +185,7 @@ impl Harness {
     pub fn check(&self) -> Result<Report> {
         let built_in = built_in_scenarios().into_iter().filter(|_| self.built_in);
         let scenarios = self.plan.scenarios.iter().cloned().chain(built_in).collect();
-        self.conduct(Plan {
+        self.run_plan(Plan {
             scenarios,
             essentials: true,
             sweep: true,
@@ -196,12 +196,12 @@ impl Harness {
 
     /// Runs generated schedules.
     pub fn fuzz(&self) -> Result<Report> {
-        self.conduct(Plan { scenarios: self.accepted(), fuzz: true, ..self.plan.clone() })
+        self.run_plan(Plan { scenarios: self.accepted(), fuzz: true, ..self.plan.clone() })
     }
 
     /// Pauses each call at each of its points.
     pub fn sweep(&self) -> Result<Report> {
-        self.conduct(Plan { scenarios: self.accepted(), sweep: true, ..self.plan.clone() })
+        self.run_plan(Plan { scenarios: self.accepted(), sweep: true, ..self.plan.clone() })
     }
 
     /// Runs only these scenario files and folders; with none, the built-in scenarios.
@@ -215,7 +215,7 @@ impl Harness {
             }
             _ => gather(paths)?,
         };
-        self.conduct(Plan { scenarios, ..self.plan.clone() })
+        self.run_plan(Plan { scenarios, ..self.plan.clone() })
     }
 
     /// Schedules within the backend's contract, for use in `proptest!`.
@@ -245,7 +245,7 @@ impl Harness {
     }
 
     pub(crate) fn setup(&self) -> Result<&Setup> {
-        let prepare = || Setup::prepare(self.subject.clone()?, self.plan.time, self.halt.clone());
+        let prepare = || Setup::prepare(self.backend.clone()?, self.plan.time, self.halt.clone());
         self.setup.get_or_init(prepare).as_ref().map_err(Clone::clone)
     }
 
@@ -259,7 +259,7 @@ impl Harness {
             .collect()
     }
 
-    fn conduct(&self, plan: Plan) -> Result<Report> {
+    fn run_plan(&self, plan: Plan) -> Result<Report> {
         let inputs: Vec<_> = plan.scenarios.iter().map(|named| Path::new(&named.name)).collect();
         let mut folder = self.out.as_ref().map(|out| Folder::claim(out, &inputs)).transpose()?;
         let mut write =
@@ -282,7 +282,7 @@ impl Harness {
             }
             setup => setup?,
         };
-        let results = explore::conduct(setup, &plan, started, &mut |progress| {
+        let results = explore::run_plan(setup, &plan, started, &mut |progress| {
             self.watcher
                 .iter()
                 .for_each(|watch| watch(&Progress::of(&progress, started, plan.time)));

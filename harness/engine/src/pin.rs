@@ -3,8 +3,8 @@
 use crate::harness::gather;
 use crate::output::replace_file;
 use crate::{Error, Harness, Report, Result, Verdict};
-use staleproof_core::account::trace;
 use staleproof_core::explore::{PIN_EXTENSION, replay};
+use staleproof_core::render::trace;
 use staleproof_core::run::Runner;
 use std::path::{Path, PathBuf};
 

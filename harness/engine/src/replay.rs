@@ -2,8 +2,8 @@
 
 use crate::output::{Folder, terminal};
 use crate::{Error, Harness, Report, Result};
-use staleproof_core::account::{describe, trace};
 use staleproof_core::explore::{self, GENERATOR, Profile};
+use staleproof_core::render::{describe, trace};
 use staleproof_core::report::{Cause, Finding, Results};
 use staleproof_core::run::Runner;
 use staleproof_core::schedule::Scenario;

@@ -87,7 +87,7 @@ pub enum Effect {
     RealTimer(String),
 }
 
-/// A thread or process of the subject, by the kernel's id. In process there is only [`Task::OWN`].
+/// A thread or process of the backend, by the kernel's id. In process there is only [`Task::OWN`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Task(pub i32);
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// The subject shares our core, so giving way is usually all that it needs.
+/// The backend shares our core, so giving way is usually all that it needs.
 const YIELDS_BEFORE_SLEEP: u32 = 20;
 const PAUSE: Duration = Duration::from_micros(50);
 

@@ -1,9 +1,9 @@
 //! The `build` command of a backend file.
 
 use super::Program;
-use crate::actor::{Gate, endangered};
 use crate::error::{Error, Result};
 use crate::halt::Halt;
+use crate::process::{Gate, endangered};
 use staleproof_intercept::{Child, Effect, Guard, Launch, Observer, tracing_refusal};
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};

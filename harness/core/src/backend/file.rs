@@ -1,7 +1,7 @@
 //! The backend file.
 
 use super::writes::{self, WriteTable};
-use super::{Database, How, Patterns, Program, Subject};
+use super::{BackendSpec, Database, How, Patterns, Program};
 use crate::contract::{Contract, Fault};
 use crate::driver::{self, Keys};
 use crate::error::{Doing, Error, Result};
@@ -63,12 +63,12 @@ struct ContractTable {
 }
 
 /// Also runs the file's `build` command.
-pub fn load(path: &Path) -> Result<Subject> {
+pub fn load(path: &Path) -> Result<BackendSpec> {
     describe(&read_text(path)?, path)
 }
 
 /// Takes `text` for the contents of the backend file at `path`.
-pub fn describe(text: &str, path: &Path) -> Result<Subject> {
+pub fn describe(text: &str, path: &Path) -> Result<BackendSpec> {
     let wrong = |reason: String| {
         Error::Usage(format!("{}: {}", path.display(), shortened(reason.trim_end())))
     };
@@ -102,30 +102,30 @@ pub fn describe(text: &str, path: &Path) -> Result<Subject> {
     let create = database.create.as_ref().map(|words| Program::new(words, &reader.env, folder));
     let stale_for = contract.stale_for.as_deref().map(crate::text::parse_span).transpose();
     let stale_for = stale_for.map_err(|problem| wrong(format!("`stale_for`: {problem}")))?;
-    let mut subject = Subject::new(
+    let mut backend = BackendSpec::new(
         &path.to_string_lossy(),
         database,
         Contract { stale_for, ..contract.with(reads) },
         driver,
     );
-    (subject.writes, subject.create) =
+    (backend.writes, backend.create) =
         (writes, create.transpose().map_err(|it| wrong(format!("`create`: {it}")))?);
     if let Some(writer) = writer {
-        subject.writer = Some(Program::new(&writer.command, &writer.env, folder).map_err(wrong)?);
+        backend.writer = Some(Program::new(&writer.command, &writer.env, folder).map_err(wrong)?);
     }
     let timeout = reader.timeout.as_deref().map(humantime::parse_duration).transpose();
-    subject.timeout = timeout.map_err(|error| wrong(format!("`timeout`: {error}")))?;
+    backend.timeout = timeout.map_err(|error| wrong(format!("`timeout`: {error}")))?;
     if let Some(words) = &reader.build {
         let program = Program::new(words, &reader.env, folder).map_err(wrong)?;
-        super::build::build(&program, subject.original.as_deref())?;
+        super::build::build(&program, backend.original.as_deref())?;
         // The build may be what makes it.
-        subject.original = subject.database.from.as_ref().and_then(|path| path.canonicalize().ok());
+        backend.original = backend.database.from.as_ref().and_then(|path| path.canonicalize().ok());
     }
-    subject.digests = digests(&subject, &reader.files, folder)?;
-    subject.sources = Some(
-        subject.digests.iter().flat_map(|(name, _)| folder.join(name).canonicalize()).collect(),
+    backend.digests = digests(&backend, &reader.files, folder)?;
+    backend.sources = Some(
+        backend.digests.iter().flat_map(|(name, _)| folder.join(name).canonicalize()).collect(),
     );
-    Ok(subject)
+    Ok(backend)
 }
 
 /// A no-break space, as text copied from a web page has, cannot be seen in the quoted line.
@@ -160,18 +160,22 @@ impl ContractTable {
 }
 
 /// The listed files, and those that the commands name by a relative path.
-fn digests(subject: &Subject, listed: &[String], folder: &Path) -> Result<Vec<(String, String)>> {
-    let commands = subject
+fn digests(
+    backend: &BackendSpec,
+    listed: &[String],
+    folder: &Path,
+) -> Result<Vec<(String, String)>> {
+    let commands = backend
         .writes
         .iter()
         .filter_map(|write| if let How::Run(it) = &write.how { Some(it) } else { None });
-    let words = subject
+    let words = backend
         .driver
         .programs()
         .iter()
-        .chain(&subject.writer)
+        .chain(&backend.writer)
         .chain(commands)
-        .chain(&subject.create)
+        .chain(&backend.create)
         .flat_map(|program| &program.words);
     let named = words.filter(|word| Path::new(word).is_relative() && folder.join(word).is_file());
     let names: std::collections::BTreeSet<_> = named.chain(listed).collect();

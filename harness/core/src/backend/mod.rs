@@ -4,18 +4,18 @@ mod build;
 mod database;
 mod file;
 mod patterns;
-mod places;
+mod placeholders;
 mod program;
-mod subject;
+mod spec;
 mod writes;
 
 pub use database::Database;
 pub(crate) use database::Journal;
 pub use file::{describe, load};
 pub use patterns::{Patterns, busy_phrases, hidden_parts};
-pub use places::Places;
+pub use placeholders::Placeholders;
 pub use program::Program;
-pub use subject::{Choices, OwnReads, Subject};
+pub use spec::{BackendSpec, Choices, OwnReads};
 pub use writes::{How, NamedWrite};
 
 use crate::contract::Contract;

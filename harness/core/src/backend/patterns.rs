@@ -1,6 +1,6 @@
 //! How to read what a program gives: which parts vary by themselves, and what its errors mean.
 
-use super::Places;
+use super::Placeholders;
 use regex::{Regex, RegexSet};
 use serde_json::Value;
 use staleproof_model::ErrorKind;
@@ -59,8 +59,8 @@ impl Patterns {
     }
 
     /// Removes what differs between copies of one state: paths, and what the user masks.
-    pub fn steady(&self, text: &str, places: &Places) -> String {
-        let mut text = places.hide(text);
+    pub fn steady(&self, text: &str, placeholders: &Placeholders) -> String {
+        let mut text = placeholders.hide(text);
         for mask in &self.masks {
             let (mut masked, mut end) = (String::new(), 0);
             for part in hidden_parts(mask, &text) {
@@ -74,11 +74,11 @@ impl Patterns {
 
     /// The value's leaves by pointer. Text that holds a JSON object or list counts as that value,
     /// and `ignore` may name its parts from its own root too.
-    pub fn fields(&self, value: &Value, places: &Places) -> BTreeMap<String, String> {
+    pub fn fields(&self, value: &Value, placeholders: &Placeholders) -> BTreeMap<String, String> {
         let (mut fields, mut pending) = (BTreeMap::new(), vec![(String::new(), 0, value.clone())]);
         while let Some((pointer, root, value)) = pending.pop() {
             let mut descend = |key: &str, value| {
-                let key = self.steady(key, places).replace('~', "~0").replace('/', "~1");
+                let key = self.steady(key, placeholders).replace('~', "~0").replace('/', "~1");
                 let root = if pointer == "/structuredContent" { pointer.len() } else { root };
                 pending.push((format!("{pointer}/{key}"), root, value));
             };
@@ -94,11 +94,12 @@ impl Patterns {
                 // A cursor is opaque, whatever it looks like.
                 Value::String(text) => match embedded(&text).filter(|_| pointer != "/nextCursor") {
                     Some(inner) => pending.push((pointer.clone(), pointer.len(), inner)),
-                    None => drop(
-                        fields.insert(pointer, Value::from(self.steady(&text, places)).to_string()),
-                    ),
+                    None => drop(fields.insert(
+                        pointer,
+                        Value::from(self.steady(&text, placeholders)).to_string(),
+                    )),
                 },
-                leaf => drop(fields.insert(pointer, self.steady(&leaf.to_string(), places))),
+                leaf => drop(fields.insert(pointer, self.steady(&leaf.to_string(), placeholders))),
             }
         }
         fields
@@ -165,7 +166,7 @@ mod tests {
         let patterns = Patterns::new(&[r"at \d+".into()], &ignore, None, &[]).unwrap();
         let value = json!({ "took": 1, "a/b": [], "rows": [{ "age": 3, "name": "at 12" }], "text": r#"{"took": 2, "n": 5}"# });
         let fields: Vec<_> = patterns
-            .fields(&value, &Places::default())
+            .fields(&value, &Placeholders::default())
             .into_iter()
             .map(|(key, value)| format!("{key}={value}"))
             .collect();

@@ -1,14 +1,14 @@
 //! The child-process driver: a reader, or the application's writer, that speaks the protocol.
 
-use super::{Capabilities, Described, Keys, Place, ReaderDriver, protocol};
-use crate::actor::Lane;
-use crate::actor::{
-    self, Actor, Ending, Gate, Job, MAX_REPLY_BYTES, Reply, Segment, Site, Supervised, Terms,
-    WriterJob, WriterOutcome,
-};
-use crate::backend::{Patterns, Places, Program};
+use super::{Capabilities, Described, Keys, ProcessOptions, ReaderDriver, protocol};
+use crate::backend::{Patterns, Placeholders, Program};
 use crate::error::{Doing, Result};
 use crate::halt::Halt;
+use crate::process::Slot;
+use crate::process::{
+    self, Actor, CasePaths, Exit, Gate, Job, MAX_REPLY_BYTES, Reply, Segment, Supervised,
+    TurnOptions, WriterJob, WriterOutcome,
+};
 use crate::text::{Names, named};
 use rustix::event::PollFlags;
 use staleproof_model::{Answer, Outcome, Read as Question, ReadKind, Request};
@@ -70,14 +70,14 @@ impl ReaderDriver for Adapter {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             shares_process: false,
-            remembers: true,
-            judged_by_copies: self.has_queries,
+            is_persistent: true,
+            judged_by_reference: self.has_queries,
             concurrent: self.concurrent,
         }
     }
 
-    fn start(&self, place: Place) -> Result<Box<dyn Actor>> {
-        let process = Process::new(self.program.clone(), Some(self.patterns.clone()), place);
+    fn start(&self, options: ProcessOptions) -> Result<Box<dyn Actor>> {
+        let process = Process::new(self.program.clone(), Some(self.patterns.clone()), options);
         Ok(Box::new(Process { serial: self.concurrent.then_some(0), ..process }))
     }
 
@@ -87,18 +87,18 @@ impl ReaderDriver for Adapter {
 }
 
 /// A line, or why there will be no more.
-type Heard = std::result::Result<Vec<u8>, String>;
+type Response = std::result::Result<Vec<u8>, String>;
 
 pub struct Process {
     program: Program,
     /// A writer has none.
     patterns: Option<Patterns>,
-    places: Places,
-    place: Place,
+    placeholders: Placeholders,
+    options: ProcessOptions,
     /// Started on demand, and again after a crash.
-    running: Option<(Supervised<Heard>, PipeWriter)>,
+    running: Option<(Supervised<Response>, PipeWriter)>,
     /// The request in flight in each lane. For a writer it is `None`.
-    requests: [Option<Request>; Lane::COUNT],
+    requests: [Option<Request>; Slot::COUNT],
     /// How many have been sent, if they carry numbers.
     serial: Option<u64>,
     /// A second request that was taken back, to be sent again at its next turn.
@@ -106,14 +106,14 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(mut program: Program, patterns: Option<Patterns>, place: Place) -> Self {
+    pub fn new(mut program: Program, patterns: Option<Patterns>, options: ProcessOptions) -> Self {
         // Our packages then claim stdout as they load, before the reader can print.
         program.environment.insert("STALEPROOF_ADAPTER".into(), "1".into());
         Process {
             program,
             patterns,
-            places: Places::default(),
-            place,
+            placeholders: Placeholders::default(),
+            options,
             running: None,
             requests: Default::default(),
             serial: None,
@@ -127,54 +127,65 @@ impl Process {
 
     fn fields(&self, json: &str) -> Outcome {
         match (serde_json::from_str(json), &self.patterns) {
-        (Ok(value), Some(patterns)) => Outcome::Answered(Answer::Fields(patterns.fields(&value, &self.places))),
+        (Ok(value), Some(patterns)) => Outcome::Answered(Answer::Fields(patterns.fields(&value, &self.placeholders))),
         _ => Outcome::Crashed("the answer nests deeper than the limit of 128 levels, or holds a number out of range".into()),
     }
     }
 
-    fn spawn(&self, site: &Site, terms: Terms) -> Result<(Supervised<Heard>, PipeWriter)> {
+    fn spawn(
+        &self,
+        paths: &CasePaths,
+        turn_options: TurnOptions,
+    ) -> Result<(Supervised<Response>, PipeWriter)> {
         let (gate, is_numbered) =
-            (Gate::new(self.place.halt.clone(), terms.now), self.serial.is_some());
-        gate.begin(site, terms);
+            (Gate::new(self.options.halt.clone(), turn_options.now), self.serial.is_some());
+        gate.begin(paths, turn_options);
         let listen =
-            move |output, ending, gate: &Gate<Heard>| listen(output, ending, gate, is_numbered);
-        let (process, input) =
-            Supervised::spawn(&self.program, &self.places, &self.place.supervision, gate, listen)?;
+            move |output, exit, gate: &Gate<Response>| listen(output, exit, gate, is_numbered);
+        let (process, input) = Supervised::spawn(
+            &self.program,
+            &self.placeholders,
+            &self.options.supervision,
+            gate,
+            listen,
+        )?;
         rustix::io::ioctl_fionbio(&input, true).doing("set up", "a pipe")?;
         Ok((process, input))
     }
 
-    fn wait(&mut self, terms: Terms) -> Result<Segment> {
-        let Some((process, input)) = &self.running else { return Ok(actor::ended(terms.lane)) };
+    fn wait(&mut self, turn_options: TurnOptions) -> Result<Segment> {
+        let Some((process, input)) = &self.running else {
+            return Ok(process::ended(turn_options.slot));
+        };
         let (stop, activity) = process.wait()?;
-        if let actor::Stop::Blocked = stop {
+        if let process::Stop::Blocked = stop {
             self.withheld = take_back(input).unwrap_or_default();
         }
-        let stop = stop.map(|heard| self.reply(heard, terms.lane));
+        let stop = stop.map(|received| self.reply(received, turn_options.slot));
         // Threads that it leaves behind would work in the background of later cases.
         if (activity.watches || activity.now.is_some())
-            && !terms.stays
-            && matches!(stop, actor::Stop::Done(_))
+            && !turn_options.stays_open
+            && matches!(stop, process::Stop::Done(_))
         {
             self.running = None;
         }
         Ok((stop, activity))
     }
 
-    fn reply(&mut self, heard: Heard, lane: Lane) -> Reply {
-        let request = self.requests[lane as usize].as_ref().unwrap_or(&Request::Open);
-        let parsed = heard.and_then(|line| protocol::parse_reply(&line, request));
+    fn reply(&mut self, received: Response, slot: Slot) -> Reply {
+        let request = self.requests[slot as usize].as_ref().unwrap_or(&Request::Open);
+        let parsed = received.and_then(|line| protocol::parse_reply(&line, request));
         let outcome = parsed.unwrap_or_else(|mut problem| {
             // Whatever it says next could be the answer to an earlier question.
             let log = self
                 .running
                 .take()
-                .map(|(process, _)| actor::last_lines(&process.log.take()))
+                .map(|(process, _)| process::last_lines(&process.log.take()))
                 .unwrap_or_default();
             log.iter().for_each(|line| problem += &format!("\n  stderr: {line}"));
             Outcome::Crashed(problem)
         });
-        match (&self.requests[lane as usize], outcome) {
+        match (&self.requests[slot as usize], outcome) {
             (Some(Request::Read(Question::Query(_))), Outcome::Answered(Answer::Output(json))) => {
                 Reply::Reader(self.fields(&json))
             }
@@ -191,60 +202,60 @@ impl Process {
 }
 
 impl Actor for Process {
-    fn start(&mut self, job: Job, site: &Site, terms: Terms) -> Result<Segment> {
+    fn start(&mut self, job: Job, paths: &CasePaths, turn_options: TurnOptions) -> Result<Segment> {
         if matches!(job, Job::Reader(Request::Open) | Job::Writer(WriterJob::Open { .. })) {
-            self.places = Places::new(site, self.place.number);
-            if self.is_bound_to_its_case() || terms.now.is_some() {
+            self.placeholders = Placeholders::new(paths, self.options.number);
+            if self.is_bound_to_its_case() || turn_options.now.is_some() {
                 self.running = None;
             }
         }
         self.serial = self.serial.map(|serial| serial + 1);
         let line;
-        (line, self.requests[terms.lane as usize]) = match job {
+        (line, self.requests[turn_options.slot as usize]) = match job {
             Job::Reader(request) => (
                 protocol::reader_line(
                     &request,
-                    &site.path,
-                    self.serial.map(|serial| terms.lane.id(serial)),
+                    &paths.path,
+                    self.serial.map(|serial| turn_options.slot.id(serial)),
                 ),
                 Some(request),
             ),
-            Job::Writer(job) => (protocol::writer_line(job, &site.path), None),
+            Job::Writer(job) => (protocol::writer_line(job, &paths.path), None),
             Job::Settle if self.running.is_some() => (String::new(), None),
             Job::Settle | Job::Inspect | Job::Reset | Job::Errand(..) => {
-                return Ok(actor::nothing());
+                return Ok(process::nothing());
             }
         };
         let (_, input) = match &mut self.running {
             Some(running) => {
-                running.0.begin(site, terms);
+                running.0.begin(paths, turn_options);
                 running
             }
-            None => self.running.insert(self.spawn(site, terms)?),
+            None => self.running.insert(self.spawn(paths, turn_options)?),
         };
-        send(input, line.as_bytes(), &terms, &self.place.halt);
-        self.wait(terms)
+        send(input, line.as_bytes(), &turn_options, &self.options.halt);
+        self.wait(turn_options)
     }
 
-    fn resume(&mut self, terms: Terms) -> Result<Segment> {
+    fn resume(&mut self, turn_options: TurnOptions) -> Result<Segment> {
         if let Some((process, input)) = &mut self.running {
-            process.release(terms);
-            if terms.lane == Lane::Beside {
-                send(input, &std::mem::take(&mut self.withheld), &terms, &self.place.halt);
+            process.release(turn_options);
+            if turn_options.slot == Slot::Beside {
+                send(input, &std::mem::take(&mut self.withheld), &turn_options, &self.options.halt);
             }
         }
-        self.wait(terms)
+        self.wait(turn_options)
     }
 }
 
 /// Gives up silently: a process that does not read shows as dead or stuck when we wait for it.
-fn send(input: &mut PipeWriter, mut bytes: &[u8], terms: &Terms, halt: &Halt) {
+fn send(input: &mut PipeWriter, mut bytes: &[u8], turn_options: &TurnOptions, halt: &Halt) {
     let started = std::time::Instant::now();
-    while !bytes.is_empty() && started.elapsed() < terms.patience && !halt.is_set() {
+    while !bytes.is_empty() && started.elapsed() < turn_options.timeout && !halt.is_set() {
         match input.write(bytes) {
             Ok(written) => bytes = &bytes[written..],
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                actor::await_ready(input, PollFlags::OUT);
+                process::await_ready(input, PollFlags::OUT);
             }
             Err(_) => return,
         }
@@ -259,22 +270,22 @@ fn take_back(input: &PipeWriter) -> std::io::Result<Vec<u8>> {
     Ok(unread)
 }
 
-fn listen(output: PipeReader, ending: Ending, gate: &Gate<Heard>, is_numbered: bool) {
+fn listen(output: PipeReader, exit: Exit, gate: &Gate<Response>, is_numbered: bool) {
     let mut output = BufReader::with_capacity(1 << 16, output);
     loop {
         let mut line = Vec::new();
         let length = (&mut output).take(MAX_REPLY_BYTES).read_until(b'\n', &mut line).unwrap_or(0);
-        let heard = match length as u64 {
-            0 => Err(format!("the process ended with {}", ending.wait())),
+        let received = match length as u64 {
+            0 => Err(format!("the process ended with {}", exit.wait())),
             MAX_REPLY_BYTES => Err("a reply is longer than the limit of 64 MiB".into()),
             _ => Ok(line),
         };
-        let lane = match &heard {
-            Ok(line) if is_numbered => protocol::call_of(line).map(Lane::of_id),
-            other => other.as_ref().map(|_| Lane::Call).map_err(Clone::clone),
+        let slot = match &received {
+            Ok(line) if is_numbered => protocol::call_of(line).map(Slot::of_id),
+            other => other.as_ref().map(|_| Slot::Call).map_err(Clone::clone),
         };
-        match lane {
-            Ok(lane) if gate.finish_in(lane, heard) => {}
+        match slot {
+            Ok(slot) if gate.finish_in(slot, received) => {}
             Ok(_) => return,
             Err(problem) => return gate.finish_all(Err(problem)),
         }

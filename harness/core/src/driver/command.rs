@@ -1,12 +1,12 @@
 //! The driver for programs with no adapter: one process for each read.
 
-use super::{Capabilities, Described, Keys, Place, ReaderDriver};
-use crate::actor::{
-    self, Activity, Actor, Ending, Gate, Job, MAX_REPLY_BYTES, Reply, Segment, Site, Stop,
-    Supervised, Terms,
-};
-use crate::backend::{Patterns, Places, Program};
+use super::{Capabilities, Described, Keys, ProcessOptions, ReaderDriver};
+use crate::backend::{Patterns, Placeholders, Program};
 use crate::error::{Doing, Result};
+use crate::process::{
+    self, Activity, Actor, CasePaths, Exit, Gate, Job, MAX_REPLY_BYTES, Reply, Segment, Stop,
+    Supervised, TurnOptions,
+};
 use staleproof_model::{Answer, Outcome, Read, ReadError, ReadKind, Request};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
@@ -68,14 +68,14 @@ impl ReaderDriver for Commands {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             shares_process: false,
-            remembers: false,
-            judged_by_copies: true,
+            is_persistent: false,
+            judged_by_reference: true,
             concurrent: false,
         }
     }
 
-    fn start(&self, place: Place) -> Result<Box<dyn Actor>> {
-        Ok(Box::new(CommandReader { commands: self.clone(), place, running: None }))
+    fn start(&self, options: ProcessOptions) -> Result<Box<dyn Actor>> {
+        Ok(Box::new(CommandReader { commands: self.clone(), options, running: None }))
     }
 
     fn answer_from(&self, database: &Path) -> Option<Answer> {
@@ -93,13 +93,13 @@ type Finished = (Vec<u8>, Option<ExitStatus>);
 struct CommandReader {
     commands: Commands,
     /// `{out}` lies in its own path.
-    place: Place,
+    options: ProcessOptions,
     running: Option<Running>,
 }
 
 struct Running {
     process: Supervised<Finished>,
-    places: Places,
+    placeholders: Placeholders,
     /// Set if the command answers in a file.
     out: Option<PathBuf>,
 }
@@ -112,13 +112,13 @@ impl CommandReader {
     }
 
     fn outcome(&mut self, (mut output, status): Finished) -> Outcome {
-        let Running { process, places, out } = self.running.take().expect("it just ended");
+        let Running { process, placeholders, out } = self.running.take().expect("it just ended");
         let (patterns, mut errors) = (&self.commands.patterns, process.log.take());
         // Many programs report their errors on stdout.
         if errors.trim().is_empty() && status.is_some_and(|status| !status.success()) {
             errors = String::from_utf8_lossy(&output).into();
         }
-        let log = patterns.steady(&actor::last_lines(&errors).join("\n"), &places);
+        let log = patterns.steady(&process::last_lines(&errors).join("\n"), &placeholders);
         let Some(status) = status else {
             return Outcome::Crashed("the output is longer than the limit of 64 MiB".into());
         };
@@ -148,8 +148,8 @@ impl CommandReader {
         let text = String::from_utf8(output)
             .unwrap_or_else(|binary| binary.as_bytes().escape_ascii().to_string());
         Outcome::Answered(match patterns.ignores_anything().then(|| serde_json::from_str(&text)) {
-            Some(Ok(value)) => Answer::Fields(patterns.fields(&value, &places)),
-            _ => Answer::Output(patterns.steady(&text, &places)),
+            Some(Ok(value)) => Answer::Fields(patterns.fields(&value, &placeholders)),
+            _ => Answer::Output(patterns.steady(&text, &placeholders)),
         })
     }
 }
@@ -161,39 +161,39 @@ fn bounded(source: impl std::io::Read) -> Option<Vec<u8>> {
 }
 
 impl Actor for CommandReader {
-    fn start(&mut self, job: Job, site: &Site, terms: Terms) -> Result<Segment> {
+    fn start(&mut self, job: Job, paths: &CasePaths, turn_options: TurnOptions) -> Result<Segment> {
         let index = match job {
             Job::Reader(Request::Read(Read::Run(index))) => index,
             Job::Reader(_) => {
                 return Ok((Stop::Done(Reply::Reader(Outcome::Done)), Activity::default()));
             }
-            _ => return Ok(actor::nothing()),
+            _ => return Ok(process::nothing()),
         };
         let program = &self.commands.programs[index];
-        let out = self.place.own_path.join(site.path.file_name().unwrap_or_default());
-        let places = Places::new(site, self.place.number).with_out(&out);
+        let out = self.options.own_path.join(paths.path.file_name().unwrap_or_default());
+        let placeholders = Placeholders::new(paths, self.options.number).with_out(&out);
         let out = program.mentions("{out}").then_some(out);
         if out.is_some() {
-            let _ = std::fs::remove_dir_all(&self.place.own_path);
-            std::fs::create_dir(&self.place.own_path).doing("create", &self.place.own_path)?;
+            let _ = std::fs::remove_dir_all(&self.options.own_path);
+            std::fs::create_dir(&self.options.own_path).doing("create", &self.options.own_path)?;
         }
-        let gate = Gate::new(self.place.halt.clone(), terms.now);
-        gate.begin(site, Terms { stays: false, ..terms });
-        let listen = |output, ending: Ending, gate: &Gate<Finished>| {
+        let gate = Gate::new(self.options.halt.clone(), turn_options.now);
+        gate.begin(paths, TurnOptions { stays_open: false, ..turn_options });
+        let listen = |output, exit: Exit, gate: &Gate<Finished>| {
             gate.finish(
-                bounded(output).map_or((Vec::new(), None), |bytes| (bytes, Some(ending.wait()))),
+                bounded(output).map_or((Vec::new(), None), |bytes| (bytes, Some(exit.wait()))),
             );
         };
         let (process, _) =
-            Supervised::spawn(program, &places, &self.place.supervision, gate, listen)?;
-        self.running = Some(Running { process, places, out });
+            Supervised::spawn(program, &placeholders, &self.options.supervision, gate, listen)?;
+        self.running = Some(Running { process, placeholders, out });
         self.wait()
     }
 
-    fn resume(&mut self, terms: Terms) -> Result<Segment> {
-        self.running
-            .iter()
-            .for_each(|running| running.process.release(Terms { stays: false, ..terms }));
+    fn resume(&mut self, turn_options: TurnOptions) -> Result<Segment> {
+        self.running.iter().for_each(|running| {
+            running.process.release(TurnOptions { stays_open: false, ..turn_options })
+        });
         self.wait()
     }
 }

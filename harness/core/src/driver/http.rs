@@ -1,12 +1,12 @@
 //! The driver for servers that speak HTTP on 127.0.0.1 or ::1.
 
 use super::ports::{LOOPBACKS, Port};
-use super::server::{Conversation, Dialect, Heard, Sent, ServerDriver};
-use super::{Described, Keys, Place};
-use crate::actor::Lane;
-use crate::actor::{Ending, Gate, MAX_REPLY_BYTES, Supervised};
-use crate::backend::{Places, Program};
+use super::server::{Response, RunningServer, Sent, ServerDriver, Transport};
+use super::{Described, Keys, ProcessOptions};
+use crate::backend::{Placeholders, Program};
 use crate::error::{Error, Result};
+use crate::process::Slot;
+use crate::process::{Exit, Gate, MAX_REPLY_BYTES, Supervised};
 use crate::redact::query;
 use crate::text::excerpt;
 use serde::Deserialize;
@@ -130,11 +130,11 @@ pub fn describe(keys: &Keys) -> Described {
     let writes =
         keys.writes.iter().map(|(name, value)| Ok((name.clone(), Call::of(value.clone(), true)?)));
     let writes = writes.collect::<std::result::Result<_, String>>()?;
-    let dialect =
+    let transport =
         Arc::new(Http { program, queries: names.iter().copied().zip(calls).collect(), writes });
     Ok((
         Arc::new(ServerDriver {
-            dialect,
+            transport,
             patterns: keys.patterns.clone(),
             concurrent: concurrent != Some(false),
             full_names: full_names.into_iter().zip(names.clone()).collect(),
@@ -149,7 +149,7 @@ struct Http {
     writes: BTreeMap<String, Call>,
 }
 
-impl Dialect for Http {
+impl Transport for Http {
     fn program(&self) -> &Program {
         &self.program
     }
@@ -160,21 +160,21 @@ impl Dialect for Http {
 
     fn start(
         self: Arc<Self>,
-        places: &mut Places,
-        place: &Place,
-        gate: Arc<Gate<Heard>>,
-    ) -> Result<Box<dyn Conversation>> {
+        placeholders: &mut Placeholders,
+        options: &ProcessOptions,
+        gate: Arc<Gate<Response>>,
+    ) -> Result<Box<dyn RunningServer>> {
         let port = Port::reserve()
             .ok_or_else(|| Error::Inconclusive("no port is free on 127.0.0.1".into()))?;
         let secrets = self.queries.values().chain(self.writes.values()).flat_map(Call::secrets);
-        *places = places.clone().with_port(port.number).with_secrets(secrets);
-        let listen = move |output, ending: Ending, gate: &Gate<Heard>| {
+        *placeholders = placeholders.clone().with_port(port.number).with_secrets(secrets);
+        let listen = move |output, exit: Exit, gate: &Gate<Response>| {
             // Without its output the server can still be tested.
-            let _ = ending.log.follow(output);
-            gate.finish_all(Heard::Ended(ending.wait()));
+            let _ = exit.log.follow(output);
+            gate.finish_all(Response::Ended(exit.wait()));
         };
         let (process, input) =
-            Supervised::spawn(&self.program, places, &place.supervision, gate, listen)?;
+            Supervised::spawn(&self.program, placeholders, &options.supervision, gate, listen)?;
         let address = Cell::new((LOOPBACKS[0], port.number).into());
         Ok(Box::new(Running { http: self, process, _input: input, address, port }))
     }
@@ -182,7 +182,7 @@ impl Dialect for Http {
 
 struct Running {
     http: Arc<Http>,
-    process: Supervised<Heard>,
+    process: Supervised<Response>,
     /// Some servers stop at the end of their input.
     _input: std::io::PipeWriter,
     /// Where it has accepted a connection.
@@ -191,12 +191,12 @@ struct Running {
     port: Port,
 }
 
-impl Conversation for Running {
-    fn process(&self) -> &Supervised<Heard> {
+impl RunningServer for Running {
+    fn process(&self) -> &Supervised<Response> {
         &self.process
     }
 
-    fn send(&mut self, request: Sent, lane: Lane, fill: &dyn Fn(&str) -> String) {
+    fn send(&mut self, request: Sent, slot: Slot, fill: &dyn Fn(&str) -> String) {
         let call = match request {
             Sent::Query(name) => &self.http.queries[name],
             Sent::Write(name) => &self.http.writes[name],
@@ -204,19 +204,21 @@ impl Conversation for Running {
         let (request, gate) = (call.request(self.address.get(), fill), self.process.gate.clone());
         // It ends with the server at the latest.
         let sent = self.process.child.companions().spawn(move || {
-            let heard = request.map_err(ureq::Error::from).and_then(exchange);
+            let received = request.map_err(ureq::Error::from).and_then(exchange);
             gate.offer(
-                lane,
-                heard.unwrap_or_else(|error| match error {
+                slot,
+                received.unwrap_or_else(|error| match error {
                     ureq::Error::BodyExceedsLimit(_) => {
-                        Heard::Broken("a reply is longer than the limit of 64 MiB".into())
+                        Response::Broken("a reply is longer than the limit of 64 MiB".into())
                     }
-                    error => Heard::Broken(format!("the server gave no whole reply: {error}")),
+                    error => Response::Broken(format!("the server gave no whole reply: {error}")),
                 }),
             );
         });
         if let Err(error) = sent {
-            self.process.gate.offer(lane, Heard::Broken(format!("cannot start a thread: {error}")));
+            self.process
+                .gate
+                .offer(slot, Response::Broken(format!("cannot start a thread: {error}")));
         }
     }
 
@@ -237,7 +239,7 @@ impl Conversation for Running {
 }
 
 /// A redirection is an answer like any other, and no proxy is ever asked.
-fn exchange(request: http::Request<String>) -> std::result::Result<Heard, ureq::Error> {
+fn exchange(request: http::Request<String>) -> std::result::Result<Response, ureq::Error> {
     let settings =
         ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
     let agent = settings.allow_non_standard_methods(true).build().new_agent();
@@ -259,12 +261,12 @@ fn exchange(request: http::Request<String>) -> std::result::Result<Heard, ureq::
             } else {
                 text.lines().next().unwrap_or_default()
             };
-            Heard::Failed(
+            Response::Failed(
                 format!("status {} {}", status.as_u16(), excerpt(gist, 200)).trim_end().into(),
                 text,
             )
         }
-        Ok(value) => Heard::Json(Some(status.as_u16()), value),
-        Err(_) => Heard::Text(status.as_u16(), text),
+        Ok(value) => Response::Json(Some(status.as_u16()), value),
+        Err(_) => Response::Text(status.as_u16(), text),
     })
 }

@@ -1,8 +1,8 @@
 //! Calls a Rust backend.
 
-use super::{Capabilities, Place, ReaderDriver};
-use crate::actor::{Actor, Callee, Job, Reply, Site, Threaded};
+use super::{Capabilities, ProcessOptions, ReaderDriver};
 use crate::backend::{Backend, Reader, ReaderError};
+use crate::process::{Actor, Callee, CasePaths, Job, Reply, Threaded};
 use crate::schedule::broad_read;
 use staleproof_intercept::thread_observer;
 use staleproof_model::{ErrorKind, Outcome, Request};
@@ -16,15 +16,15 @@ impl ReaderDriver for InProcess {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             shares_process: true,
-            remembers: true,
-            judged_by_copies: false,
+            is_persistent: true,
+            judged_by_reference: false,
             concurrent: false,
         }
     }
 
-    fn start(&self, place: Place) -> crate::Result<Box<dyn Actor>> {
+    fn start(&self, options: ProcessOptions) -> crate::Result<Box<dyn Actor>> {
         let reader = LocalReader::new(self.0.clone());
-        Ok(Box::new(Threaded::new(reader, place.supervision.obeys_file_modes, place.halt)?))
+        Ok(Box::new(Threaded::new(reader, options.supervision.obeys_file_modes, options.halt)?))
     }
 }
 
@@ -82,9 +82,9 @@ impl LocalReader {
 impl Callee for LocalReader {
     const TRUSTED: bool = false;
 
-    fn call(&mut self, job: Job, site: &Site) -> Reply {
+    fn call(&mut self, job: Job, paths: &CasePaths) -> Reply {
         let call = AssertUnwindSafe(|| match job {
-            Job::Reader(request) => Reply::Reader(self.answer(&request, &site.path)),
+            Job::Reader(request) => Reply::Reader(self.answer(&request, &paths.path)),
             Job::Inspect => {
                 Reply::Facts(self.open.iter_mut().flat_map(|open| open.inspect()).collect())
             }

@@ -1,12 +1,12 @@
 //! The driver for Model Context Protocol servers on stdio.
 
-use super::server::{Conversation, Dialect, Heard, Sent, ServerDriver};
-use super::{Described, Keys, Place};
-use crate::actor::Lane;
-use crate::actor::{Ending, Gate, MAX_REPLY_BYTES, Supervised};
-use crate::backend::{Places, Program};
+use super::server::{Response, RunningServer, Sent, ServerDriver, Transport};
+use super::{Described, Keys, ProcessOptions};
+use crate::backend::{Placeholders, Program};
 use crate::error::Doing;
 use crate::error::Result;
+use crate::process::Slot;
+use crate::process::{Exit, Gate, MAX_REPLY_BYTES, Supervised};
 use crate::text::excerpt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -61,11 +61,11 @@ pub fn describe(keys: &Keys) -> Described {
     let names = mcp.iter().map(Call::name).collect::<std::result::Result<Vec<_>, _>>()?;
     let names = super::queries(KEY, names.into_iter())?;
     let queries = names.iter().copied().zip(mcp).collect();
-    let dialect =
+    let transport =
         Arc::new(Mcp { program: keys.concurrent_program(&serve, concurrent)?, queries, writes });
     Ok((
         Arc::new(ServerDriver {
-            dialect,
+            transport,
             patterns: keys.patterns.clone(),
             concurrent: concurrent == Some(true),
             full_names: Vec::new(),
@@ -83,7 +83,7 @@ struct Mcp {
 /// A message for the server, or `None` to end its input.
 type Outgoing = Sender<Option<Value>>;
 
-impl Dialect for Mcp {
+impl Transport for Mcp {
     fn program(&self) -> &Program {
         &self.program
     }
@@ -94,21 +94,21 @@ impl Dialect for Mcp {
 
     fn start(
         self: Arc<Self>,
-        places: &mut Places,
-        place: &Place,
-        gate: Arc<Gate<Heard>>,
-    ) -> Result<Box<dyn Conversation>> {
+        placeholders: &mut Placeholders,
+        options: &ProcessOptions,
+        gate: Arc<Gate<Response>>,
+    ) -> Result<Box<dyn RunningServer>> {
         let (outgoing, queue) = mpsc::channel();
         let replies = outgoing.clone();
         let (ready, written) = mpsc::channel();
         let is_stateless = Arc::new(AtomicBool::new(false));
         let listener =
             Listener { outgoing: replies, is_stateless: is_stateless.clone(), refusal: None };
-        let listen = move |output, ending, gate: &Gate<Heard>| {
-            listener.listen(output, &ending, gate, &written)
+        let listen = move |output, exit, gate: &Gate<Response>| {
+            listener.listen(output, &exit, gate, &written)
         };
         let (process, input) =
-            Supervised::spawn(&self.program, places, &place.supervision, gate, listen)?;
+            Supervised::spawn(&self.program, placeholders, &options.supervision, gate, listen)?;
         process
             .child
             .companions()
@@ -168,8 +168,8 @@ impl Listener {
     fn listen(
         mut self,
         output: PipeReader,
-        ending: &Ending,
-        gate: &Gate<Heard>,
+        exit: &Exit,
+        gate: &Gate<Response>,
         notified: &mpsc::Receiver<()>,
     ) {
         let mut output = BufReader::with_capacity(1 << 16, output);
@@ -179,9 +179,9 @@ impl Listener {
                 match (&mut output).take(MAX_REPLY_BYTES).read_until(b'\n', &mut line).unwrap_or(0)
                     as u64
                 {
-                    0 => Some(Heard::Ended(ending.wait())),
+                    0 => Some(Response::Ended(exit.wait())),
                     MAX_REPLY_BYTES => {
-                        Some(Heard::Broken("a reply is longer than the limit of 64 MiB".into()))
+                        Some(Response::Broken("a reply is longer than the limit of 64 MiB".into()))
                     }
                     _ => None,
                 };
@@ -193,18 +193,18 @@ impl Listener {
                 Ok(message @ Value::Object(_)) => vec![message],
                 // The specification forbids it, but many servers log to stdout.
                 _ => {
-                    ending.log.add(&line);
+                    exit.log.add(&line);
                     continue;
                 }
             };
             for message in &messages {
-                let Some(heard) = self.hear(message) else { continue };
+                let Some(received) = self.hear(message) else { continue };
                 let id = message["id"].as_u64();
-                if matches!(heard, Heard::Ready) && id == Some(INITIALIZE) {
+                if matches!(received, Response::Ready) && id == Some(INITIALIZE) {
                     // Whatever the server does once it is initialised is then part of the same call.
                     let _ = notified.recv();
                 }
-                if !gate.finish_in(Lane::of_id(id.unwrap_or_default()), heard) {
+                if !gate.finish_in(Slot::of_id(id.unwrap_or_default()), received) {
                     return;
                 }
             }
@@ -212,7 +212,7 @@ impl Listener {
     }
 
     /// Answers the server's own requests, and passes over its notifications.
-    fn hear(&mut self, message: &Value) -> Option<Heard> {
+    fn hear(&mut self, message: &Value) -> Option<Response> {
         let (id, outgoing) = (message.get("id")?, &self.outgoing);
         if let Some(method) = message.get("method") {
             // We declare no capability, so a ping is all that it may ask.
@@ -231,7 +231,10 @@ impl Listener {
             (message.get("result"), message.get("error").filter(|error| !error.is_null()));
         let failed = |short: &Value, full: &Value| {
             let short = short.as_str().map_or(short.to_string(), Into::into);
-            Heard::Failed(excerpt(short.lines().next().unwrap_or_default(), 300), full.to_string())
+            Response::Failed(
+                excerpt(short.lines().next().unwrap_or_default(), 300),
+                full.to_string(),
+            )
         };
         Some(match (result, error) {
             (_, Some(error)) if *id == INITIALIZE => {
@@ -247,7 +250,7 @@ impl Listener {
             (None, None) => return None,
             (Some(_), None) if *id == INITIALIZE => {
                 send(outgoing, json!({ "method": "notifications/initialized" }));
-                Heard::Ready
+                Response::Ready
             }
             (Some(result), None) if result["isError"] == true => {
                 failed(&result["content"][0]["text"], result)
@@ -255,16 +258,16 @@ impl Listener {
             (Some(result), None) if result["resultType"] == "input_required" => {
                 failed(&"the server asks for input, which the harness cannot give".into(), result)
             }
-            (Some(result), None) => Heard::Json(None, result.clone()),
+            (Some(result), None) => Response::Json(None, result.clone()),
         })
     }
 
-    fn discovered(&self, versions: &Value) -> Heard {
+    fn discovered(&self, versions: &Value) -> Response {
         if versions.as_array().is_some_and(|all| all.iter().any(|it| it == STATELESS_VERSION)) {
             self.is_stateless.store(true, Ordering::Relaxed);
-            return Heard::Ready;
+            return Response::Ready;
         }
-        Heard::Broken(format!(
+        Response::Broken(format!(
             "the server does not offer MCP {STATELESS_VERSION}, and refused `initialize`: {}",
             self.refusal.as_deref().unwrap_or_default()
         ))
@@ -273,18 +276,18 @@ impl Listener {
 
 struct Running {
     mcp: Arc<Mcp>,
-    process: Supervised<Heard>,
+    process: Supervised<Response>,
     outgoing: Outgoing,
     is_stateless: Arc<AtomicBool>,
     last_id: u64,
 }
 
-impl Conversation for Running {
-    fn process(&self) -> &Supervised<Heard> {
+impl RunningServer for Running {
+    fn process(&self) -> &Supervised<Response> {
         &self.process
     }
 
-    fn send(&mut self, request: Sent, lane: Lane, fill: &dyn Fn(&str) -> String) {
+    fn send(&mut self, request: Sent, slot: Slot, fill: &dyn Fn(&str) -> String) {
         let call = match request {
             Sent::Query(name) => &self.mcp.queries[name],
             Sent::Write(name) => &self.mcp.writes[name],
@@ -299,7 +302,7 @@ impl Conversation for Running {
             if self.is_stateless.load(Ordering::Relaxed) { with_version(params) } else { params };
         send(
             &self.outgoing,
-            json!({ "id": lane.id(self.last_id), "method": method, "params": params }),
+            json!({ "id": slot.id(self.last_id), "method": method, "params": params }),
         );
     }
 

@@ -12,10 +12,10 @@ pub use in_process::InProcess;
 pub use server::{STATUS, http_status};
 pub use writers::{WriterCapabilities, WriterDriver, writer_for};
 
-use crate::actor::{Actor, Supervision};
 use crate::backend::{Patterns, Program};
 use crate::error::Result;
 use crate::halt::Halt;
+use crate::process::{Actor, Supervision};
 use serde::de::DeserializeOwned;
 use staleproof_model::ReadKind;
 use std::collections::BTreeMap;
@@ -38,9 +38,9 @@ pub struct Capabilities {
     /// It runs in the harness's process, whose locks it shares, and is seen through the VFS.
     pub shares_process: bool,
     /// It lives from one read to the next.
-    pub remembers: bool,
+    pub is_persistent: bool,
     /// Its right answer is its own on a clean copy of a state, and not the row model's.
-    pub judged_by_copies: bool,
+    pub judged_by_reference: bool,
     /// It may be sent a second call while one is paused.
     pub concurrent: bool,
 }
@@ -49,7 +49,7 @@ pub trait ReaderDriver: Send + Sync {
     fn capabilities(&self) -> Capabilities;
 
     /// A new reader, not yet open.
-    fn start(&self, place: Place) -> Result<Box<dyn Actor>>;
+    fn start(&self, place: ProcessOptions) -> Result<Box<dyn Actor>>;
 
     /// The right answer on a quiet database, where that can be told without asking the reader.
     fn answer_from(&self, _database: &Path) -> Option<staleproof_model::Answer> {
@@ -68,7 +68,7 @@ pub trait ReaderDriver: Send + Sync {
 }
 
 /// Where and how one actor is to run.
-pub struct Place {
+pub struct ProcessOptions {
     /// The actor's number.
     pub number: u8,
     /// A path in scratch space that is the actor's own, and does not exist at first.

@@ -1,13 +1,13 @@
 //! What the drivers of servers share: `open` starts the process, `close` stops it, and each read
 //! is one request.
 
-use super::Place;
-use crate::actor::Lane;
-use crate::actor::{
-    self, Activity, Actor, Gate, Job, Reply, Segment, Site, Stop, Supervised, Terms,
-};
-use crate::backend::{Patterns, Places, Program};
+use super::ProcessOptions;
+use crate::backend::{Patterns, Placeholders, Program};
 use crate::error::{Error, Result};
+use crate::process::Slot;
+use crate::process::{
+    self, Activity, Actor, CasePaths, Gate, Job, Reply, Segment, Stop, Supervised, TurnOptions,
+};
 use serde_json::Value;
 use staleproof_model::{Answer, ErrorKind, Outcome, Read, ReadError, Request};
 use std::process::ExitStatus;
@@ -20,10 +20,10 @@ const TOO_MANY_REQUESTS: u16 = 429;
 /// A server may accept connections while its workers are still loading.
 const START_SETTLE_LIMIT: Duration = Duration::from_secs(5);
 /// How long one that keeps files in `{tmp}` may take to save them.
-const STOP_PATIENCE: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-pub enum Heard {
+pub enum Response {
     Ready,
     /// With the HTTP status, if there is one.
     Json(Option<u16>, Value),
@@ -36,10 +36,10 @@ pub enum Heard {
 }
 
 /// One running server's way of talking. Replies go to the process's gate.
-pub trait Conversation {
-    fn process(&self) -> &Supervised<Heard>;
+pub trait RunningServer {
+    fn process(&self) -> &Supervised<Response>;
     /// `fill` is for the placeholders in what is sent.
-    fn send(&mut self, request: Sent, lane: Lane, fill: &dyn Fn(&str) -> String);
+    fn send(&mut self, request: Sent, slot: Slot, fill: &dyn Fn(&str) -> String);
 
     /// For a server that does not say so itself.
     fn is_ready(&self) -> bool {
@@ -54,21 +54,21 @@ pub enum Sent<'a> {
     Write(&'a str),
 }
 
-pub trait Dialect: Send + Sync {
+pub trait Transport: Send + Sync {
     fn program(&self) -> &Program;
     /// What is wrong if it never becomes ready.
     fn silence(&self) -> &'static str;
-    /// Starts the process, which says `Ready` at the gate. Adds what it chooses to `places`.
+    /// Starts the process, which says `Ready` at the gate. Adds what it chooses to `placeholders`.
     fn start(
         self: Arc<Self>,
-        places: &mut Places,
-        place: &Place,
-        gate: Arc<Gate<Heard>>,
-    ) -> Result<Box<dyn Conversation>>;
+        placeholders: &mut Placeholders,
+        options: &ProcessOptions,
+        gate: Arc<Gate<Response>>,
+    ) -> Result<Box<dyn RunningServer>>;
 }
 
 pub struct ServerDriver {
-    pub dialect: Arc<dyn Dialect>,
+    pub transport: Arc<dyn Transport>,
     pub patterns: Patterns,
     pub concurrent: bool,
     pub full_names: Vec<(&'static str, &'static str)>,
@@ -78,22 +78,22 @@ impl super::ReaderDriver for ServerDriver {
     fn capabilities(&self) -> super::Capabilities {
         super::Capabilities {
             shares_process: false,
-            remembers: true,
-            judged_by_copies: true,
+            is_persistent: true,
+            judged_by_reference: true,
             concurrent: self.concurrent,
         }
     }
 
-    fn start(&self, place: Place) -> Result<Box<dyn Actor>> {
-        let (dialect, patterns) = (self.dialect.clone(), self.patterns.clone());
+    fn start(&self, options: ProcessOptions) -> Result<Box<dyn Actor>> {
+        let (transport, patterns) = (self.transport.clone(), self.patterns.clone());
         Ok(Box::new(Server {
-            dialect,
+            transport,
             patterns,
-            place,
-            places: Places::default(),
+            options,
+            placeholders: Placeholders::default(),
             running: None,
-            requests: [const { Request::Open }; Lane::COUNT],
-            lane: Lane::Call,
+            requests: [const { Request::Open }; Slot::COUNT],
+            slot: Slot::Call,
         }))
     }
 
@@ -102,19 +102,19 @@ impl super::ReaderDriver for ServerDriver {
     }
 
     fn programs(&self) -> &[Program] {
-        std::slice::from_ref(self.dialect.program())
+        std::slice::from_ref(self.transport.program())
     }
 }
 
 struct Server {
-    dialect: Arc<dyn Dialect>,
+    transport: Arc<dyn Transport>,
     patterns: Patterns,
-    place: Place,
-    places: Places,
-    running: Option<Box<dyn Conversation>>,
+    options: ProcessOptions,
+    placeholders: Placeholders,
+    running: Option<Box<dyn RunningServer>>,
     /// In flight, by lane.
-    requests: [Request; Lane::COUNT],
-    lane: Lane,
+    requests: [Request; Slot::COUNT],
+    slot: Slot,
 }
 
 /// The status of a server's answer, unless that is 200.
@@ -134,13 +134,14 @@ fn done(outcome: Outcome, activity: Activity) -> Result<Segment> {
 
 impl Server {
     fn request(&self) -> &Request {
-        &self.requests[self.lane as usize]
+        &self.requests[self.slot as usize]
     }
 
     fn wait(&mut self) -> Result<Segment> {
-        let Some(running) = &self.running else { return Ok(actor::ended(self.lane)) };
-        let (process, ready) = (running.process(), || running.is_ready().then_some(Heard::Ready));
-        let starts = self.lane == Lane::Call && *self.request() == Request::Open;
+        let Some(running) = &self.running else { return Ok(process::ended(self.slot)) };
+        let (process, ready) =
+            (running.process(), || running.is_ready().then_some(Response::Ready));
+        let starts = self.slot == Slot::Call && *self.request() == Request::Open;
         match if starts {
             process.wait_until(Some(&ready), START_SETTLE_LIMIT)
         } else {
@@ -150,29 +151,29 @@ impl Server {
                 self.running = None;
                 done(Outcome::Done, activity)
             }
-            (Stop::Stuck, activity) if starts && !self.place.halt.is_set() => {
-                done(self.outcome(Heard::Broken(self.dialect.silence().into())), activity)
+            (Stop::Stuck, activity) if starts && !self.options.halt.is_set() => {
+                done(self.outcome(Response::Broken(self.transport.silence().into())), activity)
             }
             (
                 Stop::Done(
-                    heard @ (Heard::Json(Some(TOO_MANY_REQUESTS), _)
-                    | Heard::Text(TOO_MANY_REQUESTS, _)),
+                    received @ (Response::Json(Some(TOO_MANY_REQUESTS), _)
+                    | Response::Text(TOO_MANY_REQUESTS, _)),
                 ),
                 activity,
             ) if matches!(self.request(), Request::Read(_)) => {
-                done(self.throttled(heard)?, activity)
+                done(self.throttled(received)?, activity)
             }
             (stop, activity) => {
-                Ok((stop.map(|heard| Reply::Reader(self.outcome(heard))), activity))
+                Ok((stop.map(|received| Reply::Reader(self.outcome(received))), activity))
             }
         }
     }
 
     /// A rate limit says nothing about the database, unless the reply gives a lock as its reason.
-    fn throttled(&self, heard: Heard) -> Result<Outcome> {
-        let body = match heard {
-            Heard::Json(_, value) => value.to_string(),
-            Heard::Text(_, text) => text,
+    fn throttled(&self, received: Response) -> Result<Outcome> {
+        let body = match received {
+            Response::Json(_, value) => value.to_string(),
+            Response::Text(_, text) => text,
             _ => String::new(),
         };
         match self.patterns.classify(&body) {
@@ -187,42 +188,44 @@ impl Server {
         }
     }
 
-    fn outcome(&mut self, heard: Heard) -> Outcome {
+    fn outcome(&mut self, received: Response) -> Outcome {
         let log =
             self.running.as_ref().map(|running| running.process().log.take()).unwrap_or_default();
-        if matches!(heard, Heard::Broken(_) | Heard::Ended(_)) {
+        if matches!(received, Response::Broken(_) | Response::Ended(_)) {
             self.running = None;
         }
-        let (patterns, places) = (&self.patterns, &self.places);
-        let tail = |text: &str| actor::last_lines(&patterns.steady(text, places));
+        let (patterns, placeholders) = (&self.patterns, &self.placeholders);
+        let tail = |text: &str| process::last_lines(&patterns.steady(text, placeholders));
         let with_log = |first: String| {
             tail(&log).iter().fold(first, |message, line| format!("{message}\n  log: {line}"))
         };
         let failure = |kind, message| Outcome::Failed(ReadError { kind, message });
-        let answer = match heard {
-            Heard::Ready => return Outcome::Done,
-            Heard::Broken(problem) => return Outcome::Crashed(with_log(problem)),
-            Heard::Ended(status) if *self.request() == Request::Open && status.code().is_some() => {
+        let answer = match received {
+            Response::Ready => return Outcome::Done,
+            Response::Broken(problem) => return Outcome::Crashed(with_log(problem)),
+            Response::Ended(status)
+                if *self.request() == Request::Open && status.code().is_some() =>
+            {
                 return failure(
                     patterns.classify(&log),
                     with_log(format!("the server ended with {status} before it was ready")),
                 );
             }
-            Heard::Ended(status) => {
+            Response::Ended(status) => {
                 return Outcome::Crashed(with_log(format!("the server ended with {status}")));
             }
-            Heard::Failed(short, full) => {
-                let first = patterns.steady(&short, places);
+            Response::Failed(short, full) => {
+                let first = patterns.steady(&short, placeholders);
                 return failure(patterns.classify(&format!("{full}\n{log}")), with_log(first));
             }
-            Heard::Json(Some(status @ 400..), _) | Heard::Text(status @ 400.., _)
+            Response::Json(Some(status @ 400..), _) | Response::Text(status @ 400.., _)
                 if !matches!(self.request(), Request::Read(_)) =>
             {
                 return failure(ErrorKind::Other, with_log(format!("status {status}")));
             }
             _ if !matches!(self.request(), Request::Read(_)) => return Outcome::Done,
-            Heard::Json(status, value) => {
-                let mut fields = patterns.fields(&value, places);
+            Response::Json(status, value) => {
+                let mut fields = patterns.fields(&value, placeholders);
                 fields.extend(
                     status
                         .filter(|status| *status != 200)
@@ -230,9 +233,9 @@ impl Server {
                 );
                 Answer::Fields(fields)
             }
-            Heard::Text(200, body) => Answer::Output(patterns.steady(&body, places)),
-            Heard::Text(status, body) => {
-                Answer::Output(format!("status {status}\n{}", patterns.steady(&body, places)))
+            Response::Text(200, body) => Answer::Output(patterns.steady(&body, placeholders)),
+            Response::Text(status, body) => {
+                Answer::Output(format!("status {status}\n{}", patterns.steady(&body, placeholders)))
             }
         };
         let reported = match &answer {
@@ -250,23 +253,30 @@ impl Server {
 }
 
 impl Actor for Server {
-    fn start(&mut self, job: Job, site: &Site, mut terms: Terms) -> Result<Segment> {
-        self.lane = terms.lane;
+    fn start(
+        &mut self,
+        job: Job,
+        paths: &CasePaths,
+        mut turn_options: TurnOptions,
+    ) -> Result<Segment> {
+        self.slot = turn_options.slot;
         if let (Job::Settle, Some(running)) = (&job, &self.running) {
-            running.process().begin(site, terms);
+            running.process().begin(paths, turn_options);
             return self.wait();
         }
-        let Job::Reader(request) = job else { return Ok(actor::nothing()) };
-        self.requests[terms.lane as usize] = request.clone();
+        let Job::Reader(request) = job else { return Ok(process::nothing()) };
+        self.requests[turn_options.slot as usize] = request.clone();
         if request == Request::Open {
-            (self.running, self.places) = (None, Places::new(site, self.place.number));
-            let gate = Gate::new(self.place.halt.clone(), terms.now);
+            (self.running, self.placeholders) =
+                (None, Placeholders::new(paths, self.options.number));
+            let gate = Gate::new(self.options.halt.clone(), turn_options.now);
             // Starting is the slowest thing that a server does.
-            gate.begin(site, Terms { patience: 2 * terms.patience, ..terms });
-            self.running = Some(self.dialect.clone().start(&mut self.places, &self.place, gate)?);
+            gate.begin(paths, TurnOptions { timeout: 2 * turn_options.timeout, ..turn_options });
+            self.running =
+                Some(self.transport.clone().start(&mut self.placeholders, &self.options, gate)?);
             return self.wait();
         }
-        if request == Request::Close && !self.dialect.program().mentions("{tmp}") {
+        if request == Request::Close && !self.transport.program().mentions("{tmp}") {
             self.running = None;
             return done(Outcome::Done, Activity::default());
         }
@@ -279,31 +289,34 @@ impl Actor for Server {
                 Activity::default(),
             );
         };
-        terms.patience = if request == Request::Close { STOP_PATIENCE } else { terms.patience };
+        turn_options.timeout =
+            if request == Request::Close { STOP_TIMEOUT } else { turn_options.timeout };
         running.process().log.take();
-        running.process().begin(site, terms);
+        running.process().begin(paths, turn_options);
         match &request {
             Request::Read(Read::Query(name)) => {
-                running.send(Sent::Query(name), terms.lane, &|text| self.places.fill(text))
+                running.send(Sent::Query(name), turn_options.slot, &|text| {
+                    self.placeholders.fill(text)
+                })
             }
             Request::Apply(name, serial) => {
-                let places = self.places.clone().with_serial(*serial);
-                running.send(Sent::Write(name), terms.lane, &|text| places.fill(text));
+                let placeholders = self.placeholders.clone().with_serial(*serial);
+                running.send(Sent::Write(name), turn_options.slot, &|text| placeholders.fill(text));
             }
             Request::Close => running.ask_to_stop(),
             _ => {
                 running
                     .process()
                     .gate
-                    .finish(Heard::Failed("a server has no such request".into(), String::new()));
+                    .finish(Response::Failed("a server has no such request".into(), String::new()));
             }
         }
         self.wait()
     }
 
-    fn resume(&mut self, terms: Terms) -> Result<Segment> {
-        self.lane = terms.lane;
-        self.running.iter().for_each(|running| running.process().release(terms));
+    fn resume(&mut self, turn_options: TurnOptions) -> Result<Segment> {
+        self.slot = turn_options.slot;
+        self.running.iter().for_each(|running| running.process().release(turn_options));
         self.wait()
     }
 }

@@ -1,53 +1,57 @@
 //! Who plays a writer: the harness, here or in a helper process, or the application.
 
-use super::Place;
+use super::ProcessOptions;
 use super::adapter::Process;
-use crate::actor::{Actor, Errands, Helper, LocalWriter, Threaded};
-use crate::backend::{Program, Subject};
+use crate::backend::{BackendSpec, Program};
 use crate::error::Result;
+use crate::process::{Actor, Errands, Helper, LocalWriter, Threaded};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WriterCapabilities {
     /// It is the user's code. It only opens, commits and closes, and how far it got is unknown.
-    pub is_foreign: bool,
+    pub is_users_code: bool,
     pub is_killable: bool,
     /// It keeps a connection from one step to the next.
-    pub stays: bool,
+    pub stays_open: bool,
 }
 
 pub trait WriterDriver {
     fn capabilities(&self) -> WriterCapabilities;
-    fn start(&self, place: Place) -> Result<Box<dyn Actor>>;
+    fn start(&self, options: ProcessOptions) -> Result<Box<dyn Actor>>;
 }
 
-/// With `apart`, the harness's own writers run in helper processes. An `errand` is a named write
+/// With `writers_in_children`, the harness's own writers run in helper processes. An `errand` is a named write
 /// that is a command.
 pub fn writer_for(
-    subject: &Subject,
+    backend: &BackendSpec,
     number: u8,
-    apart: bool,
+    writers_in_children: bool,
     errand: bool,
 ) -> Box<dyn WriterDriver + '_> {
-    match &subject.writer {
-        _ if errand => Box::new(Commands(subject)),
+    match &backend.writer {
+        _ if errand => Box::new(Commands(backend)),
         Some(program) if number == 1 => Box::new(Application(program)),
-        _ => Box::new(Own { subject, apart }),
+        _ => Box::new(Own { backend, writers_in_children }),
     }
 }
 
 struct Own<'a> {
-    subject: &'a Subject,
-    apart: bool,
+    backend: &'a BackendSpec,
+    writers_in_children: bool,
 }
 
 impl WriterDriver for Own<'_> {
     fn capabilities(&self) -> WriterCapabilities {
-        WriterCapabilities { is_foreign: false, is_killable: self.apart, stays: true }
+        WriterCapabilities {
+            is_users_code: false,
+            is_killable: self.writers_in_children,
+            stays_open: true,
+        }
     }
 
-    fn start(&self, Place { halt, .. }: Place) -> Result<Box<dyn Actor>> {
-        let Subject { database, workload, .. } = self.subject;
-        if self.apart {
+    fn start(&self, ProcessOptions { halt, .. }: ProcessOptions) -> Result<Box<dyn Actor>> {
+        let BackendSpec { database, workload, .. } = self.backend;
+        if self.writers_in_children {
             return Ok(Box::new(Helper::writer(database, *workload, halt)?));
         }
         let writer = LocalWriter::new(database.clone(), *workload, halt.clone());
@@ -59,22 +63,22 @@ struct Application<'a>(&'a Program);
 
 impl WriterDriver for Application<'_> {
     fn capabilities(&self) -> WriterCapabilities {
-        WriterCapabilities { is_foreign: true, is_killable: true, stays: true }
+        WriterCapabilities { is_users_code: true, is_killable: true, stays_open: true }
     }
 
-    fn start(&self, place: Place) -> Result<Box<dyn Actor>> {
-        Ok(Box::new(Process::new(self.0.clone(), None, place)))
+    fn start(&self, options: ProcessOptions) -> Result<Box<dyn Actor>> {
+        Ok(Box::new(Process::new(self.0.clone(), None, options)))
     }
 }
 
-struct Commands<'a>(&'a Subject);
+struct Commands<'a>(&'a BackendSpec);
 
 impl WriterDriver for Commands<'_> {
     fn capabilities(&self) -> WriterCapabilities {
-        WriterCapabilities { is_foreign: true, is_killable: true, stays: false }
+        WriterCapabilities { is_users_code: true, is_killable: true, stays_open: false }
     }
 
-    fn start(&self, place: Place) -> Result<Box<dyn Actor>> {
-        Ok(Box::new(Errands::new(&self.0.writes, place)))
+    fn start(&self, options: ProcessOptions) -> Result<Box<dyn Actor>> {
+        Ok(Box::new(Errands::new(&self.0.writes, options)))
     }
 }

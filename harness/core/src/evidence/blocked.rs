@@ -1,7 +1,7 @@
 //! Writers' steps that were refused a lock.
 
 use super::{Observation, Observed, walk};
-use crate::actor::WriterOutcome;
+use crate::process::WriterOutcome;
 use crate::schedule::{Checkpoint, WriterStep};
 use staleproof_model::Tick;
 

@@ -1,6 +1,6 @@
 //! What set each reply's circumstances apart: where a missed commit lay, or what could tear it.
 
-use super::exposure::{Exposures, Happening};
+use super::exposure::{Disturbance, Exposures};
 use super::{Observation, Observed, walk};
 use staleproof_model::Tick;
 use std::collections::BTreeMap;
@@ -12,19 +12,22 @@ pub struct Circumstance {
     pub restored: bool,
 }
 
-/// Unless the reader `remembers`, only what happened inside a call can have reached it.
-pub fn circumstances(observations: &[Observed], remembers: bool) -> BTreeMap<Tick, Circumstance> {
+/// Unless the reader `is_persistent`, only what happened inside a call can have reached it.
+pub fn circumstances(
+    observations: &[Observed],
+    is_persistent: bool,
+) -> BTreeMap<Tick, Circumstance> {
     let (mut found, mut exposures) = (BTreeMap::new(), Exposures::default());
     walk(observations, |now, at, what| {
         if let Observation::Replied(who, _) = what {
             let exposure = exposures.of(*who);
-            let exposed = if remembers { exposure.since_open } else { exposure.since_call };
+            let exposed = if is_persistent { exposure.since_open } else { exposure.since_call };
             found.insert(
                 at,
                 Circumstance {
                     wal_held_data: now.calls[who].files_at_call.wal_holds_data(),
-                    main_file_rewritten: exposed.has(Happening::MainFileWritten),
-                    restored: exposed.has(Happening::Restore),
+                    main_file_rewritten: exposed.has(Disturbance::MainFileWritten),
+                    restored: exposed.has(Disturbance::Restore),
                 },
             );
         }

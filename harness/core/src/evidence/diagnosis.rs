@@ -1,7 +1,7 @@
 //! Why a call went wrong, as far as its reader's operations show, and which of them gave it away.
 
-use super::courses::{Course, courses};
-use super::{Observation, Observed, Spot, Work};
+use super::call_traces::{CallTrace, call_traces};
+use super::{CallPoint, Observation, Observed, Operation};
 use crate::contract::Fault;
 use crate::schedule::Who;
 use serde::{Deserialize, Serialize};
@@ -31,7 +31,7 @@ pub enum Why {
     RacingProbes,
     SharedBetweenCalls,
     Writable,
-    Meddles,
+    EditsFiles,
     CreatesFiles,
     Reopens,
     SplitWrite,
@@ -41,11 +41,11 @@ pub enum Why {
 pub struct Diagnosis {
     pub why: Option<Why>,
     /// The operation to show.
-    pub at: Option<Spot>,
+    pub at: Option<CallPoint>,
     /// The one on the other side of the window.
-    pub before: Option<Spot>,
+    pub before: Option<CallPoint>,
     /// Where the connection was opened or the cache filled.
-    pub origin: Option<Spot>,
+    pub origin: Option<CallPoint>,
 }
 
 pub struct Failure {
@@ -57,35 +57,37 @@ pub struct Failure {
     pub faults: BTreeSet<Fault>,
 }
 
-fn because(why: Why, at: Option<Spot>) -> Diagnosis {
+fn because(why: Why, at: Option<CallPoint>) -> Diagnosis {
     Diagnosis { why: Some(why), at, ..Diagnosis::default() }
 }
 
-pub fn diagnose(observations: &[Observed], failure: &Failure, remembers: bool) -> Diagnosis {
+pub fn diagnose(observations: &[Observed], failure: &Failure, is_persistent: bool) -> Diagnosis {
     let observations = &observations[..observations.partition_point(|it| it.at <= failure.at)];
-    let all = courses(observations, remembers);
-    let failed = all.iter().rfind(|course| course.ended == failure.at);
+    let all = call_traces(observations, is_persistent);
+    let failed = all.iter().rfind(|traced| traced.ended == failure.at);
     let found = match (failure.kind, failed) {
         (Kind::Obstruction, _) => all
             .iter()
-            .rfind(|course| course.trace.who.is_reader() && course.after.snapshot.is_some())
+            .rfind(|traced| traced.trace.who.is_reader() && traced.after.snapshot.is_some())
             .map(held_snapshot),
         (Kind::Invariant, Some(call)) => split_write(call, observations),
         (Kind::SideEffect, Some(call)) => Some(side_effect(call, failure)),
         (Kind::Contract, Some(call)) => match &*call.work {
-            Work::Request(Request::Write) => {
+            Operation::Request(Request::Write) => {
                 Some(because(Why::Writable, call.opened.iter().rev().find_map(|it| *it)))
             }
-            Work::Request(Request::UseAfterClose) => Some(because(Why::Reopens, call.spot(0))),
+            Operation::Request(Request::UseAfterClose) => {
+                Some(because(Why::Reopens, call.call_point(0)))
+            }
             _ => None,
         },
         (
             Kind::Stale | Kind::Torn | Kind::Uncommitted | Kind::Backwards | Kind::Error,
             Some(call),
         ) => {
-            let is_own = |course: &&Course| course.trace.who.actor() == call.trace.who.actor();
+            let is_own = |traced: &&CallTrace| traced.trace.who.actor() == call.trace.who.actor();
             let mut own: Vec<_> = all.iter().filter(is_own).collect();
-            own.sort_by_key(|course| course.ended);
+            own.sort_by_key(|traced| traced.ended);
             wrong_reply(call, &own, failure)
         }
         _ => None,
@@ -93,19 +95,19 @@ pub fn diagnose(observations: &[Observed], failure: &Failure, remembers: bool) -
     // With no reason to give, the place where the call was overtaken still helps.
     let paused = failed
         .filter(|call| call.trace.who.is_reader())
-        .and_then(|call| call.spot(call.breaks.first()?.1));
+        .and_then(|call| call.call_point(call.breaks.first()?.1));
     found.unwrap_or(Diagnosis { at: paused, ..Diagnosis::default() })
 }
 
-fn held_snapshot(course: &Course) -> Diagnosis {
+fn held_snapshot(traced: &CallTrace) -> Diagnosis {
     Diagnosis {
-        origin: course.after.opened.last().copied(),
-        ..because(Why::HeldSnapshot, course.after.snapshot)
+        origin: traced.after.opened.last().copied(),
+        ..because(Why::HeldSnapshot, traced.after.snapshot)
     }
 }
 
 /// The broken state was the call's, and another commit of the same call would have followed.
-fn split_write(call: &Course, observations: &[Observed]) -> Option<Diagnosis> {
+fn split_write(call: &CallTrace, observations: &[Observed]) -> Option<Diagnosis> {
     let inside = observations
         .iter()
         .filter(|it| it.at >= call.trace.at)
@@ -123,7 +125,7 @@ fn split_write(call: &Course, observations: &[Observed]) -> Option<Diagnosis> {
     })
 }
 
-fn side_effect(call: &Course, failure: &Failure) -> Diagnosis {
+fn side_effect(call: &CallTrace, failure: &Failure) -> Diagnosis {
     if failure.touch == Some(Touch::Created) {
         return because(
             Why::CreatesFiles,
@@ -141,12 +143,12 @@ fn side_effect(call: &Course, failure: &Failure) -> Diagnosis {
         {
             because(Why::Writable, call.opened[index])
         }
-        _ => because(Why::Meddles, change.and_then(|index| call.spot(index))),
+        _ => because(Why::EditsFiles, change.and_then(|index| call.call_point(index))),
     }
 }
 
 /// `own` are the reader's calls so far, in the order in which they ended.
-fn wrong_reply(call: &Course, own: &[&Course], failure: &Failure) -> Option<Diagnosis> {
+fn wrong_reply(call: &CallTrace, own: &[&CallTrace], failure: &Failure) -> Option<Diagnosis> {
     let error = match &call.outcome {
         Some(Outcome::Failed(error)) => Some(error.kind),
         Some(Outcome::Crashed(_)) => Some(ErrorKind::Other),
@@ -156,10 +158,12 @@ fn wrong_reply(call: &Course, own: &[&Course], failure: &Failure) -> Option<Diag
     let comes_of_data = error.is_none_or(|kind| kind == ErrorKind::Other);
     if failure.faults.contains(&Fault::OddPaths) {
         return Some(because(Why::OddPath, None));
-    } else if let Some(spot) = own.iter().rev().find_map(|course| course.spot(course.failed?)) {
-        return Some(because(Why::SwallowedError, Some(spot)));
+    } else if let Some(call_point) =
+        own.iter().rev().find_map(|traced| traced.call_point(traced.failed?))
+    {
+        return Some(because(Why::SwallowedError, Some(call_point)));
     } else if call.after.was_overlooked {
-        return Some(because(Why::DroppedLocks, call.after.meddled));
+        return Some(because(Why::DroppedLocks, call.after.closed_while_attached));
     } else if call.after.was_replaced && comes_of_data {
         return Some(because(Why::MissedReplacement, call.before.opened.last().copied()));
     } else if call.before.snapshot.is_some() && call.trace.snapshots.is_empty() && error.is_none() {
@@ -180,58 +184,59 @@ fn wrong_reply(call: &Course, own: &[&Course], failure: &Failure) -> Option<Diag
 }
 
 /// A call that was waiting for the other has no operation to show, so the other's last stands in.
-fn beside_itself(call: &Course, own: &[&Course]) -> Option<Diagnosis> {
+fn beside_itself(call: &CallTrace, own: &[&CallTrace]) -> Option<Diagnosis> {
     let is_own = |who: Who| who.actor() == call.trace.who.actor();
     let (other, index) = call
         .breaks
         .iter()
         .find_map(|(who, index)| Some((who.filter(|who| is_own(*who))?, *index)))?;
-    let other = own.iter().rfind(|course| course.trace.who == other)?;
+    let other = own.iter().rfind(|traced| traced.trace.who == other)?;
     Some(because(
         Why::SharedBetweenCalls,
-        call.spot(index).or_else(|| other.spot(other.whole().last()?)),
+        call.call_point(index).or_else(|| other.call_point(other.whole().last()?)),
     ))
 }
 
 /// The looks on either side of the last pause.
-fn between_looks(call: &Course, why: Why) -> Option<Diagnosis> {
+fn between_looks(call: &CallTrace, why: Why) -> Option<Diagnosis> {
     let (looks, (_, pause)) = (call.looks(), call.breaks.last()?);
     let (before, after) = looks.split_at(looks.partition_point(|look| look < pause));
     Some(Diagnosis {
-        before: call.spot(*before.last()?),
-        ..because(why, call.spot(*after.first()?))
+        before: call.call_point(*before.last()?),
+        ..because(why, call.call_point(*after.first()?))
     })
 }
 
-fn racing_probes(call: &Course) -> Option<Diagnosis> {
+fn racing_probes(call: &CallTrace) -> Option<Diagnosis> {
     let found = between_looks(call, Why::RacingProbes)?;
     let after_pause = call.breaks.last()?.1..call.whole().end;
     (call.page_reads(&after_pause) == 0 && found.at?.point.event.role != Role::Db).then_some(found)
 }
 
-fn two_snapshots(call: &Course, kind: Kind) -> Option<Diagnosis> {
+fn two_snapshots(call: &CallTrace, kind: Kind) -> Option<Diagnosis> {
     let (snapshots, (_, pause)) = (&call.trace.snapshots, call.breaks.last()?);
     let (before, after) = snapshots.split_at(snapshots.partition_point(|it| it.start < *pause));
-    let before = call.spot(before.last()?.end - 1);
+    let before = call.call_point(before.last()?.end - 1);
     // SQLite's own first snapshot, for the schema, cannot make a cached answer stale.
-    let found = Diagnosis { before, ..because(Why::TwoSnapshots, call.spot(after.first()?.start)) };
+    let found =
+        Diagnosis { before, ..because(Why::TwoSnapshots, call.call_point(after.first()?.start)) };
     (kind != Kind::Stale || call.page_reads(&(*pause..call.whole().end)) > 0).then_some(found)
 }
 
-fn swallowed_refusal(call: &Course) -> Option<Diagnosis> {
+fn swallowed_refusal(call: &CallTrace) -> Option<Diagnosis> {
     let last_lock = call.whole().rfind(|index| call.event(*index).op == Op::Lock)?;
     let gave_up = call.was_refused
         && call.trace.snapshots.is_empty()
         && call.page_reads(&(last_lock..call.whole().end)) == 0;
-    gave_up.then(|| because(Why::SwallowedError, call.spot(last_lock)))
+    gave_up.then(|| because(Why::SwallowedError, call.call_point(last_lock)))
 }
 
-fn unlocked(call: &Course, own: &[&Course], kind: Kind) -> Option<Diagnosis> {
-    let unlocked_reads = |course: &Course| course.page_reads(&course.unlocked_run());
-    let source = own.iter().rfind(|course| course.page_reads(&course.whole()) > 0)?;
+fn unlocked(call: &CallTrace, own: &[&CallTrace], kind: Kind) -> Option<Diagnosis> {
+    let unlocked_reads = |traced: &CallTrace| traced.page_reads(&traced.unlocked_run());
+    let source = own.iter().rfind(|traced| traced.page_reads(&traced.whole()) > 0)?;
     // What it also read while it loaded under a lock is a look at the header.
-    let is_peek = own.iter().any(|course| {
-        course.locked_reads() > 0 && unlocked_reads(course) >= unlocked_reads(source)
+    let is_peek = own.iter().any(|traced| {
+        traced.locked_reads() > 0 && unlocked_reads(traced) >= unlocked_reads(source)
     });
     // SQLite reads the header before its first lock, and may fail on the way from there to a snapshot.
     let was_attaching = kind == Kind::Error
@@ -243,44 +248,44 @@ fn unlocked(call: &Course, own: &[&Course], kind: Kind) -> Option<Diagnosis> {
     }
     let kept = call.after.opened.last().copied();
     let origin = kept.or(source.opened[source.unlocked_run().start]);
-    let at = origin.or(source.spot(source.unlocked_run().start));
-    let is_warm = kept.is_some_and(|spot| call.before.opened.contains(&spot));
+    let at = origin.or(source.call_point(source.unlocked_run().start));
+    let is_warm = kept.is_some_and(|call_point| call.before.opened.contains(&call_point));
     let found = match (call.breaks.is_empty(), kind) {
         (true, _) if is_warm => {
-            call.looks().first().map(|look| because(Why::WeakCheck, call.spot(*look)))
+            call.looks().first().map(|look| because(Why::WeakCheck, call.call_point(*look)))
         }
         (false, Kind::Stale | Kind::Backwards) => between_looks(call, Why::RacingCheck),
         _ => None,
     };
-    let before = call.breaks.last().and_then(|(_, index)| call.spot(*index));
+    let before = call.breaks.last().and_then(|(_, index)| call.call_point(*index));
     Some(Diagnosis {
         origin,
         ..found.unwrap_or(Diagnosis { before, ..because(Why::Unlocked, at) })
     })
 }
 
-fn cache(call: &Course, own: &[&Course], failure: &Failure) -> Option<Diagnosis> {
-    let loads = own.iter().filter(|course| course.ended < call.ended && course.locked_reads() > 0);
+fn cache(call: &CallTrace, own: &[&CallTrace], failure: &Failure) -> Option<Diagnosis> {
+    let loads = own.iter().filter(|traced| traced.ended < call.ended && traced.locked_reads() > 0);
     // Another read may have a cache of its own, or none.
-    let has_own_load = loads.clone().any(|course| course.request() == call.request());
-    let earlier = loads.filter(|course| {
-        !has_own_load || course.request().is_none_or(|name| Some(name) == call.request())
+    let has_own_load = loads.clone().any(|traced| traced.request() == call.request());
+    let earlier = loads.filter(|traced| {
+        !has_own_load || traced.request().is_none_or(|name| Some(name) == call.request())
     });
-    let is_late = |course: &&&Course| !course.breaks.is_empty();
+    let is_late = |traced: &&&CallTrace| !traced.breaks.is_empty();
     let late = earlier.clone().rfind(is_late);
-    let fill = late.or(earlier.max_by_key(|course| course.locked_reads()))?;
+    let fill = late.or(earlier.max_by_key(|traced| traced.locked_reads()))?;
     let load = fill.trace.snapshots.iter().rfind(|snapshot| fill.page_reads(snapshot) > 0)?;
     let origin = fill.find(load.clone().rev(), |event| event.op == Op::Read);
-    let check = own.iter().rfind(|course| {
-        let is_for_it = course.ended == call.ended || course.request().is_none();
-        is_for_it && course.ended > fill.ended && !course.trace.points.is_empty()
+    let check = own.iter().rfind(|traced| {
+        let is_for_it = traced.ended == call.ended || traced.request().is_none();
+        is_for_it && traced.ended > fill.ended && !traced.trace.points.is_empty()
     });
     let stat =
         check.and_then(|check| check.find(check.looks().into_iter(), |event| event.op == Op::Stat));
     let minds_times =
         failure.faults.contains(&Fault::FrozenStat) || failure.faults.contains(&Fault::CoarseStat);
     let found = match check {
-        _ if late.is_some() => because(Why::LateFill, fill.spot(fill.breaks[0].1).or(origin)),
+        _ if late.is_some() => because(Why::LateFill, fill.call_point(fill.breaks[0].1).or(origin)),
         None => because(Why::CacheUnchecked, origin),
         Some(check)
             if stat.is_some()
@@ -293,7 +298,7 @@ fn cache(call: &Course, own: &[&Course], failure: &Failure) -> Option<Diagnosis>
         }
         Some(check) => because(
             Why::CacheBadlyChecked,
-            check.spot(check.trace.snapshots.first().map_or(0, |it| it.start)),
+            check.call_point(check.trace.snapshots.first().map_or(0, |it| it.start)),
         ),
     };
     Some(Diagnosis { origin, ..found }).filter(|_| failure.kind != Kind::Uncommitted)

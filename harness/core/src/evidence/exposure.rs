@@ -1,14 +1,14 @@
 //! What has happened to the database since each reader opened, last answered, or was called.
 
-use super::{Observation, Standing, Work};
-use crate::actor::WriterOutcome;
+use super::{CaseState, Observation, Operation};
+use crate::process::WriterOutcome;
 use crate::schedule::{Edit, FileStep, MANY_ROWS, Times, Who, WriterStep};
 use staleproof_intercept::Role;
 use staleproof_model::{Outcome, Request};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy)]
-pub enum Happening {
+pub enum Disturbance {
     WriterOpen,
     Commit,
     WalReuse,
@@ -28,30 +28,30 @@ pub enum Happening {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Happenings(u32);
+pub struct Disturbances(u32);
 
-impl Happenings {
-    fn add_if(&mut self, happened: bool, happening: Happening) {
-        self.0 |= u32::from(happened) << happening as u32;
+impl Disturbances {
+    fn add_if(&mut self, happened: bool, disturbance: Disturbance) {
+        self.0 |= u32::from(happened) << disturbance as u32;
     }
 
-    pub fn has(self, happening: Happening) -> bool {
-        self.0 & (1 << happening as u32) != 0
+    pub fn has(self, disturbance: Disturbance) -> bool {
+        self.0 & (1 << disturbance as u32) != 0
     }
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Exposure {
-    pub since_open: Happenings,
-    pub since_answer: Happenings,
-    pub since_call: Happenings,
+    pub since_open: Disturbances,
+    pub since_answer: Disturbances,
+    pub since_call: Disturbances,
 }
 
 #[derive(Default)]
 pub struct Exposures {
     readers: BTreeMap<Who, Exposure>,
     /// Since any reader opened or read.
-    pub unseen: Happenings,
+    pub unseen: Disturbances,
 }
 
 impl Exposures {
@@ -60,26 +60,28 @@ impl Exposures {
     }
 
     /// `now` is how things stood before `what`.
-    pub fn advance(&mut self, now: &Standing, what: &Observation) {
-        let new = happenings(now, what);
+    pub fn advance(&mut self, now: &CaseState, what: &Observation) {
+        let new = disturbances(now, what);
         let all = self
             .readers
             .values_mut()
             .flat_map(|it| [&mut it.since_open, &mut it.since_answer, &mut it.since_call]);
         all.chain([&mut self.unseen]).for_each(|seen| seen.0 |= new.0);
         match what {
-            Observation::Called(who, work) if matches!(**work, Work::Request(Request::Open)) => {
+            Observation::Called(who, work)
+                if matches!(**work, Operation::Request(Request::Open)) =>
+            {
                 self.readers.insert(*who, Exposure::default());
             }
             Observation::Called(who, _) if who.is_reader() => {
-                self.readers.entry(*who).or_default().since_call = Happenings::default()
+                self.readers.entry(*who).or_default().since_call = Disturbances::default()
             }
             Observation::Replied(who, outcome)
                 if matches!(now.calls[who].request(), Some(Request::Read(_) | Request::Open)) =>
             {
-                self.unseen = Happenings::default();
+                self.unseen = Disturbances::default();
                 if let Outcome::Answered(_) = outcome {
-                    self.readers.entry(*who).or_default().since_answer = Happenings::default();
+                    self.readers.entry(*who).or_default().since_answer = Disturbances::default();
                 }
             }
             _ => {}
@@ -87,14 +89,14 @@ impl Exposures {
     }
 }
 
-fn happenings(now: &Standing, what: &Observation) -> Happenings {
-    use Happening::*;
-    let mut found = Happenings::default();
-    let rewritten = what.look().is_some_and(|look| look.changed[Role::Db as usize]);
+fn disturbances(now: &CaseState, what: &Observation) -> Disturbances {
+    use Disturbance::*;
+    let mut found = Disturbances::default();
+    let rewritten = what.change().is_some_and(|change| change.changed[Role::Db as usize]);
     found.add_if(rewritten, MainFileWritten);
     found.add_if(rewritten && now.times == Times::Frozen, FrozenWrite);
     found.add_if(rewritten && now.times == Times::Coarse, CoarseWrite);
-    let happening = match what {
+    let disturbance = match what {
         Observation::Killed(..) => Kill,
         Observation::Edited(FileStep::JunkWal, _) => JunkWal,
         Observation::Edited(FileStep::GarbleShm, _) => GarbledShm,
@@ -103,7 +105,7 @@ fn happenings(now: &Standing, what: &Observation) -> Happenings {
         Observation::Wrote(who, WriterOutcome::Done) => {
             let call = &now.calls[who];
             let (before, after) = (call.files_at_call, now.files);
-            let happening = match call.step() {
+            let disturbance = match call.step() {
                 Some(WriterStep::Commit { edits, .. }) => {
                     found.add_if(
                         before.wal_holds_data() && before.size(Role::Wal) == after.size(Role::Wal),
@@ -124,10 +126,10 @@ fn happenings(now: &Standing, what: &Observation) -> Happenings {
                 _ => return found,
             };
             found.add_if(after.size(Role::Db) > before.size(Role::Db), Growth);
-            happening
+            disturbance
         }
         _ => return found,
     };
-    found.add_if(true, happening);
+    found.add_if(true, disturbance);
     found
 }

@@ -1,6 +1,6 @@
 //! How far behind a call may be: by `stale_for`, or because the harness has parked a watcher.
 
-use super::{Observation, Observed, Work, walk};
+use super::{Observation, Observed, Operation, walk};
 use crate::schedule::Who;
 use staleproof_intercept::{Effect, Op};
 use staleproof_model::{Lag, Request, Tick};
@@ -47,7 +47,7 @@ pub fn lags(observations: &[Observed], stale_for: Option<Duration>) -> BTreeMap<
         }
         Observation::Called(who, work) if who.is_reader() => {
             let reader = readers.entry(who.number()).or_default();
-            if matches!(**work, Work::Request(Request::Open)) {
+            if matches!(**work, Operation::Request(Request::Open)) {
                 reader.session = at;
             }
             let is_parked = now.reader(who.number()).watches && now.paused(who.actor()).is_some();

@@ -1,7 +1,7 @@
 //! The trace's lines: one for each stretch in which one actor ran, and for each other step.
 
-use super::{Files, Observation, Observed, Ongoing, walk};
-use crate::actor::WriterOutcome;
+use super::{Files, Observation, Observed, OngoingCall, walk};
+use crate::process::WriterOutcome;
 use crate::redact::Redactor;
 use crate::schedule::Who;
 use crate::schedule::{Point, Times, WriterStep};
@@ -123,7 +123,7 @@ impl Line {
         self.part = if self.part == Part::Whole { Part::First } else { Part::Middle };
     }
 
-    fn end_write(&mut self, call: &Ongoing, outcome: &WriterOutcome) {
+    fn end_write(&mut self, call: &OngoingCall, outcome: &WriterOutcome) {
         let reason = match (outcome, call.step()) {
             (WriterOutcome::Done, Some(WriterStep::Commit { .. })) => return,
             (WriterOutcome::Done, Some(WriterStep::Spill(_))) => {
@@ -166,7 +166,7 @@ pub fn lines(observations: &[Observed]) -> Vec<Line> {
         let (step, files, times) = (now.step, now.files, now.times);
         lines.resize_with(at, || Line { step, call: step, files, times, ..Line::default() });
         let line = &mut lines[at - 1];
-        line.files = what.look().map_or(line.files, |look| look.after);
+        line.files = what.change().map_or(line.files, |change| change.after);
         match what {
             Ran(who, activity, _) => {
                 let call = &now.calls[who];

@@ -2,8 +2,8 @@
 //! meaning. Nothing here touches a file or an actor.
 
 mod blocked;
+mod call_traces;
 mod circumstances;
-mod courses;
 mod diagnosis;
 mod excuses;
 mod exposure;
@@ -12,22 +12,22 @@ mod lines;
 mod observation;
 mod side_effects;
 mod situations;
-mod standing;
+mod state;
 #[cfg(test)]
 mod tests;
 mod traces;
 mod windows;
 
 pub use blocked::blocked_writes;
+pub use call_traces::CallPoint;
 pub use circumstances::{Circumstance, circumstances};
-pub use courses::Spot;
 pub use diagnosis::{Diagnosis, Failure, Why, diagnose};
-pub use excuses::{Sight, calls};
+pub use excuses::{Visibility, calls};
 pub use lag::{beyond, lags};
 pub use lines::{Line, Note, Part, lines};
-pub use observation::{FileState, Files, Look, Observation, Observed, Work};
+pub use observation::{FileChange, FileState, Files, Observation, Observed, Operation};
 pub use side_effects::side_effects;
 pub use situations::{Situation, situations};
-pub use standing::{Ongoing, Standing, WriterStanding, walk};
+pub use state::{CaseState, OngoingCall, WriterState, walk};
 pub use traces::{Shape, Trace, traces};
 pub use windows::{Gap, Stage, Window, stages, windows, writer_windows};

@@ -1,6 +1,6 @@
 //! The things that the recorder can be told.
 
-use crate::actor::{Activity, WriterOutcome};
+use crate::process::{Activity, WriterOutcome};
 use crate::schedule::{FileStep, Point, Start, Times, Who, WriterStep};
 use staleproof_intercept::Role;
 use staleproof_model::{Outcome, Request, StateId, Tick};
@@ -22,9 +22,9 @@ pub enum Observation {
         reader: Option<u8>,
     },
     Skipped(String),
-    Called(Who, Arc<Work>),
+    Called(Who, Arc<Operation>),
     /// One stretch in which only this actor ran, and what it did to the files.
-    Ran(Who, Activity, Box<Look>),
+    Ran(Who, Activity, Box<FileChange>),
     Paused(Who, Point),
     /// The actor that ran last waits for a lock.
     Yielded,
@@ -48,10 +48,10 @@ pub enum Observation {
         state: StateId,
         matters: bool,
     },
-    Killed(Who, Box<Look>),
+    Killed(Who, Box<FileChange>),
     /// The writer removed the sidecars as only older SQLite would.
-    CleanedUp(Box<Look>),
-    Edited(FileStep, Box<Look>),
+    CleanedUp(Box<FileChange>),
+    Edited(FileStep, Box<FileChange>),
     BackedUp(StateId),
     Times(Times),
     /// What the virtual clock shows as a step begins.
@@ -67,10 +67,12 @@ pub enum Observation {
 }
 
 impl Observation {
-    pub fn look(&self) -> Option<&Look> {
+    pub fn change(&self) -> Option<&FileChange> {
         use Observation::*;
         match self {
-            Ran(_, _, look) | Killed(_, look) | CleanedUp(look) | Edited(_, look) => Some(look),
+            Ran(_, _, change) | Killed(_, change) | CleanedUp(change) | Edited(_, change) => {
+                Some(change)
+            }
             _ => None,
         }
     }
@@ -78,22 +80,22 @@ impl Observation {
 
 /// What a call is for.
 #[derive(Debug)]
-pub enum Work {
+pub enum Operation {
     Request(Request),
     Inspect,
     Settle,
     Write(WriterStep),
 }
 
-impl Work {
+impl Operation {
     pub fn request(&self) -> Option<&Request> {
-        if let Work::Request(request) = self { Some(request) } else { None }
+        if let Operation::Request(request) = self { Some(request) } else { None }
     }
 }
 
 /// The files before and after something happened. The arrays are in the order of [`Role::FILES`].
 #[derive(Debug, Default)]
-pub struct Look {
+pub struct FileChange {
     pub before: Files,
     pub after: Files,
     /// It was written, or has another size or inode.

@@ -1,6 +1,6 @@
 //! What readers did to the files in the database's folder.
 
-use super::{Look, Observation, Observed, walk};
+use super::{FileChange, Observation, Observed, walk};
 use crate::schedule::Who;
 use staleproof_intercept::{Effect, Role};
 use staleproof_model::{self as model, Request, Touch};
@@ -14,7 +14,7 @@ pub fn side_effects(
     let mut found = Vec::new();
     let names = Role::FILES.map(|role| format!("{file}{}", role.suffix()));
     walk(observations, |now, at, what| {
-        let Observation::Ran(who, activity, look) = what else { return };
+        let Observation::Ran(who, activity, change) = what else { return };
         if !who.is_reader() {
             return;
         }
@@ -25,9 +25,9 @@ pub fn side_effects(
         let removed: Vec<_> = removed.collect();
         let ours = Role::FILES.into_iter().zip(&names).filter_map(|(role, name)| {
             let written = activity.effects.contains(&Effect::Wrote(role));
-            Some((touch(look, role, written, removed.contains(name))?, role, name))
+            Some((touch(change, role, written, removed.contains(name))?, role, name))
         });
-        let created = look.created.iter().map(|name| (Touch::Created, Role::Other, name));
+        let created = change.created.iter().map(|name| (Touch::Created, Role::Other, name));
         let gone = removed
             .iter()
             .filter(|name| !names.contains(name))
@@ -43,7 +43,7 @@ pub fn side_effects(
             file: name.clone(),
             is_sidecar: matches!(role, Role::Wal | Role::Shm),
             is_commit: role != Role::Other && (touch == Touch::Changed || role == Role::Journal),
-            is_housekeeping: is_housekeeping(look, touch, role),
+            is_housekeeping: is_housekeeping(change, touch, role),
         }));
     });
     found
@@ -60,13 +60,13 @@ fn is_own(name: &str, own_files: &[String]) -> bool {
     is_sidecar || is_super_journal || own_files.iter().any(|ending| name.ends_with(ending))
 }
 
-fn touch(look: &Look, role: Role, written: bool, removed: bool) -> Option<Touch> {
-    match (look.before.0[role as usize], look.after.0[role as usize]) {
+fn touch(change: &FileChange, role: Role, written: bool, removed: bool) -> Option<Touch> {
+    match (change.before.0[role as usize], change.after.0[role as usize]) {
         (Some(old), new) if new.map(|new| new.inode) != Some(old.inode) => Some(Touch::Removed),
         _ if removed => Some(Touch::Removed),
         (None, Some(_)) => Some(Touch::Created),
         (Some(old), Some(new)) if role != Role::Shm => {
-            let written = (written || look.rewritten[role as usize]) && new.size > 0;
+            let written = (written || change.rewritten[role as usize]) && new.size > 0;
             (written || old.size != new.size).then_some(Touch::Changed)
         }
         _ => None,
@@ -74,7 +74,11 @@ fn touch(look: &Look, role: Role, written: bool, removed: bool) -> Option<Touch>
 }
 
 /// Whether it is what a checkpoint, a recovery or a last close does.
-fn is_housekeeping(Look { before, after, .. }: &Look, touch: Touch, role: Role) -> bool {
+fn is_housekeeping(
+    FileChange { before, after, .. }: &FileChange,
+    touch: Touch,
+    role: Role,
+) -> bool {
     match (touch, role) {
         (Touch::Changed, Role::Db) => before.wal_holds_data() || before.has(Role::Journal),
         (Touch::Changed, Role::Wal) => after.size(role) < before.size(role),

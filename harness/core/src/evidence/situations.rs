@@ -1,7 +1,7 @@
 //! Dangerous states worth reaching. A pass means little if the run never got there.
 
-use super::exposure::{Exposures, Happening};
-use super::{Observation, Observed, Ongoing, Standing, walk};
+use super::exposure::{Disturbance, Exposures};
+use super::{CaseState, Observation, Observed, OngoingCall, walk};
 use crate::contract::{Contract, Fault};
 use crate::schedule::{Who, WriterStep};
 use crate::text::named;
@@ -136,19 +136,20 @@ pub fn situations(observations: &[Observed]) -> BTreeSet<Situation> {
 }
 
 fn at_reply(
-    now: &Standing,
+    now: &CaseState,
     exposures: &Exposures,
     who: Who,
     immutable_scan: bool,
 ) -> impl Iterator<Item = Situation> {
-    use Happening as H;
+    use Disturbance as H;
     use Situation::*;
     let (reader, exposure) = (now.reader(who.number()), exposures.of(who));
     let files = &now.calls[&who].files_at_call;
-    let since = |happening| exposure.since_answer.has(happening) || exposures.unseen.has(happening);
-    let warm_since = |happening| reader.warm && since(happening);
-    let inside = |happening| exposure.since_call.has(happening);
-    let paused = |test: fn(&WriterStep, &Ongoing) -> bool| {
+    let since =
+        |disturbance| exposure.since_answer.has(disturbance) || exposures.unseen.has(disturbance);
+    let warm_since = |disturbance| reader.warm && since(disturbance);
+    let inside = |disturbance| exposure.since_call.has(disturbance);
+    let paused = |test: fn(&WriterStep, &OngoingCall) -> bool| {
         now.calls.values().any(|peer| peer.step().is_some_and(|step| test(step, peer)))
     };
     let spilled = now.writers.values().any(|writer| writer.in_transaction);

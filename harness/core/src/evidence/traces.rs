@@ -1,6 +1,6 @@
 //! Each call's file operations up to its first stop, and which of them a snapshot protects.
 
-use super::{Files, Observation, Observed, Standing, walk};
+use super::{CaseState, Files, Observation, Observed, walk};
 use crate::schedule::{Point, Who};
 use staleproof_intercept::{Effect, Event, Role};
 use staleproof_model::Tick;
@@ -43,7 +43,7 @@ impl Shape {
 
 impl Trace {
     /// Of a call that has yet to do anything.
-    pub(super) fn begun(now: &Standing, at: Tick, who: Who) -> Trace {
+    pub(super) fn begun(now: &CaseState, at: Tick, who: Who) -> Trace {
         let (points, snapshots, paused_at) = Default::default();
         let (step, files, writer_open) = (now.step, now.files, !now.writers.is_empty());
         Trace { step, at, who, files, writer_open, points, snapshots, paused_at }
@@ -82,7 +82,7 @@ impl Trace {
 }
 
 /// In WAL mode the main file's lock keeps the sidecars in place, and no more.
-pub(super) fn guarded_file(now: &Standing) -> Role {
+pub(super) fn guarded_file(now: &CaseState) -> Role {
     if now.start.rollback_journal { Role::Db } else { Role::Shm }
 }
 
@@ -90,7 +90,7 @@ pub(super) fn guarded_file(now: &Standing) -> Role {
 pub(super) fn snapshots(
     guards: &[(usize, Effect)],
     length: usize,
-    now: &Standing,
+    now: &CaseState,
 ) -> Vec<Range<usize>> {
     let (mut snapshots, mut began) = (Vec::new(), None);
     for (index, effect) in guards {

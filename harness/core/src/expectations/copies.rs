@@ -1,11 +1,11 @@
 //! A reader's expected answers: its own, started fresh on a clean, quiet copy of each state.
 
 use super::Variation;
-use crate::actor::{Job, Reply, Stop, Terms};
 use crate::backend::busy_phrases;
-use crate::driver::Place;
+use crate::driver::ProcessOptions;
 use crate::error::{Doing, Error, Result};
 use crate::image::Image;
+use crate::process::{Job, Reply, Stop, TurnOptions};
 use crate::run::{Scratch, Temporary};
 use crate::schedule::broad_read;
 use crate::setup::Setup;
@@ -117,7 +117,7 @@ impl<'a> CleanCopies<'a> {
             }
             steady.push(read);
             let mut reads = vec![read.clone()];
-            if self.setup.capabilities.remembers {
+            if self.setup.capabilities.is_persistent {
                 reads.extend_from_slice(&so_far);
             }
             let outcomes = self.ask(placement.oldest, false, &reads)?;
@@ -127,7 +127,7 @@ impl<'a> CleanCopies<'a> {
                     *other == read && (*place == 0 || matches!(outcome, Outcome::Answered(_)))
                 });
             if let Some((_, (_, again))) = answers.find(|(_, (_, outcome))| **outcome != **due) {
-                let redactor = &self.setup.subject.redactor;
+                let redactor = &self.setup.backend.redactor;
                 let variation = Variation::between(due, again, redactor);
                 let explanation = variation.explain(due, again, redactor);
                 self.setup.variation.get_or_init(|| variation);
@@ -159,7 +159,7 @@ impl<'a> CleanCopies<'a> {
         let make = || {
             // One start serves all the queries, unless each may change the state.
             let shares_start =
-                self.setup.capabilities.remembers && !self.setup.contract.rules.commits;
+                self.setup.capabilities.is_persistent && !self.setup.contract.rules.commits;
             let others = self.setup.contract.reads.iter().map(|kind| broad_read(*kind));
             let others = others
                 .filter(|other| shares_start && other != read && matches!(other, Read::Query(_)));
@@ -178,26 +178,26 @@ impl<'a> CleanCopies<'a> {
         let (setup, image) = (self.setup, self.states.images[state].as_ref());
         let image = image.expect("only a state with an image is asked about");
         let copy = Scratch::create(self.root.new_path(), setup.file(), None, image)?
-            .furnished(&setup.furniture)?;
-        let path = &copy.site.path;
+            .with_extra_files(&setup.extra_files)?;
+        let path = &copy.paths.path;
         if vacuum {
             // If the schema does not allow it here, the case's own VACUUM was skipped too.
             let _ = connect(path, &setup.halt).doing("open", path)?.execute_batch("VACUUM");
         }
-        if let Some(answer) = setup.subject.driver.answer_from(path) {
+        if let Some(answer) = setup.backend.driver.answer_from(path) {
             return Ok(vec![Outcome::Answered(answer); reads.len()]);
         }
-        let place = Place {
+        let place = ProcessOptions {
             number: 1,
             own_path: copy.root.join("own"),
             supervision: setup.supervision(self.root.path()),
             halt: setup.halt.clone(),
         };
-        let mut reader = setup.subject.driver.start(place)?;
-        let terms = Terms::undisturbed(setup.patience);
+        let mut reader = setup.backend.driver.start(place)?;
+        let turn_options = TurnOptions::undisturbed(setup.timeout);
         let mut ask = |request: Request| {
             let name = request.name();
-            let (stop, activity) = reader.start(Job::Reader(request), &copy.site, terms)?;
+            let (stop, activity) = reader.start(Job::Reader(request), &copy.paths, turn_options)?;
             let has_written = [Role::Db, Role::Wal]
                 .iter()
                 .any(|role| activity.effects.contains(&Effect::Wrote(*role)));
@@ -208,12 +208,12 @@ impl<'a> CleanCopies<'a> {
                 Stop::Done(Reply::Reader(outcome)) => Ok((outcome, has_written)),
                 _ => Err(Error::Inconclusive(format!(
                     "{name} does not finish within {:.0?} on a clean copy of the database",
-                    setup.patience
+                    setup.timeout
                 ))),
             }
         };
         let broken = |outcome: &Outcome| {
-            let problem = crate::account::difference::outline(outcome, &setup.subject.redactor);
+            let problem = crate::render::difference::outline(outcome, &setup.backend.redactor);
             Error::Inconclusive(format!("the reader fails on a clean copy of a state: {problem}"))
         };
         match ask(Request::Open)?.0 {

@@ -133,7 +133,7 @@ fn by_position(line: &str, token: &Token) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::{Patterns, Places};
+    use crate::backend::{Patterns, Placeholders};
 
     #[test]
     fn a_mask_hides_what_varied_and_keeps_the_data_of_a_later_state() {
@@ -160,7 +160,8 @@ mod tests {
         ] {
             let masks = Texts { once, then, steady: &[] }.masks(3, &Redactor::default());
             let patterns = Patterns::new(&masks, &[], None, &[]).unwrap();
-            let steady = |text| patterns.steady(text, &Places::default()).replace("{masked}", "#");
+            let steady =
+                |text| patterns.steady(text, &Placeholders::default()).replace("{masked}", "#");
             assert_eq!(steady(once), steady(then), "{masks:?}");
             assert_eq!(steady(later), shown, "{masks:?}");
         }

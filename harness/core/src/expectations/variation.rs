@@ -1,8 +1,8 @@
 //! What differed between two answers on one state, as lines for the backend file.
 
 use super::masks::{Texts, Token};
-use crate::account::difference;
 use crate::redact::Redactor;
+use crate::render::difference;
 use staleproof_model::{Answer, Outcome};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -118,14 +118,14 @@ fn widened(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::{Patterns, Places};
+    use crate::backend::{Patterns, Placeholders};
 
     /// In the JSON, `NOW` stands for a number that varies.
     fn proposed(json: &str) -> Variation {
         let patterns = Patterns::new(&[], &[], None, &[]).unwrap();
         let [once, then] = ["17", "23"].map(|now| {
             let value = serde_json::from_str(&json.replace("NOW", now)).unwrap();
-            Outcome::Answered(Answer::Fields(patterns.fields(&value, &Places::default())))
+            Outcome::Answered(Answer::Fields(patterns.fields(&value, &Placeholders::default())))
         });
         Variation::between(&once, &then, &Redactor::default())
     }

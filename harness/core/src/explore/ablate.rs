@@ -24,7 +24,7 @@ pub fn ablate(runner: &mut Runner, target: &Target, mut schedule: Schedule) -> R
 pub fn without(schedule: &Schedule, need: Need) -> Vec<Schedule> {
     let mut first = schedule.clone();
     match need {
-        Need::WritersApart => first.start.apart = false,
+        Need::WritersInChildren => first.start.writers_in_children = false,
         Need::PausedReader | Need::PausedWriter => {
             let chosen = |action: &Action| {
                 action.pauses().is_some_and(|who| who.is_reader() == (need == Need::PausedReader))

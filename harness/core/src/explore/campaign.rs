@@ -1,7 +1,7 @@
 //! Runs a plan on several workers. What it finds does not depend on how many there are.
 
 use super::essential_work::EssentialWork;
-use super::feedback::{LANES, Lane};
+use super::feedback::{FeedbackQueue, QUEUES};
 use super::sweep::Sweep;
 use super::triage::{Lead, accept};
 use super::worker::Worker;
@@ -40,7 +40,7 @@ pub(super) struct Shared<'a> {
     pub started: Instant,
     pub sweep: OnceLock<Result<Sweep>>,
     pub essentials: EssentialWork,
-    pub lanes: Vec<Mutex<Lane>>,
+    pub feedback: Vec<Mutex<FeedbackQueue>>,
     /// How many cases the sweep and the fuzzer may run, once the reader's pace is known.
     pub counts: OnceLock<(u64, u64)>,
     /// The next position in each of the workers' queues.
@@ -78,7 +78,7 @@ impl Shared<'_> {
 
     /// Whether an earlier case shows the same symptom with no needs at all, and this one has only
     /// pauses and kills to add. It would be folded into that one, so it needs no further run.
-    pub fn is_old_news(
+    pub fn is_already_known(
         &self,
         case: CaseId,
         run: &Run,
@@ -115,7 +115,7 @@ impl Shared<'_> {
         self.postponed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn disown(&self, lead: &Identity, doubt: String) {
+    pub fn drop_as_flaky(&self, lead: &Identity, doubt: String) {
         self.claims.lock().unwrap_or_else(PoisonError::into_inner).remove(lead);
         if !self.always_fresh.swap(true, Ordering::Relaxed) {
             self.results().doubts.push(doubt);
@@ -150,7 +150,7 @@ impl Shared<'_> {
 
 /// `started` is when the time budget began. `watch` is called ten times a second, and its error
 /// ends the run. Setting the setup's halt flag from outside counts as an interruption.
-pub fn conduct(
+pub fn run_plan(
     setup: &Setup,
     plan: &Plan,
     started: Instant,
@@ -161,7 +161,7 @@ pub fn conduct(
         started,
         sweep: OnceLock::new(),
         essentials: EssentialWork::new(setup),
-        lanes: (0..LANES.max(plan.shard.1)).map(|_| Mutex::default()).collect(),
+        feedback: (0..QUEUES.max(plan.shard.1)).map(|_| Mutex::default()).collect(),
         counts: OnceLock::new(),
         queues: Default::default(),
         enough: AtomicBool::new(false),
@@ -247,7 +247,7 @@ pub fn conduct(
 
 fn opening(setup: &Setup, plan: &Plan) -> Result<Results> {
     let mut results = Results {
-        backend: setup.subject.name.clone(),
+        backend: setup.backend.name.clone(),
         seed: plan.seed,
         plan: plan.fingerprint(setup),
         shard: plan.shard,
@@ -258,7 +258,7 @@ fn opening(setup: &Setup, plan: &Plan) -> Result<Results> {
             ..Essentials::default()
         }),
         reads: crate::report::reads(setup),
-        ruled_out: crate::report::ruled_out(setup),
+        tested_against: crate::report::tested_against(setup),
         ..Results::default()
     };
     tally::expect_everything(&mut results, setup);

@@ -33,7 +33,8 @@ impl Effort {
     /// On one worker, at the pace so far.
     pub fn seconds(self, setup: &Setup) -> f64 {
         // A new state's right answer takes a fresh reader, but cases share many of their states.
-        let copies = if setup.capabilities.judged_by_copies { self.commits.div_ceil(2) } else { 0 };
+        let copies =
+            if setup.capabilities.judged_by_reference { self.commits.div_ceil(2) } else { 0 };
         (self.opens + copies) as f64 * setup.pace.opens.seconds()
             + (self.reads + copies) as f64 * setup.pace.reads.seconds()
             + self.commits as f64 * setup.pace.commits.seconds()

@@ -3,8 +3,8 @@
 use super::cost::Effort;
 use super::essentials::{self, Chain, Probe, Probed};
 use super::worker::{Queue, Worker};
-use crate::account::trace;
 use crate::error::Result;
+use crate::render::trace;
 use crate::report::{CaseId, Essentials};
 use crate::run::Run;
 use crate::setup::Setup;
@@ -105,7 +105,7 @@ impl Worker<'_> {
             if !self.count(&run) {
                 return Ok(false);
             }
-            let last = spoilt_at(&run, &firsts);
+            let last = first_failed_experiment(&run, &firsts);
             let (tried, rest) =
                 chain.experiments.split_at(last.map_or(firsts.len(), |last| last + 1));
             pending.extend((!rest.is_empty()).then(|| chain.with(rest)));
@@ -129,7 +129,7 @@ impl Worker<'_> {
             let case = CaseId::Essential(index, serial.next().unwrap_or_default());
             let news: Vec<_> = run
                 .first_violations()
-                .filter(|found| !self.shared.is_old_news(case, &run, found))
+                .filter(|found| !self.shared.is_already_known(case, &run, found))
                 .collect();
             // A failing chain is first cut down to its last experiment.
             let alone = match last.filter(|last| *last > 0 && !news.is_empty()) {
@@ -159,14 +159,14 @@ impl Worker<'_> {
         self.shared.results().doubts.push(format!(
             "an essential ended with no verdict, since {}. A call must answer or fail within the `timeout` of {:.0?}. Its last steps were:\n{}",
             run.abandoned.as_deref().unwrap_or_default(),
-            self.runner.setup.patience,
+            self.runner.setup.timeout,
             trace::table(&rows[rows.len().saturating_sub(STEPS_SHOWN)..])
         ));
     }
 }
 
 /// The experiment after which the others of its chain prove nothing.
-fn spoilt_at(run: &Run, firsts: &[usize]) -> Option<usize> {
+fn first_failed_experiment(run: &Run, firsts: &[usize]) -> Option<usize> {
     let wrong = run
         .violations
         .iter()

@@ -1,6 +1,6 @@
 //! Gives a finding its diagnosis, and finds the diagnosis's operations in the reader's source.
 
-use crate::evidence::{Failure, Spot, diagnose};
+use crate::evidence::{CallPoint, Failure, diagnose};
 use crate::report::{Explanation, Finding};
 use crate::run::{Run, Runner};
 use crate::schedule::Schedule;
@@ -40,13 +40,13 @@ fn diagnosis(
                 touch: touch(it.at),
                 faults: finding.identity.faults().collect(),
             },
-            runner.setup.capabilities.remembers,
+            runner.setup.capabilities.is_persistent,
         )
     };
     // A checkpoint by a writable connection harms nobody.
-    let meddling =
-        tampering.map(of).filter(|found| found.why == Some(crate::evidence::Why::Meddles));
-    meddling.unwrap_or_else(|| of(violation))
+    let editing =
+        tampering.map(of).filter(|found| found.why == Some(crate::evidence::Why::EditsFiles));
+    editing.unwrap_or_else(|| of(violation))
 }
 
 pub fn explain(
@@ -56,10 +56,11 @@ pub fn explain(
     finding: &Finding,
 ) -> Explanation {
     let found = diagnosis(runner, run, violation, finding);
-    let spots = [found.at, found.before, found.origin];
-    let sampler = sample(runner, run, violation, spots.into_iter().flatten().collect());
-    let [at, before, origin] = spots.map(|spot| {
-        let mut stack = sampler.as_ref()?.stack(spot?, runner.setup.subject.sources.as_ref()?)?;
+    let call_points = [found.at, found.before, found.origin];
+    let sampler = sample(runner, run, violation, call_points.into_iter().flatten().collect());
+    let [at, before, origin] = call_points.map(|call_point| {
+        let mut stack =
+            sampler.as_ref()?.stack(call_point?, runner.setup.backend.sources.as_ref()?)?;
         stack.sql = stack.sql.map(|sql| run.redactor.sql(&sql));
         Some(stack)
     });
@@ -71,19 +72,22 @@ fn sample(
     runner: &mut Runner,
     run: &Run,
     violation: &Violation,
-    spots: Vec<Spot>,
+    call_points: Vec<CallPoint>,
 ) -> Option<Arc<Sampler>> {
-    if spots.is_empty() || runner.setup.subject.sources.is_none() || runner.setup.halt.is_set() {
+    if call_points.is_empty()
+        || runner.setup.backend.sources.is_none()
+        || runner.setup.halt.is_set()
+    {
         return None;
     }
-    let sampler = Arc::new(Sampler::new(&runner.cast.root, spots).ok()?);
+    let sampler = Arc::new(Sampler::new(&runner.pool.root, call_points).ok()?);
     let steps = run.steps.iter().take(run.line(violation.at).step + 1).cloned().collect();
     runner.refresh();
-    runner.cast.sampler = Some(sampler.clone());
+    runner.pool.sampler = Some(sampler.clone());
     let _ = runner
         .begin(&Schedule { start: run.start, steps })
         .and_then(|case| case.into_observations());
-    runner.cast.sampler = None;
+    runner.pool.sampler = None;
     runner.refresh();
     Some(sampler)
 }

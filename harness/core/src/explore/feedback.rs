@@ -10,7 +10,7 @@ use crate::schedule::{Action, Schedule, Step, Until};
 use crate::setup::Setup;
 use std::collections::{BTreeSet, VecDeque};
 
-pub const LANES: u64 = 64;
+pub const QUEUES: u64 = 64;
 /// These bound a lane's memory.
 const MAX_WAITING: usize = 8;
 const MAX_SHAPES: usize = 1024;
@@ -18,14 +18,14 @@ const MAX_SHAPES: usize = 1024;
 const MAX_LEAD_IN: usize = 24;
 
 #[derive(Default)]
-pub struct Lane {
+pub struct FeedbackQueue {
     /// How many of its cases have run.
     pub round: u64,
     seen: BTreeSet<u64>,
     waiting: VecDeque<Schedule>,
 }
 
-impl Lane {
+impl FeedbackQueue {
     /// In every other round, a case that an earlier one suggested.
     pub fn derived(&mut self) -> Option<Schedule> {
         if self.round % 2 == 1 { self.waiting.pop_back() } else { None }

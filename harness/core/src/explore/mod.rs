@@ -18,7 +18,7 @@ mod tally;
 mod triage;
 mod worker;
 
-pub use campaign::{HARD_STOP, Progress, conduct};
+pub use campaign::{HARD_STOP, Progress, run_plan};
 pub use explain::explain;
 pub use generate::{GENERATOR, Profile};
 pub use plan::{DEFAULT_SEED, Named, PIN_EXTENSION, Plan, built_in_scenarios, scenarios_in};

@@ -108,12 +108,12 @@ impl Plan {
         let scenarios: String =
             self.scenarios.iter().map(|named| named.scenario.to_string()).collect();
         let backend = format!("{:?} {:?} {:?}", setup.contract, setup.identity(), setup.pauses);
-        let writes: String = setup.subject.writes.iter().map(|write| &*write.name).collect();
+        let writes: String = setup.backend.writes.iter().map(|write| &*write.name).collect();
         let backend =
-            backend + &writes + &setup.subject.database.setup + &setup.subject.database.put;
+            backend + &writes + &setup.backend.database.setup + &setup.backend.database.put;
         format!(
             "backend {} ({:.8}), seed {}, sweep {}, fuzz {}, cases {:?}, time {:?}, preemptions {}, scenarios {:.8}",
-            Path::new(&setup.subject.name).file_name().unwrap_or_default().display(),
+            Path::new(&setup.backend.name).file_name().unwrap_or_default().display(),
             sha256(backend.as_bytes()),
             self.seed,
             self.sweep,

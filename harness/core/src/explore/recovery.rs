@@ -29,13 +29,15 @@ pub fn advice(runner: &mut Runner, run: &Run, violation: &Violation) -> Option<S
         read: run.steps[line.call].action.clone(),
     };
     // Each read of a command is a start, and most never recover.
-    if !runner.setup.capabilities.remembers {
-        runner.in_a_hurry(|runner| stale.first_right(runner, &[LADDER[LADDER.len() - 1]; 2]))?;
+    if !runner.setup.capabilities.is_persistent {
+        runner
+            .with_fast_clock(|runner| stale.first_right(runner, &[LADDER[LADDER.len() - 1]; 2]))?;
     }
     let spans: Vec<_> =
         [0].iter().chain(&LADDER).zip(LADDER).map(|(earlier, later)| later - earlier).collect();
-    let (mut rung, was_hurried) = runner.in_a_hurry(|runner| stale.first_right(runner, &spans))?;
-    if was_hurried {
+    let (mut rung, had_skipped_ticks) =
+        runner.with_fast_clock(|runner| stale.first_right(runner, &spans))?;
+    if had_skipped_ticks {
         // The hurry may have tripped a watchdog, whose restart empties any cache. A whole day of
         // ticks is tried only if the cache seemed to need it.
         let within_an_hour = &spans[..spans.len() - 1];
@@ -60,13 +62,13 @@ impl StaleRead {
             schedule.steps.push(Action::Clock(Duration::from_secs(*span)).into());
             schedule.steps.push(self.read.clone().into());
         }
-        let was_shrinking = std::mem::replace(&mut runner.cast.is_shrinking, true);
+        let was_shrinking = std::mem::replace(&mut runner.pool.is_shrinking, true);
         let later = runner.run_once(&schedule, Ending::Abrupt);
-        runner.cast.is_shrinking = was_shrinking;
+        runner.pool.is_shrinking = was_shrinking;
         // A reader that defeats the clock gets no advice.
         let later = later.ok()?;
         let right = later.placements.iter().filter(|(_, placed)| placed.fault.is_none());
         let step = right.map(|(at, _)| later.line(*at).step).find(|step| *step >= known)?;
-        Some(((step - known) / 2, later.hurried))
+        Some(((step - known) / 2, later.skipped_ticks))
     }
 }

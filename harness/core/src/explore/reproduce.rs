@@ -83,7 +83,7 @@ impl Target {
         let mut schedule = leading_to(run, violation, target.ending);
         // A kill moves the writers to other processes, and they must stay there if it is cut.
         let ran = Schedule { start: run.start, steps: run.steps.clone() };
-        schedule.start.apart |=
+        schedule.start.writers_in_children |=
             runner.setup.capabilities.shares_process && ran.faults().contains(&Fault::Kill);
         Ok((target, schedule))
     }

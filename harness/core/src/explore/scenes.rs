@@ -17,7 +17,7 @@ pub struct Scene {
     pub start: Start,
     pub before: Vec<Action>,
     pub call: Action,
-    pub intrusions: Vec<Vec<Action>>,
+    pub peer_steps: Vec<Vec<Action>>,
     /// Whether the intrusions also come inside the call, and not only before it.
     pub pauses: bool,
 }
@@ -28,7 +28,7 @@ pub fn scenes(setup: &Setup, learnt: &[(ReadKind, usize)]) -> Vec<Scene> {
         start: Start::sized(*rows, Start::default().width),
         before: vec![Action::open_writer(1), open_reader(1)],
         call: Action::read(1, broad_read(*kind)),
-        intrusions: vec![vec![rewrite()]],
+        peer_steps: vec![vec![rewrite()]],
         pauses: true,
     };
     [changes_between_reads, reader_scenes, writer_scenes]
@@ -45,8 +45,8 @@ pub fn usual_start(setup: &Setup) -> Start {
 
 /// A step for each named write. The application's writer makes none, so a second one does.
 pub fn named_writes(setup: &Setup) -> Vec<Action> {
-    let number = if setup.subject.writer.is_some() { 2 } else { 1 };
-    setup.subject.writes.iter().map(|write| Action::write(number, &write.name)).collect()
+    let number = if setup.backend.writer.is_some() { 2 } else { 1 };
+    setup.backend.writes.iter().map(|write| Action::write(number, &write.name)).collect()
 }
 
 pub fn writer(step: WriterStep) -> Action {
@@ -68,7 +68,7 @@ pub fn open_reader(number: u8) -> Action {
 
 /// The application's writer only commits, so a second one does it instead.
 pub fn housekeeping(setup: &Setup, step: WriterStep) -> Vec<Action> {
-    match setup.subject.writer {
+    match setup.backend.writer {
         Some(_) => vec![Action::open_writer(2), Action::Writer(2, step)],
         None => vec![writer(step)],
     }
@@ -81,11 +81,11 @@ fn changes_between_reads(setup: &Setup) -> Vec<Scene> {
     let (first, last) = (values::id(0), values::id(SEVERAL_PAGES.rows - 1));
     let cycle = |commit| vec![open.clone(), commit, close.clone()];
     let mut scenes = Vec::new();
-    let plain = Start { apart: setup.capabilities.shares_process, ..SEVERAL_PAGES };
-    let mut add = |start, leading: Vec<Action>, intrusions| {
+    let plain = Start { writers_in_children: setup.capabilities.shares_process, ..SEVERAL_PAGES };
+    let mut add = |start, leading: Vec<Action>, peer_steps| {
         let before = [leading, vec![r1.clone(), read.clone()]].concat();
         let call = read.clone();
-        scenes.push(Scene { start, before, call, intrusions, pauses: false });
+        scenes.push(Scene { start, before, call, peer_steps, pauses: false });
     };
     let small = [
         vec![Edit::put(&*first)],
@@ -159,11 +159,11 @@ fn reader_scenes(setup: &Setup) -> Vec<Scene> {
         housekeeping(setup, WriterStep::Spill(vec![Edit::Rewrite])),
     ];
     present.extend(named_writes(setup).into_iter().map(|write| vec![write]));
-    let scene = |start, before: &[&Action], call: &Action, intrusions: &[Vec<Action>]| Scene {
+    let scene = |start, before: &[&Action], call: &Action, peer_steps: &[Vec<Action>]| Scene {
         start,
         before: before.iter().copied().cloned().collect(),
         call: call.clone(),
-        intrusions: intrusions.into(),
+        peer_steps: peer_steps.into(),
         pauses: true,
     };
     let (plain, r1, grow) = (usual_start(setup), open_reader(1), grow());
@@ -185,7 +185,7 @@ fn reader_scenes(setup: &Setup) -> Vec<Scene> {
         scenes.push(scene(plain, &[&open, &grow, &r1], &read, &present));
         // A command starts cold every time, so earlier reads matter only for the sidecars they leave.
         scenes.push(scene(plain, &[&r1, &read], &read, &arriving[..3]));
-        if setup.capabilities.remembers {
+        if setup.capabilities.is_persistent {
             scenes.push(scene(plain, &[&r1, &read, &open, &grow], &read, &present));
             scenes.push(scene(plain, &[&r1, &glance], &read, &arriving[..2]));
             // A count warms the header and an index, and leaves the table cold.
@@ -227,12 +227,12 @@ fn reader_scenes(setup: &Setup) -> Vec<Scene> {
         scenes.push(scene(plain, &[&r1], &read, &edits));
     }
     if has(Fault::RollbackJournal) {
-        let intrusions = [present[1].clone(), present[4].clone()];
+        let peer_steps = [present[1].clone(), present[4].clone()];
         scenes.push(scene(
             Start { rollback_journal: true, ..plain },
             &[&open, &r1],
             &read,
-            &intrusions,
+            &peer_steps,
         ));
     }
     if has(Fault::ReadOnlyDir) {
@@ -259,8 +259,9 @@ fn reader_scenes(setup: &Setup) -> Vec<Scene> {
 /// Reads that warm a part of the reader's cache: a first row, or the header and an index.
 pub fn glances(setup: &Setup) -> Vec<Action> {
     let reads = [Read::Get(vec!["a".into()]), Read::Count].into_iter();
-    let offered = reads
-        .filter(|read| setup.capabilities.remembers && setup.contract.reads.contains(&read.kind()));
+    let offered = reads.filter(|read| {
+        setup.capabilities.is_persistent && setup.contract.reads.contains(&read.kind())
+    });
     offered.map(|read| Action::read(1, read)).collect()
 }
 
@@ -277,8 +278,8 @@ fn writer_scenes(setup: &Setup) -> Vec<Scene> {
         setup.contract.reads.iter().map(move |kind| Action::read(reader, broad_read(*kind)))
     };
     let widest = |reader| Action::read(reader, broad_read(widest_read(setup)));
-    let mut intrusions: Vec<_> = reads(1).map(|read| vec![read]).collect();
-    intrusions.push([open_reader(2)].into_iter().chain(reads(2)).chain([widest(1)]).collect());
+    let mut peer_steps: Vec<_> = reads(1).map(|read| vec![read]).collect();
+    peer_steps.push([open_reader(2)].into_iter().chain(reads(2)).chain([widest(1)]).collect());
     let open = Action::open_writer(1);
     let mut calls = vec![
         (vec![], open.clone()),
@@ -298,22 +299,22 @@ fn writer_scenes(setup: &Setup) -> Vec<Scene> {
     let rollback = Start { rollback_journal: true, ..SEVERAL_PAGES };
     let mut scenes = Vec::new();
     for (index, (leading, call)) in calls.into_iter().enumerate() {
-        let mut intrusions = intrusions.clone();
+        let mut peer_steps = peer_steps.clone();
         if let (Some(Who::Writer(number)), true) = (call.who(), setup.contract.has(Fault::Kill)) {
-            intrusions.insert(0, vec![Action::Kill(number)]);
+            peer_steps.insert(0, vec![Action::Kill(number)]);
         }
-        let mut add = |start, before: [&[Action]; 2], intrusions: &[Vec<Action>]| {
+        let mut add = |start, before: [&[Action]; 2], peer_steps: &[Vec<Action>]| {
             scenes.push(Scene {
                 start,
                 before: before.concat(),
                 call: call.clone(),
-                intrusions: intrusions.into(),
+                peer_steps: peer_steps.into(),
                 pauses: true,
             });
         };
-        add(SEVERAL_PAGES, [&warm, &leading], &intrusions);
+        add(SEVERAL_PAGES, [&warm, &leading], &peer_steps);
         // These readers ask everything in one case, which saves a case for each read.
-        let briefly = [intrusions[0].clone(), reads(1).collect()];
+        let briefly = [peer_steps[0].clone(), reads(1).collect()];
         if index > 0 {
             add(SEVERAL_PAGES, [&leading, &warm], &briefly);
         }

@@ -18,7 +18,7 @@ const STAGGERED: usize = 8;
 #[derive(Clone, Copy)]
 struct Entry {
     scene: usize,
-    intrusion: usize,
+    peer: usize,
     /// With none, the intrusion comes before the call.
     point: Option<Point>,
 }
@@ -31,7 +31,7 @@ pub struct Sweep {
 }
 
 /// Whether pausing before `points[index]` can show nothing that pausing one point earlier does not.
-fn commutes(scene: &Scene, intrusion: &[Action], points: &[Point], index: usize) -> bool {
+fn commutes(scene: &Scene, peer: &[Action], points: &[Point], index: usize) -> bool {
     let event = |back: usize| index.checked_sub(back).map(|index| points[index].event);
     let is = |back, op, role| event(back) == Some(Event { op, role });
     if scene.call.who().is_some_and(Who::is_reader) {
@@ -43,7 +43,7 @@ fn commutes(scene: &Scene, intrusion: &[Action], points: &[Point], index: usize)
                 Action::Writer(_, Open { exclusive: false } | Commit { .. } | Spill(_))
             )
         };
-        let leaves_main_file = !scene.start.rollback_journal && intrusion.iter().all(stays_in_wal);
+        let leaves_main_file = !scene.start.rollback_journal && peer.iter().all(stays_in_wal);
         return leaves_main_file && is(0, Op::Read, Role::Db) && is(1, Op::Read, Role::Db);
     }
     // Nobody can tell that a writer has read, nor one more frame of an unfinished commit.
@@ -119,7 +119,7 @@ impl Sweep {
                 ),
                 false => Vec::new(),
             };
-            for (intrusion, actions) in scene.intrusions.iter().enumerate() {
+            for (peer, actions) in scene.peer_steps.iter().enumerate() {
                 let distinct = (0..points.len()).filter(|at| {
                     !(plan.reduce && setup.uses_wal() && commutes(scene, actions, &points, *at))
                 });
@@ -130,9 +130,11 @@ impl Sweep {
                 let cases = between.into_iter().chain(kept.into_iter().map(Some));
                 // A large case costs as much as many small ones.
                 let cost = if scene.start.rows >= MANY_ROWS { 2 } else { 1 };
-                ranked.extend(cases.enumerate().map(|(turn, point)| {
-                    ((turn + 1) * cost, Entry { scene: index, intrusion, point })
-                }));
+                ranked.extend(
+                    cases.enumerate().map(|(turn, point)| {
+                        ((turn + 1) * cost, Entry { scene: index, peer, point })
+                    }),
+                );
             }
         }
         ranked.sort_by_key(|(turn, _)| *turn);
@@ -148,11 +150,11 @@ impl Sweep {
     }
 
     pub fn case(&self, index: u64) -> Schedule {
-        let Entry { scene, intrusion, point } = self.entries[index as usize];
-        let Scene { start, before, call, intrusions, .. } = &self.scenes[scene];
+        let Entry { scene, peer, point } = self.entries[index as usize];
+        let Scene { start, before, call, peer_steps, .. } = &self.scenes[scene];
         let mut steps: Vec<Step> = before.iter().cloned().map(Step::from).collect();
         steps.extend(point.map(|point| paused(call.clone(), point)));
-        steps.extend(intrusions[intrusion].iter().cloned().map(Step::from));
+        steps.extend(peer_steps[peer].iter().cloned().map(Step::from));
         steps.push(
             call.who().filter(|_| point.is_some()).map_or(call.clone(), Action::Resume).into(),
         );
@@ -170,7 +172,7 @@ pub fn deeper(setup: &Setup, run: &Run) -> Vec<Schedule> {
     for (index, step) in steps.iter().enumerate().skip(last_pause + 1) {
         let Some(who) = step.action.who().filter(|_| step.action.can_pause()) else { continue };
         let waiting = steps[last_pause].action.who().filter(|outer| *outer != who);
-        let intrusions = match (waiting, who) {
+        let peer_steps = match (waiting, who) {
             // The call that was paused overtakes the one that interrupted it.
             (Some(outer), _) => vec![vec![Action::Resume(outer)]],
             (None, Who::Reader(_) | Who::Beside(_) | Who::Background(_)) => vec![
@@ -180,11 +182,11 @@ pub fn deeper(setup: &Setup, run: &Run) -> Vec<Schedule> {
             ],
             (None, Who::Writer(_)) => vec![vec![Action::read(1, broad_read(widest_read(setup)))]],
         };
-        for (point, intrusion) in points_of(run, index)
+        for (point, peer) in points_of(run, index)
             .into_iter()
-            .flat_map(|point| intrusions.iter().map(move |all| (point, all)))
+            .flat_map(|point| peer_steps.iter().map(move |all| (point, all)))
         {
-            let middle = intrusion.iter().cloned().chain([Action::Resume(who)]).map(Step::from);
+            let middle = peer.iter().cloned().chain([Action::Resume(who)]).map(Step::from);
             let head = steps[..index].iter().cloned().chain([paused(step.action.clone(), point)]);
             let steps = head.chain(middle).chain(steps[index + 1..].iter().cloned()).collect();
             schedules.push(Schedule { start: run.start, steps });

@@ -28,7 +28,7 @@ pub fn expect_everything(results: &mut Results, setup: &Setup) {
         Edit::Shrink(1),
     ];
     let named =
-        setup.subject.writes.first().map(|it| Edit::Named { name: it.name.clone(), times: 1 });
+        setup.backend.writes.first().map(|it| Edit::Named { name: it.name.clone(), times: 1 });
     let is_offered = |edit: &Edit| {
         setup.has_rows() && (!setup.is_append_only() || matches!(edit, Edit::Grow(_)))
     };

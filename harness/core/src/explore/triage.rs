@@ -6,8 +6,8 @@ use super::campaign::Shared;
 use super::minimise::minimise;
 use super::reproduce::Target;
 use super::{GENERATOR, Named, explain};
-use crate::account::trace;
 use crate::error::Result;
+use crate::render::trace;
 use crate::report::{Accepted, CaseId, Explanation, Finding, Identity, Need, Results};
 use crate::run::{Ending, Run, Runner, unmet_expectations};
 use crate::schedule::{Scenario, Schedule};
@@ -62,12 +62,12 @@ pub fn as_given(
 /// Every run that hangs costs the whole limit, so shrinking a hang uses a short one.
 fn shrinking<T>(runner: &mut Runner, target: &Target, work: impl FnOnce(&mut Runner) -> T) -> T {
     if target.symptom.kind == Kind::Hang {
-        runner.cast.patience = runner.setup.brief_patience;
+        runner.pool.timeout = runner.setup.brief_timeout;
     }
-    runner.cast.is_shrinking = true;
+    runner.pool.is_shrinking = true;
     let value = work(runner);
-    runner.cast.is_shrinking = false;
-    runner.cast.patience = runner.setup.patience;
+    runner.pool.is_shrinking = false;
+    runner.pool.timeout = runner.setup.timeout;
     value
 }
 
@@ -116,7 +116,7 @@ pub fn investigate(
     run: &Run,
     violation: &Violation,
 ) -> Result<()> {
-    if shared.is_old_news(case, run, violation) {
+    if shared.is_already_known(case, run, violation) {
         return Ok(());
     }
     let (identity, target, reduced) = lead(runner, run, violation)?;
@@ -185,7 +185,7 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
             shared.leave_unconfirmed(&identity.symptom);
         } else if explanation.is_none() {
             let divergence = trace::divergence(&rows, &trace::rows(&fresh, runner.setup.file()));
-            shared.disown(&identity, format!(
+            shared.drop_as_flaky(&identity, format!(
                 "a failure of the kind {} did not happen again on a fresh reader, so the backend is not deterministic or keeps \
                  state from one database to the next. The first step that differs, {divergence}",
                 identity.symptom.kind

@@ -1,12 +1,12 @@
 //! One worker's way through the scenarios, the sweep and the fuzzer.
 
 use super::campaign::Shared;
-use super::feedback::Lane;
+use super::feedback::FeedbackQueue;
 use super::sweep::{Sweep, deeper};
 use super::triage::{Lead, follow, investigate, replay};
 use super::{Named, Profile, tally};
-use crate::account::{describe, trace};
 use crate::error::Result;
+use crate::render::{describe, trace};
 use crate::report::{CaseId, Finding, ScenarioResult, SweepCoverage};
 use crate::run::{Ending, Part, Run, Runner};
 use crate::schedule::{Action, Scenario, Schedule};
@@ -66,35 +66,37 @@ impl<'a> Worker<'a> {
     fn fuzz(&mut self, cases: u64) -> Result<()> {
         let (shared, setup) = (self.shared, self.runner.setup);
         let (profile, (shard, shards)) = (Profile::of(setup), shared.plan.shard);
-        let lanes = shared.lanes.len() as u64;
+        let feedback = shared.feedback.len() as u64;
         while self.may_go_on(Queue::Fuzz) {
             let index = shared.queues[Queue::Fuzz as usize].fetch_add(1, Ordering::Relaxed);
             if index >= cases {
                 break;
-            } else if index % lanes % shards != shard - 1 {
+            } else if index % feedback % shards != shard - 1 {
                 continue;
             }
-            let Some(mut lane) = self.await_lane(index % lanes, index / lanes) else { break };
-            let (case, schedule) = match lane.derived() {
+            let Some(mut queue) = self.await_feedback(index % feedback, index / feedback) else {
+                break;
+            };
+            let (case, schedule) = match queue.derived() {
                 Some(schedule) => (CaseId::Fuzz(index, true), schedule),
                 None => (CaseId::Fuzz(index, false), profile.case(shared.plan.seed, index)),
             };
             let run = self.run_further_case(&schedule)?;
-            lane.learn(setup, &run);
-            drop(lane);
+            queue.learn(setup, &run);
+            drop(queue);
             self.triage(case, &run)?;
         }
         Ok(())
     }
 
     /// Another worker may have taken the lane's previous case and not yet begun it.
-    fn await_lane(&self, lane: u64, round: u64) -> Option<MutexGuard<'a, Lane>> {
+    fn await_feedback(&self, queue: u64, round: u64) -> Option<MutexGuard<'a, FeedbackQueue>> {
         while !self.is_stopped() {
-            let lane = self.shared.lanes[lane as usize].lock().ok()?;
-            if lane.round == round {
-                return Some(lane);
+            let queue = self.shared.feedback[queue as usize].lock().ok()?;
+            if queue.round == round {
+                return Some(queue);
             }
-            drop(lane);
+            drop(queue);
             std::thread::yield_now();
         }
         None
@@ -152,8 +154,8 @@ impl<'a> Worker<'a> {
     /// The clock is hurried only where a pass rests on the essentials, and a failure runs again.
     fn run_further_case(&mut self, schedule: &Schedule) -> Result<Run> {
         if self.shared.plan.essentials {
-            let run = self.runner.in_a_hurry(|runner| runner.explore(schedule))?;
-            if !run.hurried || run.violations.is_empty() {
+            let run = self.runner.with_fast_clock(|runner| runner.explore(schedule))?;
+            if !run.skipped_ticks || run.violations.is_empty() {
                 return Ok(run);
             }
         }

@@ -37,13 +37,13 @@ fn family(why: Why) -> Why {
 }
 
 /// Those that change what the reader meets, and not only when.
-fn hardships(finding: &Finding) -> BTreeSet<Fault> {
-    let hardship = |fault| match fault {
+fn environment_faults(finding: &Finding) -> BTreeSet<Fault> {
+    let environment_fault = |fault| match fault {
         Fault::CoarseStat => Some(Fault::FrozenStat),
         Fault::Kill | Fault::OldWriter => None,
         fault => Some(fault),
     };
-    finding.identity.faults().filter_map(hardship).collect()
+    finding.identity.faults().filter_map(environment_fault).collect()
 }
 
 fn is_race(finding: &Finding) -> bool {
@@ -87,7 +87,7 @@ fn is_same_bug(first: &Finding, other: &Finding) -> bool {
         theirs.origin.as_ref().map(|it| &it.frames[0]),
     );
     let places = agree(ours.anchor(), theirs.anchor());
-    let (needed, also_needed) = (hardships(first), hardships(other));
+    let (needed, also_needed) = (environment_faults(first), environment_faults(other));
     let same_words = (symptom.kind, &symptom.detail)
         == (other.identity.symptom.kind, &other.identity.symptom.detail);
     let (Some(why), Some(other_why)) = (ours.why, theirs.why) else {
@@ -125,7 +125,7 @@ impl<'a> Cause<'a> {
                 it.explanation.why.is_none(),
                 !it.minimised,
                 is_race(it),
-                hardships(it).len(),
+                environment_faults(it).len(),
                 it.kind(),
                 it.identity.needs.len(),
                 it.steps,
@@ -136,7 +136,7 @@ impl<'a> Cause<'a> {
             let is_alike = |member: &Finding, lead: &Finding| {
                 member.explanation.why == lead.explanation.why
                     && is_race(member) == is_race(lead)
-                    && hardships(member) == hardships(lead)
+                    && environment_faults(member) == environment_faults(lead)
             };
             let takes_it = |cause: &&mut Cause| {
                 cause.members.iter().any(|(_, member)| {
@@ -157,7 +157,7 @@ impl<'a> Cause<'a> {
 
     pub fn title(&self) -> String {
         let (lead, why) = (self.lead(), self.lead().explanation.why);
-        let subject = match lead.identity.symptom.request.as_deref() {
+        let caller = match lead.identity.symptom.request.as_deref() {
             Some("run") => "the command",
             Some(request) => request,
             None if lead.kind() == Kind::Invariant => "a committed state",
@@ -171,7 +171,7 @@ impl<'a> Cause<'a> {
             Some(reason) => format!("likely {}", reason.title),
         };
         format!(
-            "{}{}: {subject} {}",
+            "{}{}: {caller} {}",
             title[..1].to_uppercase(),
             &title[1..],
             effect(lead.kind(), why)

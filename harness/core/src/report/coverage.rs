@@ -143,7 +143,7 @@ pub fn reads(setup: &Setup) -> String {
     listed(&setup.contract.reads.iter().map(ToString::to_string).collect::<Vec<_>>())
 }
 
-pub fn ruled_out(setup: &Setup) -> String {
+pub fn tested_against(setup: &Setup) -> String {
     let writes = match (setup.effects.effective.len(), setup.has_rows()) {
         (0, _) => "commits".into(),
         (named, true) => format!("commits, {}", plural(named, "named write")),
@@ -204,7 +204,7 @@ fn passed(results: &Results) -> String {
             cases,
         ),
         (Some(it), _) => (
-            format!("{}, in {}", results.ruled_out, plural(it.windows as usize, "window")),
+            format!("{}, in {}", results.tested_against, plural(it.windows as usize, "window")),
             format!(
                 "{} of {} essentials and {}",
                 it.run,

@@ -1,10 +1,10 @@
 //! A broken invariant with its scenario, and what makes two of them the same.
 
 use super::Explanation;
-use crate::account::describe;
-use crate::account::difference::{self, Difference};
-use crate::account::trace::{self, TraceRow};
 use crate::contract::Fault;
+use crate::render::describe;
+use crate::render::difference::{self, Difference};
+use crate::render::trace::{self, TraceRow};
 use crate::run::Run;
 use crate::schedule::{Scenario, Schedule, Symptom};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ const DIFFERENCES_IN_TEXT: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Need {
     Fault(Fault),
-    WritersApart,
+    WritersInChildren,
     PausedWriter,
     PausedReader,
 }
@@ -33,8 +33,15 @@ impl Need {
             .filter_map(|step| step.action.pauses());
         let pauses =
             paused.map(|who| if who.is_reader() { Need::PausedReader } else { Need::PausedWriter });
-        let apart = schedule.start.apart.then_some(Need::WritersApart);
-        schedule.faults().into_iter().map(Need::Fault).chain(pauses).chain(apart).collect()
+        let writers_in_children =
+            schedule.start.writers_in_children.then_some(Need::WritersInChildren);
+        schedule
+            .faults()
+            .into_iter()
+            .map(Need::Fault)
+            .chain(pauses)
+            .chain(writers_in_children)
+            .collect()
     }
 
     /// These only reorder what readers and writers do anyway.

@@ -7,6 +7,6 @@ mod reasons;
 mod results;
 
 pub use cause::{Cause, Explanation};
-pub use coverage::{conclusion, coverage, notices, reads, remarks, ruled_out};
+pub use coverage::{conclusion, coverage, notices, reads, remarks, tested_against};
 pub use finding::{CaseId, Finding, Identity, Need};
 pub use results::{Accepted, Essentials, Results, ScenarioResult, SweepCoverage, Verdict};

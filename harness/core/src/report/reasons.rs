@@ -45,7 +45,7 @@ pub fn reason(why: Why) -> Reason {
             "hold a lock from choosing the connection to the end of its use, or give each call its own."),
         Why::Writable => ("a connection that can write", true,
             "open it with mode=ro; if that is intended, set `checkpoints` or `commits` under [contract]."),
-        Why::Meddles => ("the database's files changed outside SQLite", false,
+        Why::EditsFiles => ("the database's files changed outside SQLite", false,
             "leave the database and its sidecars to SQLite."),
         Why::CreatesFiles => ("a file created beside the database", true,
             "keep it elsewhere; if that is intended, set `own_files` or `creates_sidecars` under [contract]."),

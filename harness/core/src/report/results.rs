@@ -101,7 +101,7 @@ pub struct Results {
     pub essentials: Option<Essentials>,
     pub reads: String,
     /// Which reads are tested against which changes, in words.
-    pub ruled_out: String,
+    pub tested_against: String,
     pub sweep: Option<SweepCoverage>,
     pub scenarios: Vec<ScenarioResult>,
     pub accepted: Vec<Accepted>,

@@ -5,16 +5,16 @@
 
 use super::case::Case;
 use super::scheduler::Turn;
-use crate::actor::{Job, Stop};
 use crate::error::Result;
-use crate::evidence::{Observation, Work};
+use crate::evidence::{Observation, Operation};
+use crate::process::{Job, Stop};
 use crate::schedule::{Action, Until, Who};
 use std::sync::Arc;
 use std::time::Duration;
 
 /// For each reader that something may have woken, unless `next` gives it that turn.
 pub fn catch_up(case: &mut Case, next: &Action) -> Result<()> {
-    for number in std::mem::take(&mut case.stirred) {
+    for number in std::mem::take(&mut case.woken) {
         if *next != Action::Settle(number) {
             settle(case, number, None, case.disk.now())?;
         }
@@ -23,25 +23,25 @@ pub fn catch_up(case: &mut Case, next: &Action) -> Result<()> {
 }
 
 /// After anyone but `reader` has touched the files or moved the time.
-pub fn stir(case: &mut Case, reader: Option<u8>) {
-    let is_timed = case.disk.now().is_some() && case.setup.capabilities.remembers;
-    let lively = case
+pub fn wake(case: &mut Case, reader: Option<u8>) {
+    let is_timed = case.disk.now().is_some() && case.setup.capabilities.is_persistent;
+    let active = case
         .recorder
-        .standing()
+        .state()
         .readers
         .iter()
         .filter(|(number, it)| Some(**number) != reader && it.open && (is_timed || it.watches));
-    case.stirred.extend(lively.map(|(number, _)| *number));
+    case.woken.extend(active.map(|(number, _)| *number));
 }
 
 pub fn pass_time(case: &mut Case, span: Duration, until: Option<Until>) -> Result<()> {
     case.record_line(Observation::Passed);
     let Some(target) = case.disk.now().map(|now| now + span) else { return Ok(()) };
     settle(case, 1, until, Some(target))?;
-    if case.standing().paused(Who::Reader(1)).is_none() {
+    if case.state().paused(Who::Reader(1)).is_none() {
         case.disk.advance_to(target);
     }
-    stir(case, Some(1));
+    wake(case, Some(1));
     Ok(())
 }
 
@@ -53,9 +53,7 @@ pub fn settle(
     now: Option<Duration>,
 ) -> Result<bool> {
     let who = Who::Background(number);
-    if !case.standing().reader(number).open
-        || case.standing().calls.contains_key(&who)
-        || case.is_over()
+    if !case.state().reader(number).open || case.state().calls.contains_key(&who) || case.is_over()
     {
         return Ok(false);
     }
@@ -63,7 +61,7 @@ pub fn settle(
     if activity.points.is_empty() && matches!(stop, Stop::Quiet | Stop::Done(_)) {
         return Ok(false);
     }
-    case.recorder.record(Observation::Called(who, Arc::new(Work::Settle)));
+    case.recorder.record(Observation::Called(who, Arc::new(Operation::Settle)));
     let stop = case.account_for(who, (stop, activity))?;
     case.follow(who, stop, until, now).map(|()| true)
 }

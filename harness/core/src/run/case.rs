@@ -5,12 +5,12 @@ use super::disk::Disk;
 use super::ledger::Ledger;
 use super::recorder::Recorder;
 use super::scheduler::{Scheduler, Turn};
-use super::{Cast, Ending, Run, Scratch, ending, file_steps, permits, verdict, writing};
-use crate::actor::{Job, Reply, Segment, Stop, Terms};
+use super::{Ending, ProcessPool, Run, Scratch, ending, file_steps, permits, verdict, writing};
 use crate::contract::Fault;
 use crate::error::Result;
-use crate::evidence::{Observation, Observed, Standing, Work};
+use crate::evidence::{CaseState, Observation, Observed, Operation};
 use crate::expectations::{CleanCopies, States};
+use crate::process::{Job, Reply, Segment, Stop, TurnOptions};
 use crate::schedule::values::resized;
 use crate::schedule::{Action, Schedule, Start, Step, Until, Who};
 use crate::setup::Setup;
@@ -32,9 +32,9 @@ pub struct Case<'c, 'a> {
     /// With every pause at the point that it really reached.
     pub(super) steps: Vec<Step>,
     /// The readers that may have something to do in the background.
-    pub(super) stirred: std::collections::BTreeSet<u8>,
+    pub(super) woken: std::collections::BTreeSet<u8>,
     /// A timeout has ended late.
-    pub(super) hurried: bool,
+    pub(super) skipped_ticks: bool,
     /// The read that was asked for last.
     watched: Option<ReadKind>,
     pub(super) backup: Option<(crate::image::Image, StateId)>,
@@ -45,15 +45,15 @@ pub struct Case<'c, 'a> {
 impl<'c, 'a> Case<'c, 'a> {
     pub(super) fn new(
         setup: &'a Setup,
-        cast: &'c mut Cast<'a>,
+        pool: &'c mut ProcessPool<'a>,
         schedule: &Schedule,
     ) -> Result<Self> {
         let start = schedule.start;
         let template = setup.template(&start)?;
         let mut scratch =
-            Scratch::create(cast.root.new_path(), setup.file(), start.path, &template.image)?
-                .furnished(&setup.furniture)?;
-        scratch.site.sampler.clone_from(&cast.sampler);
+            Scratch::create(pool.root.new_path(), setup.file(), start.path, &template.image)?
+                .with_extra_files(&setup.extra_files)?;
+        scratch.paths.sampler.clone_from(&pool.sampler);
         let is_timed = setup.contract.stale_for.is_some()
             || schedule.steps.iter().any(|step| matches!(step.action, Action::Clock(_)));
         let disk = Disk::new(scratch, start.aged, is_timed && setup.traced);
@@ -61,23 +61,24 @@ impl<'c, 'a> Case<'c, 'a> {
         let faults = schedule.faults();
         let shares_index = setup.capabilities.shares_process
             && (start.read_only || faults.contains(&Fault::Overwrite));
-        let apart = start.apart || shares_index || faults.contains(&Fault::Kill);
-        let own = setup.subject.own_reads.map(|own| own as _);
+        let writers_in_children =
+            start.writers_in_children || shares_index || faults.contains(&Fault::Kill);
+        let own = setup.backend.own_reads.map(|own| own as _);
         let rows = RowModel {
-            states: vec![match setup.background.count() {
+            states: vec![match setup.existing_rows.count() {
                 0 => template.table.clone(),
-                _ => setup.background.with(&template.rows),
+                _ => setup.existing_rows.with(&template.rows),
             }],
             drafts: Vec::new(),
             own,
         };
-        let saves_images = setup.capabilities.judged_by_copies && !setup.learns_states;
+        let saves_images = setup.capabilities.judged_by_reference && !setup.learns_states;
         let image_file = saves_images.then(|| disk.root().join("next-state"));
         let mut recorder = Recorder::default();
         recorder.record(Observation::Began(setup.effective(start), disk.files()));
         Ok(Case {
             setup,
-            scheduler: Scheduler::new(cast, apart && setup.has_helper),
+            scheduler: Scheduler::new(pool, writers_in_children && setup.has_helper),
             ledger: Ledger::new(
                 rows,
                 template.values.clone(),
@@ -90,15 +91,15 @@ impl<'c, 'a> Case<'c, 'a> {
             start,
             steps: Vec::new(),
             watched: None,
-            stirred: Default::default(),
-            hurried: false,
+            woken: Default::default(),
+            skipped_ticks: false,
             backup: None,
             checks_invariants: start.rows <= crate::schedule::MANY_ROWS,
         })
     }
 
-    pub fn standing(&self) -> &Standing {
-        self.recorder.standing()
+    pub fn state(&self) -> &CaseState {
+        self.recorder.state()
     }
 
     pub fn observations(&self) -> &[Observed] {
@@ -107,7 +108,7 @@ impl<'c, 'a> Case<'c, 'a> {
 
     /// After a hang a reader may still hold locks, so nothing that follows could be judged.
     pub fn is_over(&self) -> bool {
-        self.standing().is_over || self.setup.halt.is_set()
+        self.state().is_over || self.setup.halt.is_set()
     }
 
     pub fn finish(mut self, ending: Ending) -> Result<Run> {
@@ -131,7 +132,7 @@ impl<'c, 'a> Case<'c, 'a> {
     pub fn clean_answers(&self, state: StateId) -> Result<Vec<Arc<Outcome>>> {
         let states =
             States { rows: &self.ledger.rows, images: &self.ledger.images, vacuumed: false };
-        CleanCopies::new(self.setup, &self.scheduler.cast.root, states).broad_answers(state)
+        CleanCopies::new(self.setup, &self.scheduler.pool.root, states).broad_answers(state)
     }
 
     pub fn perform(&mut self, step: Step) -> Result<()> {
@@ -152,7 +153,7 @@ impl<'c, 'a> Case<'c, 'a> {
         self.steps.push(Step { until: None, ..step });
         self.disk.now().inspect(|now| self.recorder.record(Observation::Time(*now)));
         if let Some(reason) =
-            permits::refusal(self.setup, self.standing(), self.scheduler.apart, &action)
+            permits::refusal(self.setup, self.state(), self.scheduler.writers_in_children, &action)
         {
             self.record_line(Observation::Skipped(reason));
             return Ok(());
@@ -160,18 +161,18 @@ impl<'c, 'a> Case<'c, 'a> {
         let (who, work, job) = match action {
             Action::Reader(number, request) => {
                 let request = self.spell_out(request);
-                let is_second = self.standing().calls.contains_key(&Who::Reader(number));
+                let is_second = self.state().calls.contains_key(&Who::Reader(number));
                 until = until.filter(|_| !is_second);
                 (
                     if is_second { Who::Beside(number) } else { Who::Reader(number) },
-                    Work::Request(request.clone()),
+                    Operation::Request(request.clone()),
                     Job::Reader(request),
                 )
             }
-            Action::Inspect(number) => (Who::Reader(number), Work::Inspect, Job::Inspect),
+            Action::Inspect(number) => (Who::Reader(number), Operation::Inspect, Job::Inspect),
             Action::Writer(number, step) => {
                 let job = writing::job(self, Who::Writer(number), &step);
-                (Who::Writer(number), Work::Write(step), job)
+                (Who::Writer(number), Operation::Write(step), job)
             }
             Action::Resume(who) => return self.resume(who, Turn::Resume, until),
             Action::Fail(number) => return self.resume(Who::Reader(number), Turn::Fail, None),
@@ -183,12 +184,12 @@ impl<'c, 'a> Case<'c, 'a> {
                 return Ok(());
             }
             Action::Files(step) => {
-                background::stir(self, None);
+                background::wake(self, None);
                 return file_steps::edit(self, step);
             }
             Action::Kill(number) => {
                 writing::kill(self, Who::Writer(number));
-                background::stir(self, None);
+                background::wake(self, None);
                 return Ok(());
             }
             Action::Stat(times) => {
@@ -212,7 +213,7 @@ impl<'c, 'a> Case<'c, 'a> {
     }
 
     fn spell_out(&mut self, mut request: Request) -> Request {
-        let dimension = self.setup.subject.database.dimension;
+        let dimension = self.setup.backend.database.dimension;
         let fit = |vector: &mut Vec<f32>| *vector = resized(vector, dimension);
         match &mut request {
             Request::Apply(_, serial) => *serial = self.ledger.number_writes(1).start,
@@ -231,7 +232,7 @@ impl<'c, 'a> Case<'c, 'a> {
     }
 
     fn resume(&mut self, who: Who, turn: Turn, until: Option<Until>) -> Result<()> {
-        self.drive(self.standing().paused(who).unwrap_or(who), turn, until)
+        self.drive(self.state().paused(who).unwrap_or(who), turn, until)
     }
 
     /// Runs `who` until it returns or pauses.
@@ -277,7 +278,7 @@ impl<'c, 'a> Case<'c, 'a> {
             Stop::Done(Reply::Facts(facts)) => {
                 self.recorder.record(Observation::Inspected(who, facts))
             }
-            _ if who.is_reader() && !self.standing().is_contended(who) && !self.is_over() => {
+            _ if who.is_reader() && !self.state().is_contended(who) && !self.is_over() => {
                 self.reader_returned(who, Outcome::Hung)
             }
             _ => {
@@ -312,31 +313,31 @@ impl<'c, 'a> Case<'c, 'a> {
         if who.is_reader() && !shares_process {
             self.disk.remember_contents();
         }
-        let confined = who.is_reader() && self.standing().start.read_only;
+        let confined = who.is_reader() && self.state().start.read_only;
         if confined {
             self.disk.set_writable(false);
         }
-        if let Some(sampler) = &self.disk.site().sampler {
+        if let Some(sampler) = &self.disk.paths().sampler {
             sampler.give_turn(
                 who,
-                self.standing().calls.get(&who).map_or(self.standing().step, |call| call.step),
+                self.state().calls.get(&who).map_or(self.state().step, |call| call.step),
             );
         }
-        let terms = Terms {
+        let turn_options = TurnOptions {
             until,
             now: now.filter(|_| who.is_reader()),
-            stays: who.is_reader() && !self.standing().is_closing(who),
+            stays_open: who.is_reader() && !self.state().is_closing(who),
             times: self.disk.times(),
-            patience: self.scheduler.cast.patience,
+            timeout: self.scheduler.pool.timeout,
             stops_at_commits: writing::is_watched(self, who),
-            ..Terms::default()
+            ..TurnOptions::default()
         };
-        let segment = self.run_past_commits(who, turn, terms);
+        let segment = self.run_past_commits(who, turn, turn_options);
         if confined {
             self.disk.set_writable(true);
         }
         let (stop, activity) = segment?;
-        self.hurried |= activity.hurried;
+        self.skipped_ticks |= activity.skipped_ticks;
         if let Some(now) = activity.now {
             self.disk.advance_to(now);
             self.disk.restamp(who.number());
@@ -347,26 +348,26 @@ impl<'c, 'a> Case<'c, 'a> {
     /// Records a turn, with what it did to the files.
     pub(super) fn account_for(&mut self, who: Who, (stop, activity): Segment) -> Result<Stop> {
         let shares_process = self.setup.capabilities.shares_process;
-        background::stir(self, who.is_reader().then_some(who.number()));
+        background::wake(self, who.is_reader().then_some(who.number()));
         writing::repeat_event(self, who);
-        let is_foreign = who.is_reader() || writing::is_foreign(self, who);
+        let is_users_code = who.is_reader() || writing::is_users_code(self, who);
         // Alone, our own commit or checkpoint shows all that it does. An open or a close may not.
         let is_plain =
-            !is_foreign && activity.only_writes() && !self.standing().calls[&who].overtaken;
+            !is_users_code && activity.only_writes() && !self.state().calls[&who].overtaken;
         let written = |role| activity.effects.contains(&Effect::Wrote(role));
-        let mut look = self.disk.look_at(|role| !is_plain || written(role), written);
-        if is_foreign {
+        let mut change = self.disk.observe_only(|role| !is_plain || written(role), written);
+        if is_users_code {
             if !shares_process {
                 self.disk.refuse_links()?;
             }
-            self.disk.look_closer(&mut look);
-        } else if self.scheduler.apart && shares_process {
-            self.disk.keep_index_mapped(&mut look);
+            self.disk.add_hidden_changes(&mut change);
+        } else if self.scheduler.writers_in_children && shares_process {
+            self.disk.keep_index_mapped(&mut change);
         }
         let has_written =
-            [Role::Db, Role::Wal, Role::Journal].iter().any(|role| look.changed[*role as usize]);
-        let was_rewritten = look.rewritten[Role::Db as usize];
-        self.recorder.record(Observation::Ran(who, activity, Box::new(look)));
+            [Role::Db, Role::Wal, Role::Journal].iter().any(|role| change.changed[*role as usize]);
+        let was_rewritten = change.rewritten[Role::Db as usize];
+        self.recorder.record(Observation::Ran(who, activity, Box::new(change)));
         self.ledger.collect_image()?;
         let has_ended = matches!(stop, Stop::Done(_) | Stop::Quiet);
         // Not every way to write is traced, and a writer's bytes are not compared.
@@ -389,7 +390,7 @@ impl<'c, 'a> Case<'c, 'a> {
             let scratch = self.disk.root().to_string_lossy();
             *message = crate::text::shortened(&message.replace(&*scratch, "{scratch}"));
         }
-        let closes = self.standing().is_closing(who);
+        let closes = self.state().is_closing(who);
         if outcome == Outcome::Hung || (closes && outcome != Outcome::Done) {
             self.scheduler.kill(who);
         }

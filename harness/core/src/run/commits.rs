@@ -3,9 +3,9 @@
 use super::recovered::{Recovered, broken_invariants};
 use super::scheduler::Turn;
 use super::{Case, writing};
-use crate::actor::{Activity, Segment, Stop, Terms};
 use crate::error::{Error, Result};
 use crate::evidence::Observation;
+use crate::process::{Activity, Segment, Stop, TurnOptions};
 use crate::schedule::Who;
 use crate::sql::damage;
 use staleproof_intercept::Role;
@@ -24,18 +24,19 @@ impl Case<'_, '_> {
         &mut self,
         who: Who,
         mut turn: Turn,
-        mut terms: Terms,
+        mut turn_options: TurnOptions,
     ) -> Result<Segment> {
-        let request = self.standing().calls.get(&who).and_then(|call| call.request());
+        let request = self.state().calls.get(&who).and_then(|call| call.request());
         // Its own answer may show any state that it makes.
         let keeps_all = matches!(request, Some(Request::Read(_)));
         let has_invariants =
-            self.checks_invariants && !self.setup.subject.database.invariant.is_empty();
+            self.checks_invariants && !self.setup.backend.database.invariant.is_empty();
         let (mut activity, mut commits) = (Activity::default(), 0);
         let mut saved_wal: Option<PathBuf> = None;
         loop {
             let started = Instant::now();
-            let (stop, more) = self.scheduler.give_turn(who, turn, self.disk.site(), terms)?;
+            let (stop, more) =
+                self.scheduler.give_turn(who, turn, self.disk.paths(), turn_options)?;
             activity.append(more);
             if !matches!(stop, Stop::Committed) {
                 // Paused inside a commit, the files may already hold more than readers can see.
@@ -48,9 +49,9 @@ impl Case<'_, '_> {
             (turn, commits) = (Turn::Resume, commits + 1);
             // Its time in the background is not that of a call.
             if !matches!(who, Who::Background(_)) {
-                terms.patience = terms.patience.saturating_sub(started.elapsed());
+                turn_options.timeout = turn_options.timeout.saturating_sub(started.elapsed());
             }
-            if terms.patience.is_zero() {
+            if turn_options.timeout.is_zero() {
                 return Ok((Stop::Stuck, activity));
             }
             if commits > MAX_EXAMINED_COMMITS && (keeps_all || has_invariants) {
@@ -66,10 +67,10 @@ impl Case<'_, '_> {
             if has_invariants && let Ok(recovered) = self.recover(None)? {
                 self.check_invariants(&recovered);
             }
-            if terms.until.is_some() {
+            if turn_options.until.is_some() {
                 saved_wal = Some(self.disk.save_wal()?);
             }
-            terms.stops_at_commits = has_invariants || terms.until.is_some();
+            turn_options.stops_at_commits = has_invariants || turn_options.until.is_some();
         }
     }
 
@@ -100,7 +101,7 @@ impl Case<'_, '_> {
         };
         // A paused peer may have left its own change half made.
         let is_alone = self
-            .standing()
+            .state()
             .calls
             .keys()
             .all(|other| *other == who || !writing::is_watched(self, *other));
@@ -122,9 +123,9 @@ impl Case<'_, '_> {
     }
 
     fn check_invariants(&mut self, recovered: &Recovered) {
-        let invariants = &self.setup.subject.database.invariant;
+        let invariants = &self.setup.backend.database.invariant;
         for broken in
-            broken_invariants(&recovered.connection, invariants, &self.setup.subject.redactor)
+            broken_invariants(&recovered.connection, invariants, &self.setup.backend.redactor)
         {
             // A damaged file is a finding of its own, and the end of the run interrupts any query.
             if !broken.is_damage() && !self.setup.halt.is_set() {

@@ -4,11 +4,11 @@
 use super::Scratch;
 use super::clock::Clock;
 use super::recovered::FileCopies;
-use crate::actor::Site;
 use crate::error::{Doing, Result};
-use crate::evidence::{Files, Look};
+use crate::evidence::{FileChange, Files};
 use crate::halt::Halt;
 use crate::image::Image;
+use crate::process::CasePaths;
 use crate::schedule::{FileStep, Times};
 use crate::sql::{connect, connect_read_only};
 use staleproof_intercept::{Role, pages};
@@ -32,23 +32,23 @@ pub struct Disk {
     /// locks, and might let its inode number come back.
     held: Vec<File>,
     /// The other files that are known to be in the folder.
-    strangers: Vec<OsString>,
+    other_files: Vec<OsString>,
 }
 
 impl Disk {
     pub fn new(mut scratch: Scratch, aged: bool, is_timed: bool) -> Self {
-        let (held, strangers) = (Vec::new(), scratch.strangers());
+        let (held, other_files) = (Vec::new(), scratch.other_files());
         Disk {
             files: scratch.observe(),
             scratch,
             clock: Clock::new(aged, is_timed),
             held,
-            strangers,
+            other_files,
         }
     }
 
-    pub fn site(&self) -> &Site {
-        &self.scratch.site
+    pub fn paths(&self) -> &CasePaths {
+        &self.scratch.paths
     }
 
     /// The case's own folder, which holds the database's.
@@ -80,7 +80,10 @@ impl Disk {
     /// Keeps the files in a reader's `{tmp}` in step with its clock.
     pub fn restamp(&self, reader: u8) {
         self.now().inspect(|now| {
-            super::clock::restamp(crate::backend::Places::new(self.site(), reader).tmp(), *now)
+            super::clock::restamp(
+                crate::backend::Placeholders::new(self.paths(), reader).tmp(),
+                *now,
+            )
         });
     }
 
@@ -114,16 +117,16 @@ impl Disk {
     }
 
     /// Looks at the files again and advances the time of each that changed.
-    pub fn look(&mut self, written: impl Fn(Role) -> bool) -> Look {
-        self.look_at(|_| true, written)
+    pub fn observe(&mut self, written: impl Fn(Role) -> bool) -> FileChange {
+        self.observe_only(|_| true, written)
     }
 
     /// The same, where only the `touched` files can have changed.
-    pub fn look_at(
+    pub fn observe_only(
         &mut self,
         touched: impl Fn(Role) -> bool,
         written: impl Fn(Role) -> bool,
-    ) -> Look {
+    ) -> FileChange {
         let before = self.files;
         self.files = Files(Role::FILES.map(|role| {
             if touched(role) { self.scratch.observe_one(role) } else { before.0[role as usize] }
@@ -138,37 +141,37 @@ impl Disk {
                 self.clock.touch(Role::Folder);
             }
         }
-        Look { before, after: self.files, changed, ..Look::default() }
+        FileChange { before, after: self.files, changed, ..FileChange::default() }
     }
 
     /// Adds what only a closer look shows: other bytes at the same size, and new files.
-    pub fn look_closer(&mut self, look: &mut Look) {
-        look.rewritten = Role::FILES.map(|role| {
+    pub fn add_hidden_changes(&mut self, change: &mut FileChange) {
+        change.rewritten = Role::FILES.map(|role| {
             let time = |files: &Files| files.0[role as usize].map(|file| file.modified);
             // Where the bytes cannot be compared, a new time is taken for new bytes.
-            self.scratch.has_changed(role).unwrap_or(time(&look.before) != time(&look.after))
+            self.scratch.has_changed(role).unwrap_or(time(&change.before) != time(&change.after))
         });
-        let known = std::mem::replace(&mut self.strangers, self.scratch.strangers());
-        let created = self.strangers.iter().filter(|name| !known.contains(name));
-        look.created = created.map(|name| name.to_string_lossy().into()).collect();
+        let known = std::mem::replace(&mut self.other_files, self.scratch.other_files());
+        let created = self.other_files.iter().filter(|name| !known.contains(name));
+        change.created = created.map(|name| name.to_string_lossy().into()).collect();
     }
 
     /// A writer that finds no lock empties the index. If a reader in this process has dropped its
     /// locks but still maps the file, its next look would end the harness with SIGBUS.
-    pub fn keep_index_mapped(&mut self, look: &mut Look) {
+    pub fn keep_index_mapped(&mut self, change: &mut FileChange) {
         if let [Some(old), Some(new)] =
-            [look.before, look.after].map(|files| files.0[Role::Shm as usize])
+            [change.before, change.after].map(|files| files.0[Role::Shm as usize])
             && old.inode == new.inode
             && new.size < old.size
             && let Ok(file) = OpenOptions::new().write(true).open(self.path(Role::Shm))
         {
             let _ = file.set_len(old.size);
             self.files = self.scratch.observe();
-            look.after = self.files;
+            change.after = self.files;
         }
     }
 
-    pub fn edit_sidecar(&mut self, step: FileStep) -> Result<Look> {
+    pub fn edit_sidecar(&mut self, step: FileStep) -> Result<FileChange> {
         use FileStep::*;
         let is_wal = matches!(step, CreateWal | RemoveWal | JunkWal);
         let role = if is_wal { Role::Wal } else { Role::Shm };
@@ -188,7 +191,7 @@ impl Disk {
                 file.and_then(|mut file| file.write_all(&junk)).doing("write", path)?;
             }
         }
-        Ok(self.look(|changed| changed == role))
+        Ok(self.observe(|changed| changed == role))
     }
 
     /// The main file's pages, unless it is unreadable.
@@ -198,7 +201,7 @@ impl Disk {
     }
 
     /// Removes the sidecars, and puts this image in the database's place as `step` says.
-    pub fn restore(&mut self, step: FileStep, image: &Image) -> Result<Look> {
+    pub fn restore(&mut self, step: FileStep, image: &Image) -> Result<FileChange> {
         let (main, incoming) = (self.path(Role::Db).to_owned(), self.root().join("incoming"));
         let old = OpenOptions::new().read(true).write(true).open(&main).doing("open", &main)?;
         self.remove_sidecars()?;
@@ -213,7 +216,7 @@ impl Disk {
         if step != FileStep::Overwrite {
             self.clock.touch(Role::Folder);
         }
-        Ok(self.look(|role| role == Role::Db))
+        Ok(self.observe(|role| role == Role::Db))
     }
 
     /// Copies the files that hold the state. With `wal`, that file takes the place of the WAL.
@@ -250,7 +253,7 @@ impl Disk {
     }
 
     /// What a last close does, whoever is still attached. `None` if the checkpoint is blocked.
-    pub fn clean_up(&mut self, halt: &Halt) -> Result<Option<Look>> {
+    pub fn clean_up(&mut self, halt: &Halt) -> Result<Option<FileChange>> {
         let is_blocked = connect(self.path(Role::Db), halt).and_then(|connection| {
             connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))
         });
@@ -258,7 +261,7 @@ impl Disk {
             return Ok(None);
         }
         self.remove_sidecars()?;
-        Ok(Some(self.look(|_| true)))
+        Ok(Some(self.observe(|_| true)))
     }
 
     fn remove_sidecars(&self) -> Result<()> {

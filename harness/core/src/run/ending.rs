@@ -3,9 +3,9 @@
 
 use super::Case;
 use super::scheduler::Turn;
-use crate::actor::{Job, Reply, Stop, Terms, WriterJob};
 use crate::error::Result;
-use crate::evidence::{self, Observation, WriterStanding};
+use crate::evidence::{self, Observation, WriterState};
+use crate::process::{Job, Reply, Stop, TurnOptions, WriterJob};
 use crate::schedule::{Action, Who, WriterStep, broad_read};
 use crate::sql::connect;
 use staleproof_intercept::Role;
@@ -27,7 +27,7 @@ pub fn end(case: &mut Case, ending: Ending) -> Result<()> {
     if ending == Ending::Thorough {
         prove_recovery(case)?;
     }
-    for reader in case.standing().open_readers() {
+    for reader in case.state().open_readers() {
         case.perform(Action::Reader(reader, Request::Close).into())?;
     }
     if case.is_over() {
@@ -43,12 +43,8 @@ pub fn end(case: &mut Case, ending: Ending) -> Result<()> {
     Ok(())
 }
 
-fn on_writers(
-    case: &mut Case,
-    step: WriterStep,
-    chosen: fn(&WriterStanding) -> bool,
-) -> Result<()> {
-    let writers = case.standing().writers.iter().filter(|(_, writer)| chosen(writer));
+fn on_writers(case: &mut Case, step: WriterStep, chosen: fn(&WriterState) -> bool) -> Result<()> {
+    let writers = case.state().writers.iter().filter(|(_, writer)| chosen(writer));
     let steps: Vec<_> = writers.map(|(number, _)| Action::Writer(*number, step.clone())).collect();
     steps.into_iter().try_for_each(|step| case.perform(step.into()))
 }
@@ -59,7 +55,7 @@ fn read_everything(case: &mut Case, readers: &[u8]) -> Result<bool> {
     for reader in readers {
         for kind in &case.setup.contract.reads {
             case.perform(Action::read(*reader, broad_read(*kind)).into())?;
-            answered &= !case.standing().reader(*reader).last_call_failed;
+            answered &= !case.state().reader(*reader).last_call_failed;
         }
     }
     Ok(answered)
@@ -67,17 +63,17 @@ fn read_everything(case: &mut Case, readers: &[u8]) -> Result<bool> {
 
 fn repair(case: &mut Case) -> Result<()> {
     on_writers(case, WriterStep::Close, |writer| writer.exclusive)?;
-    let now = case.standing();
+    let now = case.state();
     if !now.needs_writer(&now.files) && (!now.files.lone_sidecar() || now.start.rollback_journal) {
         return Ok(());
     }
     let idle = |number: &u8| {
-        !now.writers.contains_key(number) && !case.setup.writer(*number, false).is_foreign
+        !now.writers.contains_key(number) && !case.setup.writer(*number, false).is_users_code
     };
     let number = (1..=u8::MAX).find(idle).expect("a scenario has at most nine writers");
     case.perform(Action::open_writer(number).into())?;
     // In a read-only folder the sidecars are there only while a writer keeps them.
-    if !case.standing().start.read_only || !case.standing().files.has(Role::Wal) {
+    if !case.state().start.read_only || !case.state().files.has(Role::Wal) {
         case.perform(Action::Writer(number, WriterStep::Close).into())?;
     }
     Ok(())
@@ -85,26 +81,26 @@ fn repair(case: &mut Case) -> Result<()> {
 
 fn prove_recovery(case: &mut Case) -> Result<()> {
     on_writers(case, WriterStep::Rollback, |writer| writer.in_transaction)?;
-    let veterans = case.standing().open_readers();
-    let answered = read_everything(case, &veterans)?;
+    let open_readers = case.state().open_readers();
+    let answered = read_everything(case, &open_readers)?;
     let steps_before_repair = case.steps.len();
     repair(case)?;
     let repaired = case.steps.len() > steps_before_repair;
 
     case.recorder.record(Observation::ExcusesEnded);
-    let (readers, in_doubt) = (&case.standing().readers, case.standing().in_doubt);
-    let mut newcomers: Vec<_> =
-        readers.keys().copied().filter(|it| !veterans.contains(it)).collect();
+    let (readers, in_doubt) = (&case.state().readers, case.state().in_doubt);
+    let mut new_readers: Vec<_> =
+        readers.keys().copied().filter(|it| !open_readers.contains(it)).collect();
     // A newcomer may see a commit in doubt, which the veterans must then see too.
-    if newcomers.is_empty() && (veterans.is_empty() || in_doubt) {
-        newcomers.extend((1..=u8::MAX).find(|number| !readers.contains_key(number)));
+    if new_readers.is_empty() && (open_readers.is_empty() || in_doubt) {
+        new_readers.extend((1..=u8::MAX).find(|number| !readers.contains_key(number)));
     }
-    for reader in &newcomers {
+    for reader in &new_readers {
         case.perform(Action::Reader(*reader, Request::Open).into())?;
     }
-    read_everything(case, &newcomers)?;
+    read_everything(case, &new_readers)?;
     if !answered || repaired || in_doubt {
-        read_everything(case, &veterans)?;
+        read_everything(case, &open_readers)?;
     }
     outlast_caches(case)
 }
@@ -118,13 +114,13 @@ fn outlast_caches(case: &mut Case) -> Result<()> {
         std::time::Duration::from_millis((span.as_millis() as u64).div_ceil(STEADY_READS.into()));
     for span in [part; STEADY_READS as usize].into_iter().chain([span]) {
         case.perform(Action::Clock(span).into())?;
-        read_everything(case, &case.standing().open_readers())?;
+        read_everything(case, &case.state().open_readers())?;
     }
     Ok(())
 }
 
 fn reset_actors(case: &mut Case) -> Result<()> {
-    let now = case.standing();
+    let now = case.state();
     let kept = now.readers.keys().filter(|_| case.setup.contract.close_is_final);
     let resets = kept.map(|number| (Who::Reader(*number), Job::Reset));
     let closes =
@@ -133,11 +129,11 @@ fn reset_actors(case: &mut Case) -> Result<()> {
         let (stop, _) = case.scheduler.give_turn(
             who,
             Turn::Start(job),
-            case.disk.site(),
-            Terms {
+            case.disk.paths(),
+            TurnOptions {
                 times: case.disk.times(),
-                patience: case.scheduler.cast.patience,
-                ..Terms::default()
+                timeout: case.scheduler.pool.timeout,
+                ..TurnOptions::default()
             },
         )?;
         if matches!(stop, Stop::Stuck | Stop::Done(Reply::Reader(Outcome::Crashed(_)))) {
@@ -157,12 +153,13 @@ fn is_accountable(case: &Case) -> bool {
             evidence::side_effects(case.observations(), setup.file(), &setup.contract.own_files);
         effects.iter().any(|effect| effect.touch != Touch::Created)
     };
-    case.ledger.states.len() > 1 && (!setup.capabilities.judged_by_copies || tampered())
+    case.ledger.states.len() > 1 && (!setup.capabilities.judged_by_reference || tampered())
 }
 
 /// Which of the texts written in this case a fresh connection finds, if that can be told.
 fn survivors(case: &Case) -> Option<Vec<String>> {
-    let query = case.setup.texts_query.as_ref().filter(|_| case.setup.background.count() == 0)?;
+    let query =
+        case.setup.texts_query.as_ref().filter(|_| case.setup.existing_rows.count() == 0)?;
     let RowModel { states, drafts, .. } = &case.ledger.rows;
     let tables = states.iter().chain(drafts.iter().map(|(_, table)| table));
     let mut rows: Vec<_> = tables.flat_map(|table| table.rows()).collect();

@@ -55,7 +55,7 @@ fn facts(run: &Run, at: usize) -> Vec<(String, String)> {
         Some(Outcome::Answered(Answer::Count(count))) => add("count", count),
         Some(Outcome::Answered(Answer::Output(text))) => add("text", &text.trim()),
         Some(Outcome::Answered(answer @ Answer::Fields(_))) => {
-            add("text", &crate::account::difference::in_one_line(answer, &Default::default()))
+            add("text", &crate::render::difference::in_one_line(answer, &Default::default()))
         }
         Some(Outcome::Answered(answer)) => {
             add("rows", &answer.rows().count());

@@ -2,7 +2,6 @@
 
 mod background;
 mod case;
-mod cast;
 mod clock;
 mod commits;
 mod contents;
@@ -12,6 +11,7 @@ mod expect;
 mod file_steps;
 mod ledger;
 mod permits;
+mod pool;
 mod record;
 mod recorder;
 mod recovered;
@@ -23,9 +23,9 @@ mod verdict;
 mod writing;
 
 pub use case::Case;
-pub use cast::Cast;
 pub use ending::Ending;
 pub use expect::unmet_expectations;
+pub use pool::ProcessPool;
 pub use record::Run;
 pub use recovered::broken_invariants;
 pub use runner::Runner;

@@ -8,7 +8,7 @@
 //! that its commits belong to.
 
 use crate::backend::How;
-use crate::evidence::Standing;
+use crate::evidence::CaseState;
 use crate::schedule::Who;
 use crate::schedule::{Action, FileStep, WriterStep};
 use crate::setup::Setup;
@@ -16,7 +16,12 @@ use staleproof_intercept::{Lock, Role};
 use staleproof_model::Request;
 
 /// Why the step must be skipped, as far as that can be told without looking at locks.
-pub fn refusal(setup: &Setup, now: &Standing, apart: bool, action: &Action) -> Option<String> {
+pub fn refusal(
+    setup: &Setup,
+    now: &CaseState,
+    writers_in_children: bool,
+    action: &Action,
+) -> Option<String> {
     let in_call = action.who().and_then(|who| now.paused(who));
     let is_beside = |who: Who| {
         matches!(who, Who::Background(_))
@@ -38,7 +43,7 @@ pub fn refusal(setup: &Setup, now: &Standing, apart: bool, action: &Action) -> O
         (Action::Kill(number), None) if !now.writers.contains_key(number) => {
             Some(format!("w{number} is not open"))
         }
-        (Action::Kill(number), _) if !setup.writer(*number, apart).is_killable => {
+        (Action::Kill(number), _) if !setup.writer(*number, writers_in_children).is_killable => {
             Some("no helper process can be started".into())
         }
         (Action::Resume(_) | Action::Fail(_) | Action::Kill(_) | Action::Stat(_), _) => None,
@@ -51,13 +56,13 @@ pub fn refusal(setup: &Setup, now: &Standing, apart: bool, action: &Action) -> O
             of_named(setup, now, *number, step)
         }
         (Action::Writer(number, step), _) => {
-            of_writer(now, *number, setup.writer(*number, apart).is_foreign, step)
+            of_writer(now, *number, setup.writer(*number, writers_in_children).is_users_code, step)
         }
         (Action::Files(step), _) => of_files(now, *step).map(Into::into),
     }
 }
 
-fn of_reader(setup: &Setup, now: &Standing, number: u8, request: &Request) -> Option<String> {
+fn of_reader(setup: &Setup, now: &CaseState, number: u8, request: &Request) -> Option<String> {
     let reader = now.reader(number);
     match request {
         Request::Write if !setup.contract.refuses_writes => Some("not in the contract".into()),
@@ -76,9 +81,15 @@ fn of_reader(setup: &Setup, now: &Standing, number: u8, request: &Request) -> Op
     }
 }
 
-fn of_writer(now: &Standing, number: u8, is_foreign: bool, step: &WriterStep) -> Option<String> {
+fn of_writer(
+    now: &CaseState,
+    number: u8,
+    is_users_code: bool,
+    step: &WriterStep,
+) -> Option<String> {
     use WriterStep::*;
-    if is_foreign && !matches!(step, Open { exclusive: false } | Commit { bare: false, .. } | Close)
+    if is_users_code
+        && !matches!(step, Open { exclusive: false } | Commit { bare: false, .. } | Close)
     {
         return Some("the application's writer has no such step".into());
     }
@@ -96,7 +107,7 @@ fn of_writer(now: &Standing, number: u8, is_foreign: bool, step: &WriterStep) ->
 }
 
 /// One transaction at a time keeps the order of commits the order of steps.
-fn other_transaction(now: &Standing, number: u8) -> Option<String> {
+fn other_transaction(now: &CaseState, number: u8) -> Option<String> {
     let open =
         now.writers.iter().filter(|(_, writer)| writer.in_transaction).map(|(other, _)| *other);
     let committing =
@@ -108,11 +119,11 @@ fn other_transaction(now: &Standing, number: u8) -> Option<String> {
 }
 
 /// A named write needs no open writer, unless it is to be left uncommitted.
-fn of_named(setup: &Setup, now: &Standing, number: u8, step: &WriterStep) -> Option<String> {
+fn of_named(setup: &Setup, now: &CaseState, number: u8, step: &WriterStep) -> Option<String> {
     let (commits, writer) = (matches!(step, WriterStep::Commit { .. }), now.writers.get(&number));
     match step.named().and_then(|(name, _)| setup.write(name)) {
         None => Some("the backend has no such write".into()),
-        Some(How::Sql(_)) if setup.writer(number, false).is_foreign => {
+        Some(How::Sql(_)) if setup.writer(number, false).is_users_code => {
             Some("the application's writer has no such step".into())
         }
         Some(How::Sql(_)) if !commits && writer.is_none() => Some(format!("w{number} is not open")),
@@ -126,7 +137,7 @@ fn of_named(setup: &Setup, now: &Standing, number: u8, step: &WriterStep) -> Opt
     }
 }
 
-fn of_files(now: &Standing, step: FileStep) -> Option<&'static str> {
+fn of_files(now: &CaseState, step: FileStep) -> Option<&'static str> {
     let files = now.files;
     let unsettled = files.wal_holds_data() || files.has(Role::Journal) || now.in_doubt;
     match step {
@@ -150,7 +161,7 @@ fn of_files(now: &Standing, step: FileStep) -> Option<&'static str> {
 pub const ATTACHED: &str = "somebody is attached";
 
 /// Whether a sidecar may be edited, given the locks on the main file and the index.
-pub fn locks_allow(setup: &Setup, now: &Standing, step: FileStep, locks: [Lock; 2]) -> bool {
+pub fn locks_allow(setup: &Setup, now: &CaseState, step: FileStep, locks: [Lock; 2]) -> bool {
     let alone = now.calls.is_empty() && !now.files.has(Role::Shm) && setup.pauses;
     let is_harmless =
         step == FileStep::CreateWal || (step == FileStep::RemoveWal && now.wal_is_untouched);

@@ -27,7 +27,7 @@ pub struct Run {
     pub read_times: bool,
     pub crossed_second: bool,
     /// Some of the reader's timeouts ended late.
-    pub hurried: bool,
+    pub skipped_ticks: bool,
     pub redactor: Redactor,
 }
 

@@ -1,12 +1,12 @@
 //! The append-only list of what happened. It gives nothing a meaning.
 
-use crate::evidence::{Observation, Observed, Standing};
+use crate::evidence::{CaseState, Observation, Observed};
 use staleproof_model::Tick;
 
 #[derive(Default)]
 pub struct Recorder {
     observations: Vec<Observed>,
-    standing: Standing,
+    state: CaseState,
     lines_ended: usize,
 }
 
@@ -18,7 +18,7 @@ impl Recorder {
 
     pub fn record(&mut self, what: Observation) {
         let observed = Observed { at: self.now(), what };
-        self.standing.advance(&observed);
+        self.state.advance(&observed);
         self.observations.push(observed);
     }
 
@@ -27,8 +27,8 @@ impl Recorder {
     }
 
     /// The sum of the observations so far.
-    pub fn standing(&self) -> &Standing {
-        &self.standing
+    pub fn state(&self) -> &CaseState {
+        &self.state
     }
 
     pub fn observations(&self) -> &[Observed] {

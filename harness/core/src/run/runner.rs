@@ -1,6 +1,6 @@
 //! Runs cases one after another, reusing actors and scratch space. Each worker has one.
 
-use super::{Case, Cast, Ending, Run};
+use super::{Case, Ending, ProcessPool, Run};
 use crate::contract::Fault;
 use crate::error::Result;
 use crate::schedule::Schedule;
@@ -9,12 +9,12 @@ use std::path::Path;
 
 pub struct Runner<'a> {
     pub setup: &'a Setup,
-    pub cast: Cast<'a>,
+    pub pool: ProcessPool<'a>,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(setup: &'a Setup) -> Result<Self> {
-        Ok(Runner { setup, cast: Cast::new(setup)? })
+        Ok(Runner { setup, pool: ProcessPool::new(setup)? })
     }
 
     /// For a case that may well pass, and in which whole seconds matter only if it says so.
@@ -27,10 +27,10 @@ impl<'a> Runner<'a> {
 
     /// Runs `work` with a clock that skips most of a reader's ticks. That can trip its watchdog or
     /// upset its count, so no verdict may rest on such a run alone.
-    pub fn in_a_hurry<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        self.cast.hurries = true;
+    pub fn with_fast_clock<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.pool.skips_ticks = true;
         let value = work(self);
-        self.cast.hurries = false;
+        self.pool.skips_ticks = false;
         value
     }
 
@@ -55,7 +55,7 @@ impl<'a> Runner<'a> {
 
     /// Runs the schedule's steps, and leaves the case open for more.
     pub fn begin(&mut self, schedule: &Schedule) -> Result<Case<'_, 'a>> {
-        let mut case = Case::new(self.setup, &mut self.cast, schedule)?;
+        let mut case = Case::new(self.setup, &mut self.pool, schedule)?;
         schedule.steps.iter().try_for_each(|step| case.perform(step.clone()))?;
         Ok(case)
     }
@@ -67,6 +67,6 @@ impl<'a> Runner<'a> {
 
     /// Ends every actor, so that nothing of earlier cases can affect the next.
     pub fn refresh(&mut self) {
-        self.cast.dismiss_all();
+        self.pool.stop_all();
     }
 }

@@ -1,16 +1,16 @@
 //! Lets one actor run at a time, and knows which are paused. It knows nothing of SQL or files.
 
-use super::cast::{Cast, Manner};
-use crate::actor::Lane;
-use crate::actor::{Job, Segment, Site, Stop, Terms};
+use super::pool::{Manner, ProcessPool};
 use crate::error::Result;
+use crate::process::Slot;
+use crate::process::{CasePaths, Job, Segment, Stop, TurnOptions};
 use crate::schedule::Who;
 use std::collections::BTreeSet;
 
 pub struct Scheduler<'c, 'a> {
-    pub cast: &'c mut Cast<'a>,
+    pub pool: &'c mut ProcessPool<'a>,
     /// Whether the harness's writers run in helper processes.
-    pub apart: bool,
+    pub writers_in_children: bool,
     /// Paused by a step, as opposed to running or waiting for a lock.
     paused: BTreeSet<Who>,
     /// Second calls that wait for their first.
@@ -30,10 +30,10 @@ pub enum Turn {
 }
 
 impl<'c, 'a> Scheduler<'c, 'a> {
-    pub fn new(cast: &'c mut Cast<'a>, apart: bool) -> Self {
+    pub fn new(pool: &'c mut ProcessPool<'a>, writers_in_children: bool) -> Self {
         Scheduler {
-            cast,
-            apart,
+            pool,
+            writers_in_children,
             paused: BTreeSet::new(),
             blocked: BTreeSet::new(),
             errands: BTreeSet::new(),
@@ -51,8 +51,8 @@ impl<'c, 'a> Scheduler<'c, 'a> {
         &mut self,
         who: Who,
         turn: Turn,
-        site: &Site,
-        terms: Terms,
+        paths: &CasePaths,
+        turn_options: TurnOptions,
     ) -> Result<Segment> {
         self.paused.remove(&who);
         match turn {
@@ -60,20 +60,28 @@ impl<'c, 'a> Scheduler<'c, 'a> {
             Turn::Start(_) => self.errands.remove(&who),
             Turn::Resume | Turn::Fail => false,
         };
-        let lane = match who {
-            Who::Beside(_) => Lane::Beside,
-            Who::Background(_) => Lane::Background,
-            _ => Lane::Call,
+        let slot = match who {
+            Who::Beside(_) => Slot::Beside,
+            Who::Background(_) => Slot::Background,
+            _ => Slot::Call,
         };
-        let terms =
-            Terms { lane, hurries: self.cast.hurries, may_yield: !self.paused.is_empty(), ..terms };
-        let actor = self
-            .cast
-            .actor(who, Manner { apart: self.apart, errand: self.errands.contains(&who) })?;
+        let turn_options = TurnOptions {
+            slot,
+            skips_ticks: self.pool.skips_ticks,
+            may_yield: !self.paused.is_empty(),
+            ..turn_options
+        };
+        let actor = self.pool.actor(
+            who,
+            Manner {
+                writers_in_children: self.writers_in_children,
+                errand: self.errands.contains(&who),
+            },
+        )?;
         let segment = match turn {
-            Turn::Start(job) => actor.start(job, site, terms)?,
-            Turn::Resume => actor.resume(terms)?,
-            Turn::Fail => actor.resume(Terms { fails: true, ..terms })?,
+            Turn::Start(job) => actor.start(job, paths, turn_options)?,
+            Turn::Resume => actor.resume(turn_options)?,
+            Turn::Fail => actor.resume(TurnOptions { fails: true, ..turn_options })?,
         };
         if matches!(segment.0, Stop::Paused(_)) {
             self.paused.insert(who);
@@ -84,7 +92,7 @@ impl<'c, 'a> Scheduler<'c, 'a> {
     pub fn kill(&mut self, who: Who) {
         self.paused.remove(&who);
         for errand in [false, true] {
-            self.cast.dismiss(who, Manner { apart: self.apart, errand });
+            self.pool.stop(who, Manner { writers_in_children: self.writers_in_children, errand });
         }
     }
 
@@ -96,7 +104,7 @@ impl<'c, 'a> Scheduler<'c, 'a> {
 impl Drop for Scheduler<'_, '_> {
     fn drop(&mut self) {
         if !self.tidy {
-            self.cast.dismiss_all();
+            self.pool.stop_all();
         }
     }
 }

@@ -1,10 +1,10 @@
 //! One case's folder, observed with `stat` alone: opening its files would drop our own locks.
 
 use super::contents::Contents;
-use crate::actor::Site;
 use crate::error::{Doing, Error, Result};
 use crate::evidence::{FileState, Files};
 use crate::image::Image;
+use crate::process::CasePaths;
 use crate::schedule::OddPath;
 use rustix::fs::{AtFlags, Dir, statat};
 use staleproof_intercept::{Folder, Role};
@@ -17,8 +17,8 @@ use std::sync::Arc;
 
 pub struct Scratch {
     pub root: PathBuf,
-    pub site: Site,
-    paths: [PathBuf; 4],
+    pub paths: CasePaths,
+    file_paths: [PathBuf; 4],
     /// Held open, since the folder is looked at after every step.
     listing: Dir,
     contents: Contents,
@@ -45,29 +45,29 @@ impl Scratch {
         let linked = root.join("link");
         let path =
             if odd == Some(OddPath::Symlink) { linked.join(name) } else { folder.join(name) };
-        let paths = Role::FILES.map(|role| real.file(role));
+        let file_paths = Role::FILES.map(|role| real.file(role));
         fs::create_dir(&root).and_then(|()| fs::create_dir(&folder)).doing("create", &folder)?;
         let listing =
             fs::File::open(&folder).and_then(|open| Ok(Dir::new(open)?)).doing("open", &folder)?;
         let scratch = Scratch {
-            site: Site { path, folder: real, root: root.clone(), sampler: None },
+            paths: CasePaths { path, folder: real, root: root.clone(), sampler: None },
             root,
-            paths,
+            file_paths,
             listing,
             contents: Contents::default(),
         };
         database.save(scratch.path(Role::Db))?;
         if odd == Some(OddPath::Symlink) {
-            let link = |()| std::os::unix::fs::symlink(scratch.path(Role::Db), &scratch.site.path);
-            fs::create_dir(&linked).and_then(link).doing("create", &scratch.site.path)?;
+            let link = |()| std::os::unix::fs::symlink(scratch.path(Role::Db), &scratch.paths.path);
+            fs::create_dir(&linked).and_then(link).doing("create", &scratch.paths.path)?;
         }
         Ok(scratch)
     }
 
     /// Adds files that belong beside the database, by their paths within its folder.
-    pub fn furnished(self, files: &[(PathBuf, Vec<u8>)]) -> Result<Self> {
+    pub fn with_extra_files(self, files: &[(PathBuf, Vec<u8>)]) -> Result<Self> {
         for (name, bytes) in files {
-            let path = self.site.folder.path().join(name);
+            let path = self.paths.folder.path().join(name);
             let folder = path.parent().unwrap_or(&path);
             fs::create_dir_all(folder)
                 .and_then(|()| fs::write(&path, bytes))
@@ -77,7 +77,7 @@ impl Scratch {
     }
 
     pub fn path(&self, role: Role) -> &Path {
-        &self.paths[role as usize]
+        &self.file_paths[role as usize]
     }
 
     pub fn observe(&self) -> Files {
@@ -93,7 +93,7 @@ impl Scratch {
 
     /// Our own SQL and file steps would follow a link that `culprit` has left, to a real database.
     pub fn refuse_links(&self, culprit: &str) -> Result<()> {
-        for path in [&self.site.path].into_iter().chain(&self.paths) {
+        for path in [&self.paths.path].into_iter().chain(&self.file_paths) {
             let Ok(real) = path.canonicalize() else { continue };
             if real.starts_with(&self.root) {
                 continue;
@@ -109,7 +109,7 @@ impl Scratch {
     }
 
     pub fn remember_contents(&mut self, files: &Files) {
-        self.contents.remember(&self.paths, files);
+        self.contents.remember(&self.file_paths, files);
     }
 
     /// Since the contents were last remembered. `None` if that is not known.
@@ -118,12 +118,12 @@ impl Scratch {
     }
 
     /// The names in the folder that are neither the database nor its sidecars, in order.
-    pub fn strangers(&mut self) -> Vec<OsString> {
+    pub fn other_files(&mut self) -> Vec<OsString> {
         self.listing.rewind();
         let is_known = |name: &OsStr| {
             name == "."
                 || name == ".."
-                || self.paths.iter().any(|path| path.file_name() == Some(name))
+                || self.file_paths.iter().any(|path| path.file_name() == Some(name))
         };
         let mut names: Vec<OsString> = Vec::new();
         while let Some(Ok(entry)) = self.listing.read() {
@@ -137,8 +137,8 @@ impl Scratch {
     /// Only one actor runs at a time, so the modes can follow whoever is running.
     pub fn set_writable(&self, writable: bool) {
         let write = if writable { 0o200 } else { 0 };
-        let files = self.paths.iter().map(|path| (&**path, 0o444));
-        for (path, mode) in files.chain([(self.site.folder.path(), 0o555)]) {
+        let files = self.file_paths.iter().map(|path| (&**path, 0o444));
+        for (path, mode) in files.chain([(self.paths.folder.path(), 0o555)]) {
             // Sidecars come and go.
             let _ = fs::set_permissions(path, Permissions::from_mode(mode | write));
         }
@@ -151,7 +151,7 @@ impl Scratch {
             .mode(0o700)
             .create(destination)
             .doing("create", destination)?;
-        for path in self.paths.iter().filter(|path| path.exists()) {
+        for path in self.file_paths.iter().filter(|path| path.exists()) {
             let copy = destination.join(path.file_name().unwrap_or_default());
             fs::copy(path, &copy).doing("write", &copy)?;
         }

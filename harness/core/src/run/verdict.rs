@@ -2,20 +2,20 @@
 
 use super::{Case, Run};
 use crate::error::Result;
-use crate::evidence::{self, Observation, Sight};
+use crate::evidence::{self, Observation, Visibility};
 use crate::expectations::{CleanCopies, States};
 use crate::schedule::{Action, WriterStep};
 use staleproof_model::{self as model, History};
 
 pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
-    let Case { setup, scheduler, disk, ledger, recorder, start, steps, hurried, .. } = case;
-    if recorder.standing().is_over {
-        scheduler.cast.dismiss_all();
+    let Case { setup, scheduler, disk, ledger, recorder, start, steps, skipped_ticks, .. } = case;
+    if recorder.state().is_over {
+        scheduler.pool.stop_all();
     }
-    let has_watcher = recorder.standing().readers.values().any(|reader| reader.watches);
+    let has_watcher = recorder.state().readers.values().any(|reader| reader.watches);
     let observations = recorder.into_observations();
-    let sight = if setup.pauses { Sight::Operations } else { Sight::RepliesOnly };
-    let mut calls = evidence::calls(&observations, sight);
+    let visibility = if setup.pauses { Visibility::Operations } else { Visibility::RepliesOnly };
+    let mut calls = evidence::calls(&observations, visibility);
     if setup.contract.stale_for.is_some() || has_watcher {
         let lags = evidence::lags(&observations, setup.contract.stale_for);
         calls.iter_mut().for_each(|call| call.lag = lags.get(&call.called).copied());
@@ -45,7 +45,7 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
         }),
     };
     let mut rows = ledger.rows;
-    let (judgement, due_outputs) = if setup.capabilities.judged_by_copies {
+    let (judgement, due_outputs) = if setup.capabilities.judged_by_reference {
         let vacuumed =
             steps.iter().any(|step| matches!(step.action, Action::Writer(_, WriterStep::Vacuum)));
         let states = States {
@@ -53,8 +53,8 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
             images: &ledger.images,
             vacuumed: vacuumed && !setup.learns_states,
         };
-        CleanCopies::new(setup, &scheduler.cast.root, states)
-            .judge(&mut history, !scheduler.cast.is_shrinking)?
+        CleanCopies::new(setup, &scheduler.pool.root, states)
+            .judge(&mut history, !scheduler.pool.is_shrinking)?
     } else {
         (model::judge(&history, &setup.contract.rules, &mut rows), Default::default())
     };
@@ -76,7 +76,7 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
         rows,
         circumstances: match judgement.violations.is_empty() {
             true => Default::default(),
-            false => evidence::circumstances(&observations, setup.capabilities.remembers),
+            false => evidence::circumstances(&observations, setup.capabilities.is_persistent),
         },
         placements: judgement.placements,
         violations: judgement.violations,
@@ -86,8 +86,8 @@ pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
         read_times: observations
             .iter()
             .any(|it| matches!(&it.what, Observation::Ran(_, activity, _) if activity.read_times)),
-        hurried,
-        redactor: setup.subject.redactor.clone(),
+        skipped_ticks,
+        redactor: setup.backend.redactor.clone(),
         crossed_second: disk.crossed_second(),
         observations,
     };

@@ -4,14 +4,14 @@
 //! learns the state from the files, whenever someone who may commit has written them.
 
 use super::{Case, file_steps};
-use crate::actor::{Job, WriterJob, WriterOutcome};
 use crate::backend::How;
 use crate::error::{Error, Result};
 use crate::evidence::{self, Observation};
+use crate::process::{Job, WriterJob, WriterOutcome};
 use crate::schedule::{Who, WriterStep};
 
 pub fn job(case: &mut Case, who: Who, step: &WriterStep) -> Job {
-    let continues = case.standing().writers.get(&who.number()).is_some_and(|it| it.in_transaction);
+    let continues = case.state().writers.get(&who.number()).is_some_and(|it| it.in_transaction);
     let (now, ledger) = (case.recorder.now(), &mut case.ledger);
     if let Some((name, times)) = step.named() {
         let Some(How::Sql(sql)) = case.setup.write(name) else {
@@ -44,14 +44,14 @@ pub fn job(case: &mut Case, who: Who, step: &WriterStep) -> Job {
 }
 
 fn step_of<'a>(case: &'a Case, who: Who) -> Option<&'a WriterStep> {
-    case.standing().calls.get(&who)?.step()
+    case.state().calls.get(&who)?.step()
 }
 
 /// Whether a writer's present call is the user's code.
-pub fn is_foreign(case: &Case, who: Who) -> bool {
+pub fn is_users_code(case: &Case, who: Who) -> bool {
     match step_of(case, who).map(WriterStep::named) {
         Some(Some((name, _))) => matches!(case.setup.write(name), Some(How::Run(_))),
-        Some(None) => case.setup.writer(who.number(), false).is_foreign,
+        Some(None) => case.setup.writer(who.number(), false).is_users_code,
         None => false,
     }
 }
@@ -59,7 +59,11 @@ pub fn is_foreign(case: &Case, who: Who) -> bool {
 /// Whether the present call may commit any number of times.
 pub fn is_watched(case: &Case, who: Who) -> bool {
     case.setup.learns_states
-        && if who.is_reader() { case.setup.contract.rules.commits } else { is_foreign(case, who) }
+        && if who.is_reader() {
+            case.setup.contract.rules.commits
+        } else {
+            is_users_code(case, who)
+        }
 }
 
 /// Whether the files must tell what the present call has committed.
@@ -75,34 +79,34 @@ pub fn publish(case: &mut Case, who: Who) {
 }
 
 pub fn returned(case: &mut Case, who: Who, outcome: WriterOutcome) -> Result<()> {
-    let (setup, is_foreign, succeeded) =
-        (case.setup, is_foreign(case, who), outcome == WriterOutcome::Done);
+    let (setup, is_users_code, succeeded) =
+        (case.setup, is_users_code(case, who), outcome == WriterOutcome::Done);
     // The database may reject a named write, or a `put` after one has changed the schema.
     // VACUUM needs every collation and function that the schema names.
     let is_vacuum = step_of(case, who) == Some(&WriterStep::Vacuum);
-    let may_be_rejected = (!setup.subject.writes.is_empty() || is_vacuum) && !is_foreign;
+    let may_be_rejected = (!setup.backend.writes.is_empty() || is_vacuum) && !is_users_code;
     if let (WriterOutcome::Rejected(reason), false) =
         (&outcome, setup.halt.is_set() || may_be_rejected)
     {
         let effects =
             evidence::side_effects(case.observations(), setup.file(), &setup.contract.own_files);
-        if is_foreign {
-            return Err(Error::Inconclusive(setup.subject.redactor.message(reason)));
+        if is_users_code {
+            return Err(Error::Inconclusive(setup.backend.redactor.message(reason)));
         } else if effects.iter().all(|effect| effect.is_sidecar) {
             return Err(Error::Usage(reason.clone()));
         }
     }
     let closes = step_of(case, who) == Some(&WriterStep::Close);
-    match (case.standing().is_committing(who) && !setup.learns_states, succeeded) {
+    match (case.state().is_committing(who) && !setup.learns_states, succeeded) {
         (true, true) => case.recorder.record(case.ledger.acknowledge(case.recorder.now())),
         // We cannot know how far the application got.
-        (true, false) if is_foreign => case.recorder.record(case.ledger.leave_in_doubt()),
+        (true, false) if is_users_code => case.recorder.record(case.ledger.leave_in_doubt()),
         (true, false) => case.ledger.withdraw(),
         (false, false) if closes => case.scheduler.kill(who),
         (false, _) => drop(case.ledger.orphan(who)),
     }
     case.recorder.record(Observation::Wrote(who, outcome));
-    if closes && succeeded && !is_foreign {
+    if closes && succeeded && !is_users_code {
         file_steps::clean_up_as_older_sqlite(case)?;
     }
     Ok(())
@@ -112,17 +116,17 @@ pub fn kill(case: &mut Case, who: Who) {
     case.scheduler.kill(who);
     let doubt = match case.setup.learns_states {
         true => case.ledger.orphan(who),
-        false => case.standing().is_committing(who).then(|| case.ledger.leave_in_doubt()),
+        false => case.state().is_committing(who).then(|| case.ledger.leave_in_doubt()),
     };
     doubt.into_iter().for_each(|doubt| case.recorder.record(doubt));
-    let look = case.disk.look(|_| false);
-    case.record_line(Observation::Killed(who, Box::new(look)));
+    let change = case.disk.observe(|_| false);
+    case.record_line(Observation::Killed(who, Box::new(change)));
 }
 
 /// A commit becomes visible through mapped memory, with no event. A watcher that has run since
 /// the last one would never hear of it.
 pub fn repeat_event(case: &mut Case, who: Who) {
-    let now = case.standing();
+    let now = case.state();
     let is_watched = now.readers.values().any(|reader| reader.open && reader.watches);
     if is_watched && !who.is_reader() && now.calls[&who].overtaken && !case.start.silent_commits {
         case.disk.repeat_event();

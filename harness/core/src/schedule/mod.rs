@@ -36,7 +36,7 @@ pub struct Start {
     pub path: Option<OddPath>,
     pub read_only: bool,
     /// Writers run in child processes even where no kill calls for it.
-    pub apart: bool,
+    pub writers_in_children: bool,
     /// Whether the harness's writer cleans up as older SQLite does. With `None`, it does if the
     /// contract has the fault.
     pub old_writer: Option<bool>,
@@ -60,7 +60,7 @@ impl Start {
             rollback_journal: false,
             path: None,
             read_only: false,
-            apart: false,
+            writers_in_children: false,
             old_writer: None,
             aged: false,
             silent_commits: false,

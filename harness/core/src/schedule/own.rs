@@ -1,4 +1,4 @@
-//! Reads that belong to one subject. The format knows their shape, and only that subject their meaning.
+//! Reads that belong to one backend. The format knows their shape, and only that backend their meaning.
 
 use super::parse::MAX_ROWS;
 use super::tokens::{Parsed, Tokens};

@@ -133,7 +133,7 @@ fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
             "new-writer" => start.old_writer = Some(false),
             "aged" => start.aged = true,
             "silent-commits" => start.silent_commits = true,
-            _ => start.apart = true,
+            _ => start.writers_in_children = true,
         }
     }
     Ok(())

@@ -140,7 +140,7 @@ impl Display for Start {
             self.rollback_journal.then(|| "rollback-journal".into()),
             self.path.map(|path| format!("path {path}")),
             self.read_only.then(|| "read-only-dir".into()),
-            self.apart.then(|| "writers-apart".into()),
+            self.writers_in_children.then(|| "writers-apart".into()),
             self.old_writer.map(|old| if old { "old-writer" } else { "new-writer" }.into()),
             self.aged.then(|| "aged".into()),
             self.silent_commits.then(|| "silent-commits".into()),

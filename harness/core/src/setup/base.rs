@@ -1,10 +1,10 @@
 //! The database with its schema, before the harness has written to it.
 
-use crate::actor::{Supervision, Terms, run_to_end};
-use crate::backend::Subject;
+use crate::backend::BackendSpec;
 use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
 use crate::image::Image;
+use crate::process::{Supervision, TurnOptions, run_to_end};
 use crate::run::{Scratch, Temporary, broken_invariants};
 use crate::sql::{MAX_EXISTING_BYTES, connect, copy_consistently, damage};
 use crate::text::excerpt;
@@ -12,40 +12,40 @@ use staleproof_intercept::Role;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-const MAX_FURNITURE_BYTES: u64 = 16 << 20;
-const CREATE_PATIENCE: Duration = Duration::from_secs(600);
+const MAX_EXTRA_BYTES: u64 = 16 << 20;
+const CREATE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Files by their paths within the database's folder.
-type Furniture = Vec<(PathBuf, Vec<u8>)>;
+type ExtraFiles = Vec<(PathBuf, Vec<u8>)>;
 
 pub struct Base {
     pub image: Image,
     /// The other files that `create` has left in the folder.
-    pub furniture: Furniture,
+    pub extra_files: ExtraFiles,
     /// Whether it passes `integrity_check`.
     pub is_sound: bool,
     /// What cannot be done with this database, and why.
     pub notes: Vec<String>,
 }
 
-pub fn make(subject: &Subject, traced: bool, halt: &Halt) -> Result<Base> {
-    let (database, temporary) = (&subject.database, Temporary::new(2 * MAX_EXISTING_BYTES)?);
+pub fn make(backend: &BackendSpec, traced: bool, halt: &Halt) -> Result<Base> {
+    let (database, temporary) = (&backend.database, Temporary::new(2 * MAX_EXISTING_BYTES)?);
     let scratch = Scratch::create(temporary.new_path(), &database.file, None, &Image::default())?;
     let path = scratch.path(Role::Db);
     std::fs::remove_file(path).doing("remove", path)?;
     if let Some(existing) = &database.from {
         copy_consistently(existing, path)?;
     }
-    if let Some(program) = &subject.create {
-        let supervision = Supervision::within(&scratch.root, subject.original.as_deref(), traced);
-        let terms = Terms::undisturbed(CREATE_PATIENCE);
-        let failure = run_to_end(program, &scratch.site, &supervision, halt, terms)?;
+    if let Some(program) = &backend.create {
+        let supervision = Supervision::within(&scratch.root, backend.original.as_deref(), traced);
+        let turn_options = TurnOptions::undisturbed(CREATE_TIMEOUT);
+        let failure = run_to_end(program, &scratch.paths, &supervision, halt, turn_options)?;
         staleproof_intercept::kill_strays(&scratch.root);
         scratch.refuse_links("the command in `create`")?;
         if let Some(ending) = failure {
             return Err(Error::Usage(format!(
                 "the command in `create` {}",
-                subject.redactor.message(&ending)
+                backend.redactor.message(&ending)
             )));
         } else if !path.exists() {
             return Err(Error::Usage(format!(
@@ -65,7 +65,7 @@ pub fn make(subject: &Subject, traced: bool, halt: &Halt) -> Result<Base> {
         .execute_batch(&format!("PRAGMA schema_version; {}", database.setup))
         .map_err(failed("setup"))?;
     if let Some(broken) =
-        broken_invariants(&connection, &database.invariant, &subject.redactor).into_iter().next()
+        broken_invariants(&connection, &database.invariant, &backend.redactor).into_iter().next()
     {
         return Err(match broken.result {
             Err(error) => failed("invariant")(error),
@@ -88,21 +88,21 @@ pub fn make(subject: &Subject, traced: bool, halt: &Halt) -> Result<Base> {
         notes.push(format!("VACUUM steps are skipped: {}", excerpt(&error.to_string(), 200)));
     }
     drop(connection);
-    let mut furniture = Vec::new();
-    collect(&scratch, scratch.site.folder.path(), &mut furniture)?;
-    Ok(Base { image: Image::load(path, &Image::default())?, furniture, is_sound, notes })
+    let mut extra_files = Vec::new();
+    collect(&scratch, scratch.paths.folder.path(), &mut extra_files)?;
+    Ok(Base { image: Image::load(path, &Image::default())?, extra_files, is_sound, notes })
 }
 
-fn collect(scratch: &Scratch, folder: &Path, found: &mut Furniture) -> Result<()> {
+fn collect(scratch: &Scratch, folder: &Path, found: &mut ExtraFiles) -> Result<()> {
     for entry in std::fs::read_dir(folder).doing("read", folder)? {
         let (path, about) =
             entry.and_then(|entry| Ok((entry.path(), entry.metadata()?))).doing("read", folder)?;
-        let name = path.strip_prefix(scratch.site.folder.path()).unwrap_or(&path).to_owned();
+        let name = path.strip_prefix(scratch.paths.folder.path()).unwrap_or(&path).to_owned();
         if about.is_dir() {
             collect(scratch, &path, found)?;
         } else if about.is_file() && Role::FILES.iter().all(|role| scratch.path(*role) != path) {
             if about.len() + found.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>()
-                > MAX_FURNITURE_BYTES
+                > MAX_EXTRA_BYTES
             {
                 return Err(Error::Usage(
                     "`create` left more than the limit of 16 MiB beside the database".into(),

@@ -2,15 +2,15 @@
 //! set-up's fault; what fails later is a finding.
 
 use super::{Cache, Setup, base, effects, statements, untraced};
-use crate::account::{describe, difference};
-use crate::actor::helper_is_available;
-use crate::backend::{NamedWrite, Subject};
+use crate::backend::{BackendSpec, NamedWrite};
 use crate::contract::Fault;
 use crate::error::{Error, Result};
 use crate::evidence::Observation;
 use crate::evidence::{traces, windows};
 use crate::expectations::Variation;
 use crate::halt::Halt;
+use crate::process::helper_is_available;
+use crate::render::{describe, difference};
 use crate::run::{Ending, Line, Run, Runner};
 use crate::schedule::{Action, Edit, Schedule, Start, broad_read, values};
 use crate::text::excerpt;
@@ -19,8 +19,8 @@ use staleproof_model::{Answer, Call, Change, Kind, Outcome, ReadKind, Request, R
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
-const SHORTEST_PATIENCE: Duration = Duration::from_secs(1);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(1);
 /// How many times longer than a whole quiet case one call may take before it counts as hung.
 const SLOWNESS_ALLOWED: u32 = 10;
 /// How the output of a copying tool begins.
@@ -29,8 +29,8 @@ const DATABASE_HEADER: &str = "SQLite format 3";
 const CANNOT_OPEN: &str = "unable to open database";
 pub(super) const QUIET: Start = Start::sized(8, 20);
 
-/// Why a subject failed its set-up check.
-pub enum Objection {
+/// Why a backend failed its set-up check.
+pub enum SetupFailure {
     /// A read's answer does not depend on the writes.
     Insensitive(String),
     /// An answer differs between two runs on one state.
@@ -38,56 +38,60 @@ pub enum Objection {
     Other(Error),
 }
 
-impl From<Error> for Objection {
+impl From<Error> for SetupFailure {
     fn from(error: Error) -> Self {
-        Objection::Other(error)
+        SetupFailure::Other(error)
     }
 }
 
-impl From<Objection> for Error {
-    fn from(objection: Objection) -> Self {
-        match objection {
-            Objection::Other(error) => error,
-            Objection::Insensitive(reason) | Objection::Varies(_, reason) => {
+impl From<SetupFailure> for Error {
+    fn from(failure: SetupFailure) -> Self {
+        match failure {
+            SetupFailure::Other(error) => error,
+            SetupFailure::Insensitive(reason) | SetupFailure::Varies(_, reason) => {
                 Error::Inconclusive(reason)
             }
         }
     }
 }
 
-type Checked<T> = std::result::Result<T, Objection>;
+type Checked<T> = std::result::Result<T, SetupFailure>;
 
 impl Setup {
     /// `budget` is the time for the whole run, within which a hang must be noticed.
-    pub fn prepare(subject: Subject, budget: Option<Duration>, halt: Halt) -> Result<Setup> {
-        Setup::examine(subject, budget, halt.clone()).map_err(|objection| match objection {
-            Objection::Other(error) if halt.is_set() => Error::Inconclusive(format!(
+    pub fn prepare(backend: BackendSpec, budget: Option<Duration>, halt: Halt) -> Result<Setup> {
+        Setup::examine(backend, budget, halt.clone()).map_err(|failure| match failure {
+            SetupFailure::Other(error) if halt.is_set() => Error::Inconclusive(format!(
                 "{} during the set-up check: {error}",
                 if halt.is_raised() { "the run was interrupted" } else { "the time ran out" }
             )),
-            objection => objection.into(),
+            failure => failure.into(),
         })
     }
 
-    pub fn examine(mut subject: Subject, budget: Option<Duration>, halt: Halt) -> Checked<Setup> {
-        subject.writes.sort_by(|left, right| left.name.cmp(&right.name));
-        let mut setup = Setup::before_reading(subject, halt)?;
+    pub fn examine(
+        mut backend: BackendSpec,
+        budget: Option<Duration>,
+        halt: Halt,
+    ) -> Checked<Setup> {
+        backend.writes.sort_by(|left, right| left.name.cmp(&right.name));
+        let mut setup = Setup::before_reading(backend, halt)?;
         let started = Instant::now();
-        let quiet = setup.check_quiet_reads().map_err(|error| setup.objection(error))?;
+        let quiet = setup.check_quiet_reads().map_err(|error| setup.failure(error))?;
         let took = started.elapsed();
-        if setup.capabilities.judged_by_copies {
+        if setup.capabilities.judged_by_reference {
             setup.effects = effects::learn(&setup)?;
             setup.put_writes_in_order();
             setup.templates = Cache::new();
         }
-        if setup.subject.timeout.is_none() {
-            let share = budget.map_or(DEFAULT_PATIENCE, |budget| budget / 8);
-            let usual = share.clamp(SHORTEST_PATIENCE, DEFAULT_PATIENCE);
-            setup.patience = usual.max(took * SLOWNESS_ALLOWED);
+        if setup.backend.timeout.is_none() {
+            let share = budget.map_or(DEFAULT_TIMEOUT, |budget| budget / 8);
+            let usual = share.clamp(SHORTEST_TIMEOUT, DEFAULT_TIMEOUT);
+            setup.timeout = usual.max(took * SLOWNESS_ALLOWED);
         }
-        setup.brief_patience = (took * 3).max(SHORTEST_PATIENCE / 5).min(setup.patience);
+        setup.brief_timeout = (took * 3).max(SHORTEST_TIMEOUT / 5).min(setup.timeout);
         setup.reads_times = quiet.read_times;
-        setup.is_lively |= quiet
+        setup.works_in_background |= quiet
             .observations
             .iter()
             .any(|it| matches!(&it.what, Observation::Ran(_, activity, _) if activity.watches));
@@ -98,24 +102,24 @@ impl Setup {
         Ok(setup)
     }
 
-    pub(super) fn before_reading(subject: Subject, halt: Halt) -> Result<Setup> {
-        if let Some(mistake) = subject.database.mistake() {
+    pub(super) fn before_reading(backend: BackendSpec, halt: Halt) -> Result<Setup> {
+        if let Some(mistake) = backend.database.mistake() {
             return Err(Error::Usage(mistake));
         }
-        if subject.contract.reads.is_empty() {
+        if backend.contract.reads.is_empty() {
             return Err(Error::Usage("the backend declares no read".into()));
         }
-        let (mut capabilities, database) = (subject.driver.capabilities(), &subject.database);
-        if subject.writes.is_empty() && !subject.workload.has_rows(database) {
+        let (mut capabilities, database) = (backend.driver.capabilities(), &backend.database);
+        if backend.writes.is_empty() && !backend.workload.has_rows(database) {
             return Err(Error::Usage("the database needs `put`".into()));
         }
-        let learns_states = !subject.writes.is_empty()
+        let learns_states = !backend.writes.is_empty()
             || !database.invariant.is_empty()
-            || subject.contract.rules.commits
-            || !subject.workload.deletes(database)
-            || (subject.writer.is_some() && capabilities.judged_by_copies);
-        capabilities.judged_by_copies |= learns_states;
-        let refusal = match (capabilities.shares_process, subject.trace) {
+            || backend.contract.rules.commits
+            || !backend.workload.deletes(database)
+            || (backend.writer.is_some() && capabilities.judged_by_reference);
+        capabilities.judged_by_reference |= learns_states;
+        let refusal = match (capabilities.shares_process, backend.trace) {
             (true, _) => None,
             (false, true) => match tracing_refusal() {
                 Some(Refusal::Partial(cause)) => {
@@ -129,23 +133,23 @@ impl Setup {
             },
             (false, false) => Some("it is switched off".into()),
         };
-        if let (Some(reason), Some(_)) = (&refusal, subject.contract.stale_for) {
+        if let (Some(reason), Some(_)) = (&refusal, backend.contract.stale_for) {
             return Err(Error::Inconclusive(format!(
                 "`stale_for` needs tracing for its virtual clock, and there is none here ({reason})"
             )));
         }
         if let Some(reason) = &refusal {
-            untraced::refuse_if_unsafe(&subject, reason)?;
+            untraced::refuse_if_unsafe(&backend, reason)?;
         }
-        let base = base::make(&subject, refusal.is_none(), &halt)?;
+        let base = base::make(&backend, refusal.is_none(), &halt)?;
         let mut setup = Setup {
             learns_states,
-            is_lively: subject.contract.stale_for.is_some(),
-            furniture: base.furniture,
+            works_in_background: backend.contract.stale_for.is_some(),
+            extra_files: base.extra_files,
             checks_integrity: base.is_sound,
             effects: Default::default(),
             variation: Default::default(),
-            contract: subject.contract.clone(),
+            contract: backend.contract.clone(),
             notes: base.notes,
             base: base.image,
             halt,
@@ -156,14 +160,14 @@ impl Setup {
             traced: !capabilities.shares_process && refusal.is_none(),
             pauses: refusal.is_none(),
             has_helper: helper_is_available(),
-            patience: subject.timeout.unwrap_or(DEFAULT_PATIENCE),
-            brief_patience: Duration::ZERO,
-            background: Table::default(),
+            timeout: backend.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            brief_timeout: Duration::ZERO,
+            existing_rows: Table::default(),
             texts_query: None,
             templates: Cache::new(),
             outputs: Cache::new(),
             capabilities,
-            subject,
+            backend,
         };
         setup.leave_out_what_this_machine_lacks(refusal);
         if !setup.uses_wal() {
@@ -184,9 +188,9 @@ impl Setup {
             .reads
             .iter()
             .any(|kind| !matches!(kind, ReadKind::Run(_) | ReadKind::Query(_)));
-        let may_have_rows = setup.subject.database.from.is_some() || setup.subject.create.is_some();
+        let may_have_rows = setup.backend.database.from.is_some() || setup.backend.create.is_some();
         if may_have_rows && has_row_reads && !learns_states {
-            setup.background = setup.learn_background()?;
+            setup.existing_rows = setup.learn_existing_rows()?;
         }
         Ok(setup)
     }
@@ -196,8 +200,8 @@ impl Setup {
         let effective = &self.effects.effective;
         let place =
             |name: &String| effective.iter().position(|it| it == name).unwrap_or(usize::MAX);
-        self.subject.writes.sort_by_key(|write| (place(&write.name), write.name.clone()));
-        for write in self.subject.writes.iter().filter(|write| !effective.contains(&write.name)) {
+        self.backend.writes.sort_by_key(|write| (place(&write.name), write.name.clone()));
+        for write in self.backend.writes.iter().filter(|write| !effective.contains(&write.name)) {
             self.notes.push(format!(
                 "the write {} never changed the database, so it tests nothing",
                 excerpt(&write.name, 100)
@@ -205,10 +209,10 @@ impl Setup {
         }
     }
 
-    pub(super) fn objection(&self, error: Error) -> Objection {
+    pub(super) fn failure(&self, error: Error) -> SetupFailure {
         match self.variation.get() {
-            Some(variation) => Objection::Varies(variation.clone(), error.to_string()),
-            None => Objection::Other(error),
+            Some(variation) => SetupFailure::Varies(variation.clone(), error.to_string()),
+            None => SetupFailure::Other(error),
         }
     }
 
@@ -220,7 +224,7 @@ impl Setup {
 
     fn leave_out_what_this_machine_lacks(&mut self, tracing_refusal: Option<String>) {
         if let Some(reason) = tracing_refusal {
-            let remedy = match (self.subject.trace, cfg!(target_os = "linux")) {
+            let remedy = match (self.backend.trace, cfg!(target_os = "linux")) {
                 (false, _) => "leave out --no-trace",
                 (true, true) => "allow ptrace",
                 (true, false) => "run it on Linux, in a container or in CI",
@@ -296,7 +300,7 @@ impl Setup {
     }
 
     /// Takes the reader's word for the rows that an existing database already holds.
-    fn learn_background(&self) -> Result<Table> {
+    fn learn_existing_rows(&self) -> Result<Table> {
         let run = self.quiet_run(Start::sized(0, QUIET.width), Vec::new())?;
         let (mut rows, mut count) = (Vec::new(), 0);
         for call in &run.history.calls {
@@ -321,7 +325,7 @@ impl Setup {
                     .into(),
             ));
         }
-        let vector = values::resized(&[], self.subject.database.dimension);
+        let vector = values::resized(&[], self.backend.database.dimension);
         let put = |(id, text): (String, String)| {
             Change::Put(Arc::new(Row { id: id.into(), text, vector: vector.clone() }))
         };
@@ -334,7 +338,7 @@ impl Setup {
             statements::cycle(2, vec![Edit::Named { name: write.name.clone(), times: 1 }])
         };
         let mut first_problem = None;
-        for steps in self.subject.writes.iter().map(cycle).chain([Vec::new()]) {
+        for steps in self.backend.writes.iter().map(cycle).chain([Vec::new()]) {
             let run = self.quiet_run(QUIET, steps)?;
             let failed_to_read = |call: &Call| {
                 matches!((&call.request, &call.outcome), (Request::Read(_), Outcome::Failed(_)))
@@ -356,7 +360,7 @@ impl Setup {
         }
         // The harness's own writer comes first, so that a fault in the SQL is not laid on `[writer]`.
         let run = statements::try_on_reader(self)?;
-        if self.subject.writer.is_some() {
+        if self.backend.writer.is_some() {
             let written = self.quiet_run(QUIET, statements::cycle(1, statements::every_edit()))?;
             if written.history.acknowledged_by(written.lines.len()) == 0 {
                 let mut notes = written.lines.iter().filter(|line| !line.notes.is_empty());
@@ -403,7 +407,7 @@ impl Setup {
             (Some(violation), _) if violation.kind == Kind::Hang => format!(
                 "{}\nThe limit for a call is {:?}. Does it flush stdout after each reply? If it is only slow, set `timeout` under [reader].",
                 describe::headline(&run, violation),
-                self.patience
+                self.timeout
             ),
             (Some(violation), _) => {
                 let mut lines = vec![describe::headline(&run, violation)];

@@ -2,12 +2,12 @@
 //!
 //! Nothing here depends on the order of the writes in the backend file.
 
-use super::{Objection, Setup, statements};
-use crate::account::difference::outline;
-use crate::actor::WriterOutcome;
+use super::{Setup, SetupFailure, statements};
 use crate::backend::How;
 use crate::error::{Error, Result};
 use crate::evidence::Observation;
+use crate::process::WriterOutcome;
+use crate::render::difference::outline;
 use crate::run::{Case, Runner};
 use crate::schedule::{Action, Schedule};
 use staleproof_model::{Outcome, ReadKind, Request, StateId};
@@ -62,8 +62,8 @@ struct Learner<'a> {
     has_finding: bool,
 }
 
-pub fn learn(setup: &Setup) -> std::result::Result<Effects, Objection> {
-    let names = setup.subject.writes.iter().map(|write| &*write.name);
+pub fn learn(setup: &Setup) -> std::result::Result<Effects, SetupFailure> {
+    let names = setup.backend.writes.iter().map(|write| &*write.name);
     let mut learner = Learner {
         setup,
         effects: Effects::default(),
@@ -191,7 +191,7 @@ impl<'a> Learner<'a> {
         Ok(())
     }
 
-    fn conclude(self) -> std::result::Result<Effects, Objection> {
+    fn conclude(self) -> std::result::Result<Effects, SetupFailure> {
         let setup = self.setup;
         for (name, attempts) in &self.attempts {
             if let (false, Some(reason)) =
@@ -215,13 +215,13 @@ impl<'a> Learner<'a> {
         let Some(read) = self.unchanged_read().filter(|_| !self.has_finding) else {
             return Ok(self.effects);
         };
-        let keys = match setup.subject.writes.is_empty() {
+        let keys = match setup.backend.writes.is_empty() {
             true => "`put` and `delete` change",
             false => "some [[write]] changes",
         };
         let answer =
-            self.last_answers.get(read).map(|answer| outline(answer, &setup.subject.redactor));
-        Err(Objection::Insensitive(format!(
+            self.last_answers.get(read).map(|answer| outline(answer, &setup.backend.redactor));
+        Err(SetupFailure::Insensitive(format!(
             "the answer to `{}` does not vary with the writes, so it can show no fault. Check that {keys} it. The last time it was:\n  {}",
             setup.contract.reads[read],
             answer.unwrap_or("not asked, since no write changed the database".into())
@@ -231,7 +231,7 @@ impl<'a> Learner<'a> {
 
 /// Why the last step did not succeed.
 fn failure(case: &Case) -> Option<String> {
-    let redactor = &case.setup.subject.redactor;
+    let redactor = &case.setup.backend.redactor;
     match &case.observations().last()?.what {
         Observation::Wrote(_, WriterOutcome::Done) | Observation::Replied(_, Outcome::Done) => None,
         Observation::Wrote(_, WriterOutcome::Rejected(reason) | WriterOutcome::Failed(reason))
@@ -239,7 +239,7 @@ fn failure(case: &Case) -> Option<String> {
         Observation::Replied(_, outcome) => Some(outline(outcome, redactor)),
         _ => Some(format!(
             "it met a lock, or did not end within the `timeout` of {:.0?}",
-            case.setup.patience
+            case.setup.timeout
         )),
     }
 }

@@ -9,15 +9,15 @@ mod survey;
 mod template;
 mod untraced;
 
-pub use check::Objection;
+pub use check::SetupFailure;
 pub use survey::{Reach, Survey, first_answers, survey};
 
-use crate::actor::Supervision;
-use crate::backend::{How, Journal, Subject};
+use crate::backend::{BackendSpec, How, Journal};
 use crate::contract::{Contract, Fault};
 use crate::driver::{Capabilities, WriterCapabilities, writer_for};
 use crate::error::Result;
 use crate::halt::Halt;
+use crate::process::Supervision;
 use crate::schedule::{Action, Scenario, Start, Symptom, WriterStep};
 use crate::text::excerpt;
 use staleproof_model::{Outcome, Read, ReadKind, Request, Table};
@@ -30,9 +30,9 @@ const MAX_TEMPLATE_BYTES: usize = 64 << 20;
 const MAX_OUTPUT_BYTES: usize = 32 << 20;
 
 pub struct Setup {
-    pub subject: Subject,
+    pub backend: BackendSpec,
     pub capabilities: Capabilities,
-    /// The subject's contract, less the faults that cannot reach it here.
+    /// The backend's contract, less the faults that cannot reach it here.
     pub(crate) contract: Contract,
     /// What had to be left out, and why.
     pub notes: Vec<String>,
@@ -43,7 +43,7 @@ pub struct Setup {
     pub(crate) checks_integrity: bool,
     pub(crate) effects: effects::Effects,
     /// The files that `create` left beside the database, by their paths within its folder.
-    pub(crate) furniture: Vec<(std::path::PathBuf, Vec<u8>)>,
+    pub(crate) extra_files: Vec<(std::path::PathBuf, Vec<u8>)>,
     /// What was first seen to vary on one state.
     pub(crate) variation: std::sync::OnceLock<crate::expectations::Variation>,
     pub(crate) pace: pace::Pace,
@@ -52,20 +52,20 @@ pub struct Setup {
     /// None of them took a snapshot there.
     pub(crate) skips_snapshots: bool,
     /// It works with no call: it has a virtual clock, or watches files.
-    pub(crate) is_lively: bool,
+    pub(crate) works_in_background: bool,
     /// Whether child processes are traced.
     pub(crate) traced: bool,
     /// Whether the reader's file operations are visible, so that calls can be paused.
     pub(crate) pauses: bool,
     pub(crate) has_helper: bool,
     /// How long a call may take.
-    pub(crate) patience: Duration,
+    pub(crate) timeout: Duration,
     /// Enough to tell a hang that is already known from an answer.
-    pub(crate) brief_patience: Duration,
+    pub(crate) brief_timeout: Duration,
     /// Whether the reader looks at file times.
     pub(crate) reads_times: bool,
     /// The rows that an existing database already holds.
-    pub(crate) background: Table,
+    pub(crate) existing_rows: Table,
     /// A query for every stored text, where the schema allows one.
     pub(crate) texts_query: Option<String>,
     pub(crate) base: crate::image::Image,
@@ -123,11 +123,11 @@ impl Setup {
 
     /// For the user's code, which may change the databases in `scratch` alone.
     pub(crate) fn supervision(&self, scratch: &std::path::Path) -> Supervision {
-        Supervision::within(scratch, self.subject.original.as_deref(), self.traced)
+        Supervision::within(scratch, self.backend.original.as_deref(), self.traced)
     }
 
     pub fn uses_wal(&self) -> bool {
-        self.subject.database.journal == Journal::Wal
+        self.backend.database.journal == Journal::Wal
     }
 
     pub(crate) fn effective(&self, start: Start) -> Start {
@@ -135,15 +135,15 @@ impl Setup {
     }
 
     pub(crate) fn has_rows(&self) -> bool {
-        self.subject.workload.has_rows(&self.subject.database)
+        self.backend.workload.has_rows(&self.backend.database)
     }
 
     pub(crate) fn is_append_only(&self) -> bool {
-        self.has_rows() && !self.subject.workload.deletes(&self.subject.database)
+        self.has_rows() && !self.backend.workload.deletes(&self.backend.database)
     }
 
     pub(crate) fn write(&self, name: &str) -> Option<&How> {
-        self.subject.writes.iter().find(|write| write.name == name).map(|write| &write.how)
+        self.backend.writes.iter().find(|write| write.name == name).map(|write| &write.how)
     }
 
     /// The query with this name, or else with this number, counted from 1.
@@ -161,7 +161,7 @@ impl Setup {
 
     /// A scenario may spell a query out, secrets and all.
     fn shown_name<'a>(&self, name: &'a str) -> &'a str {
-        let mut names = self.subject.driver.full_names().iter();
+        let mut names = self.backend.driver.full_names().iter();
         names.find(|(full, _)| *full == name).map_or(name, |(_, shown)| shown)
     }
 
@@ -174,13 +174,13 @@ impl Setup {
 
     /// The database's file name.
     pub fn file(&self) -> &str {
-        &self.subject.database.file
+        &self.backend.database.file
     }
 
     /// Whether a scenario's expectations apply to this backend.
     pub fn is_bound_by(&self, scenario: &Scenario) -> bool {
         let file = |name: &str| std::path::Path::new(name).file_name().map(ToOwned::to_owned);
-        scenario.backend.as_ref().is_none_or(|name| file(name) == file(&self.subject.name))
+        scenario.backend.as_ref().is_none_or(|name| file(name) == file(&self.backend.name))
     }
 
     /// Why a scenario cannot run on this backend, if it cannot. One that names the backend may go
@@ -191,7 +191,7 @@ impl Setup {
         let allowed = |fault: &Fault| {
             (*fault == Fault::RollbackJournal && !self.uses_wal())
                 || self.contract.has(*fault)
-                || (beyond_contract && !self.subject.contract.has(*fault))
+                || (beyond_contract && !self.backend.contract.has(*fault))
         };
         if let Some(fault) = schedule.faults().into_iter().find(|fault| !allowed(fault)) {
             return Some(format!("needs the fault {fault}"));
@@ -238,14 +238,14 @@ impl Setup {
             ("sqlite", rusqlite::version().into()),
         ];
         let digests = self
-            .subject
+            .backend
             .digests
             .iter()
             .map(|(name, digest)| (format!("sha256:{name}"), digest.clone()));
         versions.into_iter().map(|(name, value)| (name.into(), value)).chain(digests).collect()
     }
 
-    pub(crate) fn writer(&self, number: u8, apart: bool) -> WriterCapabilities {
-        writer_for(&self.subject, number, apart, false).capabilities()
+    pub(crate) fn writer(&self, number: u8, writers_in_children: bool) -> WriterCapabilities {
+        writer_for(&self.backend, number, writers_in_children, false).capabilities()
     }
 }

@@ -1,7 +1,7 @@
 //! How long the reader's calls have taken so far. Budgets and estimates follow from it; which
 //! cases the essentials hold does not.
 
-use crate::evidence::Work;
+use crate::evidence::Operation;
 use crate::schedule::WriterStep;
 use staleproof_model::Request;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,17 +22,18 @@ pub struct Mean {
 
 impl Pace {
     /// Closing counts towards the open that it belongs to.
-    pub fn record(&self, work: &Work, time: Duration) {
+    pub fn record(&self, work: &Operation, time: Duration) {
         let mean = match work {
-            Work::Request(Request::Open | Request::Close) => &self.opens,
-            Work::Request(Request::Apply(..)) | Work::Write(WriterStep::Commit { .. }) => {
-                &self.commits
-            }
-            Work::Request(_) => &self.reads,
+            Operation::Request(Request::Open | Request::Close) => &self.opens,
+            Operation::Request(Request::Apply(..))
+            | Operation::Write(WriterStep::Commit { .. }) => &self.commits,
+            Operation::Request(_) => &self.reads,
             _ => return,
         };
-        mean.count
-            .fetch_add((!matches!(work, Work::Request(Request::Close))).into(), Ordering::Relaxed);
+        mean.count.fetch_add(
+            (!matches!(work, Operation::Request(Request::Close))).into(),
+            Ordering::Relaxed,
+        );
         mean.microseconds.fetch_add(time.as_micros() as u64, Ordering::Relaxed);
     }
 }

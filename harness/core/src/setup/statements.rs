@@ -70,7 +70,7 @@ pub fn find_texts(setup: &Setup) -> Result<Option<String>> {
     let edits = [every_edit(), vec![Edit::Put { id: "z".into(), text: long, vector: None }]];
     let edits = if setup.is_append_only() { [vec![Edit::Grow(3)], Vec::new()] } else { edits };
     let changes = start.values.clone().resolve(&edits.concat(), &mut after);
-    template::commit(&setup.subject, &path, changes, &setup.halt)?;
+    template::commit(&setup.backend, &path, changes, &setup.halt)?;
 
     let texts = |table: &Table| table.rows().map(|row| row.text.clone()).collect::<BTreeSet<_>>();
     let (wanted, written) = (texts(&after), &texts(&before) | &texts(&after));

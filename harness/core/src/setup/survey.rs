@@ -1,7 +1,7 @@
 //! Trial runs from which `init` drafts a backend file.
 
-use super::{Objection, Setup};
-use crate::backend::Subject;
+use super::{Setup, SetupFailure};
+use crate::backend::BackendSpec;
 use crate::error::{Error, Result};
 use crate::halt::Halt;
 use crate::run::Runner;
@@ -33,30 +33,30 @@ pub struct Reach {
 }
 
 /// What each read gives on the starting database.
-pub fn first_answers(subject: Subject, halt: Halt) -> Result<Vec<Arc<Outcome>>> {
-    let setup = Setup::before_reading(subject, halt)?;
+pub fn first_answers(backend: BackendSpec, halt: Halt) -> Result<Vec<Arc<Outcome>>> {
+    let setup = Setup::before_reading(backend, halt)?;
     Runner::new(&setup)?.begin(&Schedule::default())?.clean_answers(0)
 }
 
-pub fn survey(subject: Subject, halt: Halt) -> std::result::Result<Survey, Objection> {
-    let setup = Setup::before_reading(subject, halt)?;
+pub fn survey(backend: BackendSpec, halt: Halt) -> std::result::Result<Survey, SetupFailure> {
+    let setup = Setup::before_reading(backend, halt)?;
     let quiet_run = || {
         // The second read of one process shows a request counter.
         let mut first_reads = Vec::new();
-        if setup.capabilities.remembers {
+        if setup.capabilities.is_persistent {
             first_reads.push(Action::Reader(1, Request::Open));
             first_reads
                 .extend(setup.contract.reads.iter().map(|kind| Action::read(1, broad_read(*kind))));
         }
         let run = setup.quiet_run(Start::default(), first_reads).and_then(|run| setup.sound(run));
-        run.map_err(|error| setup.objection(error))
+        run.map_err(|error| setup.failure(error))
     };
     let (habits, started) = (quiet_run()?.history.effects, Instant::now());
     let mut runner = Runner::new(&setup)?;
     let first = runner.begin(&Schedule::default())?.clean_answers(0)?;
     let mut reaches = Vec::new();
     // Each has a case of its own, or else one might hide the rows that the next changes.
-    for write in &setup.subject.writes {
+    for write in &setup.backend.writes {
         let mut case = runner.begin(&Schedule::default())?;
         let mut answers = || {
             case.perform(Action::write(1, &write.name).into())?;

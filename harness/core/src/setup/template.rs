@@ -1,11 +1,11 @@
 //! Starting databases, built once and copied for each case.
 
 use super::Setup;
-use crate::actor::{LocalWriter, WriterJob, WriterOutcome};
-use crate::backend::{How, Subject};
+use crate::backend::{BackendSpec, How};
 use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
 use crate::image::Image;
+use crate::process::{LocalWriter, WriterJob, WriterOutcome};
 use crate::run::Temporary;
 use crate::schedule::Start;
 use crate::schedule::values::Values;
@@ -26,8 +26,8 @@ pub struct Template {
 
 /// Without `put`, the start's rows beyond the first are so many of each write that adds data.
 pub fn build(setup: &Setup, start: &Start) -> Result<Template> {
-    let Setup { subject, base, halt, .. } = setup;
-    let database = &subject.database;
+    let Setup { backend, base, halt, .. } = setup;
+    let database = &backend.database;
     let folder = Temporary::new(4 * (base.size() + start.rows * start.width) as u64)?;
     let path = folder.path().join(&database.file);
     base.save(&path)?;
@@ -40,13 +40,13 @@ pub fn build(setup: &Setup, start: &Start) -> Result<Template> {
     );
     let mut writes = 0;
     if setup.has_rows() {
-        commit(subject, &path, rows.clone(), halt)?;
+        commit(backend, &path, rows.clone(), halt)?;
     }
     for name in &setup.effects.growers {
         let Some(How::Sql(sql)) = setup.write(name) else { continue };
         let times = start.rows.saturating_sub(1);
         let job = WriterJob::Named { sql: sql.clone(), serials: 1..times + 1, commits: true };
-        let mut writer = LocalWriter::new(database.clone(), subject.workload, halt.clone());
+        let mut writer = LocalWriter::new(database.clone(), backend.workload, halt.clone());
         // If the database rejects so many, the case starts without them.
         if writer.perform(job, &path) == WriterOutcome::Done {
             writes = times;
@@ -62,8 +62,8 @@ pub fn build(setup: &Setup, start: &Start) -> Result<Template> {
 }
 
 /// One whole write cycle on a database that nothing else has open.
-pub fn commit(subject: &Subject, path: &Path, changes: Vec<Change>, halt: &Halt) -> Result<()> {
-    let mut writer = LocalWriter::new(subject.database.clone(), subject.workload, halt.clone());
+pub fn commit(backend: &BackendSpec, path: &Path, changes: Vec<Change>, halt: &Halt) -> Result<()> {
+    let mut writer = LocalWriter::new(backend.database.clone(), backend.workload, halt.clone());
     let commit = WriterJob::Commit { changes, bare: false, image: None };
     for job in [WriterJob::Open { exclusive: false }, commit] {
         match writer.perform(job, path) {

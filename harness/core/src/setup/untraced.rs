@@ -1,17 +1,17 @@
 //! Without tracing nothing can stop a program from writing to the real database, so it is run only
 //! where there is none that it could write to.
 
-use crate::backend::Subject;
+use crate::backend::BackendSpec;
 use crate::error::{Error, Result};
 use rustix::fs::{Access, access};
 use staleproof_intercept::is_database;
 use std::path::{Path, PathBuf};
 
 /// `reason` says why there is no tracing.
-pub fn refuse_if_unsafe(subject: &Subject, reason: &str) -> Result<()> {
-    let mut at_stake = Vec::from_iter(subject.original.clone());
-    if let Some(program) = subject.driver.programs().first() {
-        at_stake.extend(namesakes(&program.folder, &subject.database.file));
+pub fn refuse_if_unsafe(backend: &BackendSpec, reason: &str) -> Result<()> {
+    let mut at_stake = Vec::from_iter(backend.original.clone());
+    if let Some(program) = backend.driver.programs().first() {
+        at_stake.extend(namesakes(&program.folder, &backend.database.file));
     }
     let Some(database) = at_stake.iter().find(|path| access(*path, Access::WRITE_OK).is_ok())
     else {

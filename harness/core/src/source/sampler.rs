@@ -8,7 +8,7 @@
 use super::installed::ProgramNames;
 use super::{Stack, dump};
 use crate::error::{Doing, Result};
-use crate::evidence::Spot;
+use crate::evidence::CallPoint;
 use crate::run::Temporary;
 use crate::schedule::{Point, Who};
 use rustix::process::Signal;
@@ -34,7 +34,7 @@ const AGENTS: [(&str, &str); 2] = [
 pub struct Sampler {
     folder: PathBuf,
     log: File,
-    wanted: Vec<Spot>,
+    wanted: Vec<CallPoint>,
     state: Mutex<State>,
 }
 
@@ -50,7 +50,7 @@ struct State {
 }
 
 impl Sampler {
-    pub fn new(root: &Temporary, wanted: Vec<Spot>) -> Result<Self> {
+    pub fn new(root: &Temporary, wanted: Vec<CallPoint>) -> Result<Self> {
         let folder = root.new_path();
         let create = || {
             fs::create_dir(&folder)?;
@@ -69,7 +69,7 @@ impl Sampler {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn equip(&self, command: &mut Command) {
+    pub fn add_agents(&self, command: &mut Command) {
         self.state().working_folder =
             command.get_current_dir().and_then(|it| it.canonicalize().ok()).unwrap_or_default();
         self.state().program.add(command);
@@ -97,10 +97,9 @@ impl Sampler {
 
     fn mark(&self, word: &str, point: Point, before: impl FnOnce() -> String) -> Option<usize> {
         let call = self.state().call;
-        let place = self
-            .wanted
-            .iter()
-            .position(|spot| Some((spot.who, spot.step)) == call && spot.point == point);
+        let place = self.wanted.iter().position(|call_point| {
+            Some((call_point.who, call_point.step)) == call && call_point.point == point
+        });
         // With no mark there is no location, and the finding stands without one.
         place.filter(|place| {
             (&self.log).write_all(format!("{}\n{word} {place}\n", before()).as_bytes()).is_ok()
@@ -136,14 +135,14 @@ impl Sampler {
     }
 
     /// Takes what the reader writes to stderr.
-    pub fn overhear(&self, bytes: &[u8]) {
+    pub fn take_stderr(&self, bytes: &[u8]) {
         self.state().errors.extend(bytes);
     }
 
     /// `listed` are files that count as the user's wherever they lie.
-    pub fn stack(&self, spot: Spot, listed: &[PathBuf]) -> Option<Stack> {
+    pub fn stack(&self, call_point: CallPoint, listed: &[PathBuf]) -> Option<Stack> {
         let log = fs::read(self.folder.join(LOG)).ok()?;
-        let sample = self.wanted.iter().position(|it| *it == spot)?;
+        let sample = self.wanted.iter().position(|it| *it == call_point)?;
         let of_go =
             dump::parse_go(&String::from_utf8_lossy(&self.state().errors)).filter(|_| sample == 0);
         let mut dump = of_go.or_else(|| dump::parse(&String::from_utf8_lossy(&log), sample))?;

@@ -1,4 +1,4 @@
-//! Explorers write in edits of rows. This turns each such step into one that the subject has.
+//! Explorers write in edits of rows. This turns each such step into one that the backend has.
 
 use crate::backend::How;
 use crate::schedule::{Action, Edit, Step, WriterStep};
@@ -18,7 +18,7 @@ pub fn fit(setup: &Setup, mut step: Step, watched: Option<ReadKind>) -> Step {
     if !is_named && !setup.has_rows() {
         let grower = if count > 1 { setup.effects.growers.first() } else { None };
         let chosen = grower.or(setup.effects.changing(watched));
-        let name = chosen.unwrap_or(&setup.subject.writes[0].name).clone();
+        let name = chosen.unwrap_or(&setup.backend.writes[0].name).clone();
         *edits = vec![Edit::Named { name, times: grower.map_or(1, |_| count) }];
     } else if !is_named && setup.is_append_only() {
         let grown = edits.iter().find(|edit| matches!(edit, Edit::Grow(_)));

@@ -1,4 +1,4 @@
-//! Which writes a subject has, and how the harness's writer makes them.
+//! Which writes a backend has, and how the harness's writer makes them.
 
 mod fit;
 mod named;
@@ -8,8 +8,8 @@ pub use fit::fit;
 pub use named::run_named;
 pub use statements::Statements;
 
-use crate::actor::WriterOutcome;
 use crate::backend::Database;
+use crate::process::WriterOutcome;
 use rusqlite::Connection;
 use staleproof_model::Change;
 

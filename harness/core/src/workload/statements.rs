@@ -1,8 +1,8 @@
 //! Rows written through the backend's `put` and `delete`.
 
 use super::{Session, Workload};
-use crate::actor::WriterOutcome;
 use crate::backend::Database;
+use crate::process::WriterOutcome;
 use crate::schedule::values;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::{Batch, Connection, Statement};

@@ -9,13 +9,13 @@ use super::selection::{self, Tried};
 use super::writes::{self, Kind, MAX_TABLES};
 use crate::{Error, Result};
 use rusqlite::Connection;
-use staleproof_core::account::difference::outline;
-use staleproof_core::backend::{Subject, describe};
+use staleproof_core::backend::{BackendSpec, describe};
 use staleproof_core::error::Doing;
 use staleproof_core::halt::Halt;
 use staleproof_core::redact::Redactor;
+use staleproof_core::render::difference::outline;
 use staleproof_core::run::Temporary;
-use staleproof_core::setup::{self, Objection, Setup, Survey};
+use staleproof_core::setup::{self, Setup, SetupFailure, Survey};
 use staleproof_core::sql::{connect, copy_consistently};
 use staleproof_core::text::{excerpt, suggest};
 use staleproof_model::Touch;
@@ -144,12 +144,12 @@ fn no_writes(file: &File, reason: Option<String>) -> Error {
 }
 
 impl Trial<'_> {
-    pub fn subject(&self) -> Result<Subject> {
-        let subject = describe(&self.file.for_trial(), &self.folder.join(super::BACKEND_FILE))?;
-        Ok(Subject {
+    pub fn backend(&self) -> Result<BackendSpec> {
+        let backend = describe(&self.file.for_trial(), &self.folder.join(super::BACKEND_FILE))?;
+        Ok(BackendSpec {
             original: self.folder.join(&self.file.from).canonicalize().ok(),
             redactor: self.redactor.clone(),
-            ..subject
+            ..backend
         })
     }
 
@@ -179,11 +179,11 @@ impl Trial<'_> {
     /// Tries again for as long as that shows something more to ignore or mask.
     fn steadied<T>(
         &mut self,
-        attempt: impl Fn(Subject, Halt) -> std::result::Result<T, Objection>,
-    ) -> Result<std::result::Result<T, Objection>> {
-        let mut outcome = attempt(self.subject()?, self.halt.clone());
+        attempt: impl Fn(BackendSpec, Halt) -> std::result::Result<T, SetupFailure>,
+    ) -> Result<std::result::Result<T, SetupFailure>> {
+        let mut outcome = attempt(self.backend()?, self.halt.clone());
         for _ in 0..MAX_ROUNDS {
-            let Err(Objection::Varies(variation, _)) = &outcome else { break };
+            let Err(SetupFailure::Varies(variation, _)) = &outcome else { break };
             let before = self.file.to_string();
             for (known, new) in
                 [(&mut self.file.ignore, &variation.ignore), (&mut self.file.mask, &variation.mask)]
@@ -200,7 +200,7 @@ impl Trial<'_> {
             if before == self.file.to_string() {
                 break;
             }
-            outcome = attempt(self.subject()?, self.halt.clone());
+            outcome = attempt(self.backend()?, self.halt.clone());
         }
         Ok(outcome)
     }
@@ -299,7 +299,7 @@ impl Trial<'_> {
     }
 
     fn examine(&mut self) -> Result<Option<Error>> {
-        let examined = self.steadied(|subject, halt| Setup::examine(subject, None, halt))?;
+        let examined = self.steadied(|backend, halt| Setup::examine(backend, None, halt))?;
         Ok(examined.err().map(Error::from))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{check, list};
 use crate::contract::Fault;
-use crate::evidence::{Failure, Observed, Spot, diagnose};
+use crate::evidence::{CallPoint, Failure, Observed, diagnose};
 use staleproof_model::{Kind, Touch};
 
 fn failure(kind: Kind) -> Failure {
@@ -10,18 +10,19 @@ fn failure(kind: Kind) -> Failure {
 }
 
 /// Of a failure in the last line.
-fn told(observations: &[Observed], failure: Failure, remembers: bool) -> String {
+fn told(observations: &[Observed], failure: Failure, is_persistent: bool) -> String {
     let failure = Failure { at: observations.last().unwrap().at, ..failure };
-    let found = diagnose(observations, &failure, remembers);
-    let spots = [("at", found.at), ("after", found.before), ("from", found.origin)];
-    let place =
-        |(word, spot): (_, Option<Spot>)| spot.map(|it| format!("{word} {} {}", it.step, it.point));
+    let found = diagnose(observations, &failure, is_persistent);
+    let call_points = [("at", found.at), ("after", found.before), ("from", found.origin)];
+    let place = |(word, call_point): (_, Option<CallPoint>)| {
+        call_point.map(|it| format!("{word} {} {}", it.step, it.point))
+    };
     list(
         found
             .why
             .map(|why| format!("{why:?}"))
             .into_iter()
-            .chain(spots.into_iter().filter_map(place)),
+            .chain(call_points.into_iter().filter_map(place)),
         " ",
     )
 }

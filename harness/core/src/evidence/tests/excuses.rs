@@ -1,9 +1,9 @@
 use super::{check, list, words};
-use crate::evidence::{Observed, Sight, blocked_writes, calls};
+use crate::evidence::{Observed, Visibility, blocked_writes, calls};
 
 /// Of the last call to return.
-fn witnesses(observations: &[Observed], sight: Sight) -> String {
-    let found = calls(observations, sight).pop().unwrap().witnesses;
+fn excuses(observations: &[Observed], visibility: Visibility) -> String {
+    let found = calls(observations, visibility).pop().unwrap().excuses;
     words([
         ("lone", found.lone_sidecar),
         ("refused", found.lock_refused),
@@ -30,7 +30,7 @@ fn a_witness_counts_only_inside_the_call_and_never_at_the_end() {
         COMMIT; r1 scan: ...; w1 commit put a; r1 resume == peer
         COMMIT; r1 scan: ...; w1 checkpoint truncate; w1 commit put a; r1 resume == peer cut
         COMMIT; r1 scan + wal=0 ==";
-    check(table, |observations| witnesses(observations, Sight::Operations));
+    check(table, |observations| excuses(observations, Visibility::Operations));
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn a_repair_excuses_only_a_call_that_met_the_need_for_it() {
             w2 open; r1 resume == peer
         start rollback-journal; w1 open; r1 scan: stat journal ...; w1 spill put a + journal=512;
             w1 rollback + -journal; r1 resume == peer";
-    check(table, |observations| witnesses(observations, Sight::Operations));
+    check(table, |observations| excuses(observations, Visibility::Operations));
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn an_unseen_reader_has_the_benefit_of_the_doubt() {
         w1 open; r1 scan ==
         w1 open exclusive; r1 scan == unseen
         start read-only-dir; r1 scan == needs-writer";
-    check(table, |observations| witnesses(observations, Sight::RepliesOnly));
+    check(table, |observations| excuses(observations, Visibility::RepliesOnly));
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod lag;
 mod lines;
 mod side_effects;
 mod situations;
-mod standing;
+mod state;
 mod story;
 mod windows;
 

@@ -119,8 +119,8 @@ fn an_earlier_change_reaches_only_a_reader_that_remembers() {
         WARM; files restore; r1 scan == rewritten restored /
         r1 open; r1 scan: ...; CYCLE; r1 resume == rewritten / rewritten";
     check(table, |observations| {
-        let last = [true, false].map(|remembers| {
-            let (_, it) = circumstances(observations, remembers).pop_last().unwrap();
+        let last = [true, false].map(|is_persistent| {
+            let (_, it) = circumstances(observations, is_persistent).pop_last().unwrap();
             words([
                 ("in-wal", it.wal_held_data),
                 ("rewritten", it.main_file_rewritten),

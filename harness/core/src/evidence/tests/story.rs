@@ -5,8 +5,8 @@
 //! `wal=0` and `-shm`, effects, and how the call ended. A writer's step changes the files as
 //! SQLite would, unless it is `inert` or does not succeed.
 
-use crate::actor::{Activity, WriterOutcome};
-use crate::evidence::{FileState, Files, Look, Observation, Observed, Standing, Work};
+use crate::evidence::{CaseState, FileChange, FileState, Files, Observation, Observed, Operation};
+use crate::process::{Activity, WriterOutcome};
 use crate::schedule::{Action, FileStep, Point, Schedule, Until, Who, WriterStep};
 use staleproof_intercept::{Effect, Role};
 use staleproof_model::{Answer, ErrorKind, Outcome, ReadError, Request};
@@ -26,7 +26,7 @@ const ROLES: [&str; 4] = ["db", "wal", "shm", "journal"];
 #[derive(Default)]
 struct Story {
     observations: Vec<Observed>,
-    now: Standing,
+    now: CaseState,
     lines: usize,
     states: usize,
     /// Of each call so far.
@@ -67,26 +67,26 @@ pub fn observe(story: &str) -> Vec<Observed> {
 
 /// Besides sizes, it knows `wrote-db`, `new-db` for another inode, and `rewritten-db` for bytes
 /// that changed with no traced write.
-fn edited<'a>(before: Files, remarks: impl IntoIterator<Item = &'a str>) -> Look {
-    let mut look = Look { before, after: before, ..Look::default() };
+fn edited<'a>(before: Files, remarks: impl IntoIterator<Item = &'a str>) -> FileChange {
+    let mut change = FileChange { before, after: before, ..FileChange::default() };
     for remark in remarks {
-        look.created.extend(remark.strip_prefix("created=").map(String::from));
+        change.created.extend(remark.strip_prefix("created=").map(String::from));
         let (name, size) = remark.split_once('=').unwrap_or((remark, ""));
         let (verb, role) = name.split_once('-').unwrap_or(("size", name));
         let Some(role) = ROLES.iter().position(|name| *name == role) else { continue };
-        let file = &mut look.after.0[role];
+        let file = &mut change.after.0[role];
         match verb {
             "size" => {
                 *file = Some(FileState { size: size.parse().unwrap(), inode: 1, modified: (0, 0) })
             }
             "" => *file = None,
             "new" => file.as_mut().unwrap().inode += 1,
-            "rewritten" => look.rewritten[role] = true,
+            "rewritten" => change.rewritten[role] = true,
             _ => {}
         }
-        look.changed[role] |= verb == "wrote" || *file != before.0[role];
+        change.changed[role] |= verb == "wrote" || *file != before.0[role];
     }
-    look
+    change
 }
 
 impl Story {
@@ -108,11 +108,11 @@ impl Story {
             Action::Reader(number, request) => {
                 let is_second = self.now.calls.contains_key(&Who::Reader(number));
                 let who = if is_second { Who::Beside(number) } else { Who::Reader(number) };
-                (who, Some(Work::Request(request)))
+                (who, Some(Operation::Request(request)))
             }
-            Action::Inspect(number) => (Who::Reader(number), Some(Work::Inspect)),
-            Action::Settle(number) => (Who::Background(number), Some(Work::Settle)),
-            Action::Writer(number, step) => (Who::Writer(number), Some(Work::Write(step))),
+            Action::Inspect(number) => (Who::Reader(number), Some(Operation::Inspect)),
+            Action::Settle(number) => (Who::Background(number), Some(Operation::Settle)),
+            Action::Writer(number, step) => (Who::Writer(number), Some(Operation::Write(step))),
             Action::Resume(who) => (self.now.paused(who).unwrap(), None),
             Action::Fail(number) => (Who::Reader(number), None),
             Action::Kill(number) => {
@@ -137,8 +137,8 @@ impl Story {
                     FileStep::GarbleShm => "wrote-shm",
                     _ => "wrote-db -wal -shm",
                 };
-                let look = edited(files, change.split(' '));
-                return self.record(Observation::Edited(step, look.into()));
+                let change = edited(files, change.split(' '));
+                return self.record(Observation::Edited(step, change.into()));
             }
             Action::Stat(times) => return self.record(Observation::Times(times)),
             Action::Clock(_) => return self.record(Observation::Passed),
@@ -151,10 +151,10 @@ impl Story {
         let has = |remark| remarks.contains(&remark);
         let is_done = !pauses && !["busy", "error", "stuck", "yields"].into_iter().any(has);
         let usual = if is_done && !has("inert") { self.usual_changes(who) } else { String::new() };
-        let look = edited(files, usual.split(' ').chain(remarks.iter().copied()));
+        let change = edited(files, usual.split(' ').chain(remarks.iter().copied()));
         let mut activity = self.activity(who, operations.trim_end_matches("..."), remarks);
         activity.failed_with = fails.then_some(5);
-        self.record(Observation::Ran(who, activity, look.into()));
+        self.record(Observation::Ran(who, activity, change.into()));
         if pauses {
             self.record(Observation::Paused(who, until.unwrap_or_else(|| point("read db", &[]))));
         } else {
@@ -221,19 +221,19 @@ impl Story {
             }
         }
         let ending = match &*work {
-            Work::Inspect => Observation::Inspected(who, vec![("rows".into(), "1".into())]),
-            Work::Settle => Observation::Settled(who),
-            Work::Write(_) if has("busy") => Observation::Wrote(who, WriterOutcome::Busy),
-            Work::Write(_) if has("error") => {
+            Operation::Inspect => Observation::Inspected(who, vec![("rows".into(), "1".into())]),
+            Operation::Settle => Observation::Settled(who),
+            Operation::Write(_) if has("busy") => Observation::Wrote(who, WriterOutcome::Busy),
+            Operation::Write(_) if has("error") => {
                 Observation::Wrote(who, WriterOutcome::Failed("no".into()))
             }
-            Work::Write(_) => {
+            Operation::Write(_) => {
                 if self.now.is_committing(who) {
                     self.commit();
                 }
                 Observation::Wrote(who, WriterOutcome::Done)
             }
-            Work::Request(request) => Observation::Replied(
+            Operation::Request(request) => Observation::Replied(
                 who,
                 match request {
                     _ if has("busy") => failed(ErrorKind::Busy),

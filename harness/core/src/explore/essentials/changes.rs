@@ -65,8 +65,11 @@ pub fn chains(setup: &Setup, probed: &[&Probed]) -> Vec<Chain> {
             }
         }
         if *kind == widest_read(setup) {
-            builder.rank =
-                if has_cache && setup.capabilities.remembers { Rank::Cache } else { Rank::Fault };
+            builder.rank = if has_cache && setup.capabilities.is_persistent {
+                Rank::Cache
+            } else {
+                Rank::Fault
+            };
             builder.recycling(probed);
             builder.promises();
             builder.accidents();
@@ -89,7 +92,11 @@ fn each_write_alone(setup: &Setup) -> Vec<Chain> {
         between: Vec::new(),
         experiments: vec![Steps::from_iter([write].into_iter().chain(reads())).into(); 2],
     };
-    named_writes(setup).into_iter().filter(|_| setup.capabilities.remembers).map(alone).collect()
+    named_writes(setup)
+        .into_iter()
+        .filter(|_| setup.capabilities.is_persistent)
+        .map(alone)
+        .collect()
 }
 
 /// Whether some call of this read looked at file times, or answered without a snapshot.
@@ -166,8 +173,10 @@ impl Builder<'_> {
             .filter(|_| self.setup.has_rows() && !self.setup.is_append_only())
             .collect();
         let named = named_writes(self.setup);
-        let start =
-            Start { apart: self.setup.capabilities.shares_process, ..usual_start(self.setup) };
+        let start = Start {
+            writers_in_children: self.setup.capabilities.shares_process,
+            ..usual_start(self.setup)
+        };
 
         // A reader may leave its quiet ways for good once it has met a writer, so that comes last.
         let mut quiet: Vec<_> = small.iter().cloned().chain([grow()]).map(cycle).collect();

@@ -64,7 +64,8 @@ impl Chain {
 
     /// With `shares_start` false, each experiment gets a chain of its own.
     pub fn divided(&self, setup: &Setup, shares_start: bool) -> Vec<Chain> {
-        let longest = if setup.capabilities.remembers { MAX_CHAIN } else { MAX_CHAIN_OF_STARTS };
+        let longest =
+            if setup.capabilities.is_persistent { MAX_CHAIN } else { MAX_CHAIN_OF_STARTS };
         self.experiments
             .chunks(if shares_start { longest } else { 1 })
             .map(|part| self.with(part))

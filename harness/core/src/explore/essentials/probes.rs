@@ -46,12 +46,12 @@ pub fn probes(setup: &Setup) -> Vec<Probe> {
         let quiet = [&r1, &read, &read, &open, &grow(), &close, &read, &open, &grow(), &read]
             .map(Clone::clone);
         let live = [&open, &grow(), &r1, &read, &read, &grow(), &read].map(Clone::clone);
-        let is_repeated = setup.capabilities.remembers && *kind == widest_read(setup);
+        let is_repeated = setup.capabilities.is_persistent && *kind == widest_read(setup);
         let repeats = vec![read.clone(); if is_repeated { REPEATS } else { 0 }];
         paths.extend([quiet.into(), [&live[..], &truncate, &repeats].concat()]);
         // A cache loads when it has expired, and a background task when it is woken.
         if let Some(wake) =
-            super::time::expiry(setup).or(setup.is_lively.then_some(Action::Settle(1)))
+            super::time::expiry(setup).or(setup.works_in_background.then_some(Action::Settle(1)))
         {
             paths.push(
                 [&open, &r1, &read, &grow(), &wake, &read, &grow(), &wake, &read]
@@ -83,7 +83,7 @@ impl Probe {
                 for (kind, rows) in learn_sizes(runner, &mut probed.notes)? {
                     let read = Action::read(1, broad_read(kind));
                     let wake = super::time::expiry(runner.setup)
-                        .or(runner.setup.is_lively.then_some(Action::Settle(1)));
+                        .or(runner.setup.works_in_background.then_some(Action::Settle(1)));
                     let actions = [Action::open_writer(1), open_reader(1), read.clone(), rewrite()]
                         .into_iter()
                         .chain(wake)

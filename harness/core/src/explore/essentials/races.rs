@@ -2,11 +2,11 @@
 
 use super::experiment::{Chain, Experiment, Rank};
 use super::probes::{Path, Probed};
-use crate::actor::errno;
 use crate::backend::How;
 use crate::contract::Fault;
 use crate::evidence::{Gap, Shape, Trace, Window, windows, writer_windows};
 use crate::explore::scenes::{grow, housekeeping, named_writes, open_reader, rewrite, writer};
+use crate::process::errno;
 use crate::schedule::Point;
 use crate::schedule::{Action, Checkpoint, Step, Until, Who, WriterStep, broad_read};
 use crate::setup::Setup;
@@ -34,7 +34,7 @@ pub fn decisive(setup: &Setup, gap: Gap, writer_open: bool) -> Vec<Vec<Action>> 
             [arrive(commit), housekeeping(setup, WriterStep::Checkpoint(Checkpoint::Truncate))]
                 .concat();
         steps.extend(housekeeping(setup, WriterStep::Close).pop());
-        steps.extend(setup.subject.writer.as_ref().map(|_| writer(WriterStep::Close)));
+        steps.extend(setup.backend.writer.as_ref().map(|_| writer(WriterStep::Close)));
         steps
     };
     match gap {
@@ -42,9 +42,9 @@ pub fn decisive(setup: &Setup, gap: Gap, writer_open: bool) -> Vec<Vec<Action>> 
             // A lone named write is what the commit of rows becomes.
             let named = named_writes(setup)
                 .into_iter()
-                .filter(|_| setup.has_rows() || setup.subject.writes.len() > 1);
+                .filter(|_| setup.has_rows() || setup.backend.writes.len() > 1);
             let rows =
-                (setup.has_rows() || setup.subject.writes.len() == 1).then(|| arrive(grow()));
+                (setup.has_rows() || setup.backend.writes.len() == 1).then(|| arrive(grow()));
             rows.into_iter().chain(named.map(|write| vec![write])).collect()
         }
         // A change of size is the easier to notice, and the more damaging.
@@ -58,46 +58,49 @@ pub fn decisive(setup: &Setup, gap: Gap, writer_open: bool) -> Vec<Vec<Action>> 
 type WayIn = (Option<String>, Shape);
 
 /// A call of a probe, with all that came before it.
-struct Scene<'a> {
+struct ProbedCall<'a> {
     path: &'a Path,
     trace: &'a Trace,
 }
 
 pub fn chains(setup: &Setup, probed: &[&Probed]) -> Vec<Chain> {
     let paths = probed.iter().flat_map(|probe| &probe.paths);
-    let mut scenes: Vec<_> =
-        paths.flat_map(|path| path.traces.iter().map(move |trace| Scene { path, trace })).collect();
+    let mut probed_calls: Vec<_> = paths
+        .flat_map(|path| path.traces.iter().map(move |trace| ProbedCall { path, trace }))
+        .collect();
     // Of two alike, keep the one whose experiments can share a start.
-    scenes.sort_by_key(|scene| scene.is_at_learnt_size() == scene.is_warm());
+    probed_calls
+        .sort_by_key(|probed_call| probed_call.is_at_learnt_size() == probed_call.is_warm());
     let (mut known, mut shared, mut chains) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
     let mut calls: Vec<&Action> = Vec::new();
-    for scene in &scenes {
-        let reads_pages = scene.trace.snapshots.is_empty().then_some(scene.trace.points.len());
-        let call = calls.iter().position(|call| *call == scene.call()).unwrap_or_else(|| {
-            calls.push(scene.call());
+    for probed_call in &probed_calls {
+        let reads_pages =
+            probed_call.trace.snapshots.is_empty().then_some(probed_call.trace.points.len());
+        let call = calls.iter().position(|call| *call == probed_call.call()).unwrap_or_else(|| {
+            calls.push(probed_call.call());
             calls.len() - 1
         });
         let is_new = known.insert((
             call,
-            scene.path.start.rows,
-            scene.trace.shape(),
+            probed_call.path.start.rows,
+            probed_call.trace.shape(),
             reads_pages,
-            !scene.trace.who.is_reader() && scene.is_warm(),
+            !probed_call.trace.who.is_reader() && probed_call.is_warm(),
         ));
-        if is_new && scene.trace.who.is_reader() {
-            chains.extend(scene.reader_chains(setup, &mut shared));
-            if !scene.is_at_learnt_size() {
-                chains.extend(scene.concurrent_chains(setup));
-                chains.extend(scene.failing_chains(setup));
+        if is_new && probed_call.trace.who.is_reader() {
+            chains.extend(probed_call.reader_chains(setup, &mut shared));
+            if !probed_call.is_at_learnt_size() {
+                chains.extend(probed_call.concurrent_chains(setup));
+                chains.extend(probed_call.failing_chains(setup));
             }
-        } else if is_new && !scene.is_at_learnt_size() {
-            chains.extend(scene.writer_chains(setup));
+        } else if is_new && !probed_call.is_at_learnt_size() {
+            chains.extend(probed_call.writer_chains(setup));
         }
     }
     chains
 }
 
-impl Scene<'_> {
+impl ProbedCall<'_> {
     fn call(&self) -> &Action {
         &self.path.actions[self.trace.step]
     }
@@ -246,7 +249,7 @@ impl Scene<'_> {
         // The reader's own write may be all that clears its cache.
         let own = named_writes(setup)
             .into_iter()
-            .zip(&setup.subject.writes)
+            .zip(&setup.backend.writes)
             .filter(|(_, write)| matches!(write.how, How::Reader) && setup.has_rows());
         let cycle = decisive(setup, Gap::InsideSnapshot, self.trace.writer_open);
         let writes: Vec<_> = cycle.into_iter().chain(own.map(|(write, _)| vec![write])).collect();

@@ -48,7 +48,7 @@ pub fn learn_sizes(runner: &mut Runner, notes: &mut Vec<String>) -> Result<Vec<(
     for large in LADDER {
         // Without an index, `put` takes longer for each row as the table grows.
         let expected = table.per_row.mul_f64(slowdown * large as f64);
-        if unchanged.is_empty() || expected > setup.patience {
+        if unchanged.is_empty() || expected > setup.timeout {
             notes.extend(unchanged.first().map(|_| {
                 format!("tables of over {small} rows were not tried: writing them is too slow")
             }));
@@ -128,7 +128,7 @@ impl Table<'_, '_> {
             _ => broad_read(kind),
         };
         self.case.perform(Action::read(1, read).into())?;
-        let reader = self.case.standing().reader(1);
+        let reader = self.case.state().reader(1);
         let answered = reader.open && !reader.last_call_failed && !self.case.is_over();
         // The loading may have been done in the background.
         let since = self.case.observations().get(before).map_or(0, |first| first.at);

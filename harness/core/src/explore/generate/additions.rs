@@ -38,7 +38,7 @@ pub(super) fn weave(
         };
         let commits = matches!(step.action, Action::Writer(_, WriterStep::Commit { .. }));
         woven.push(step);
-        if profile.is_lively
+        if profile.works_in_background
             && paused.is_empty()
             && !is_in_background
             && dice.one_in(if commits { 2 } else { 6 })

@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 const MAX_LARGE_STEPS: usize = 10;
 const MAX_BURST: usize = 16;
 
-pub(super) struct Author<'a> {
+pub(super) struct ScheduleBuilder<'a> {
     profile: &'a Profile,
     schedule: Schedule,
     moves: Vec<Move>,
@@ -33,7 +33,7 @@ pub(super) struct Author<'a> {
     timing: Dice,
 }
 
-impl<'a> Author<'a> {
+impl<'a> ScheduleBuilder<'a> {
     pub fn new(profile: &'a Profile, mut setting: Dice, mut swarm: Dice) -> Self {
         let contract = &profile.contract;
         let mut start = moves::size(&mut setting);
@@ -42,14 +42,14 @@ impl<'a> Author<'a> {
         start.read_only = sometimes(Fault::ReadOnlyDir, 6);
         let (odd, frozen) = (sometimes(Fault::OddPaths, 5), sometimes(Fault::CoarseStat, 3));
         start.path = Some(setting.pick(OddPath::NAMES).0).filter(|_| odd);
-        start.apart = setting.one_in(6) && profile.in_process;
+        start.writers_in_children = setting.one_in(6) && profile.in_process;
         let times = profile.times(setting.pick(&[Times::Frozen, Times::Frozen, Times::Coarse]));
 
         fn some_of<T: Clone>(all: &[T], dice: &mut Dice) -> Vec<T> {
             let sure = dice.pick(all);
             all.iter().filter(|_| dice.one_in(3)).cloned().chain([sure]).collect()
         }
-        let mut author = Author {
+        let mut author = ScheduleBuilder {
             profile,
             schedule: Schedule { start, steps: frozen.then(|| times.into()).into_iter().collect() },
             moves: moves::swarm(profile, &mut swarm),

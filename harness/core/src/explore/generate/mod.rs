@@ -1,4 +1,4 @@
-//! Generated schedules. proptest draws plain numbers, which it can shrink, and [`Author`] spells
+//! Generated schedules. proptest draws plain numbers, which it can shrink, and [`ScheduleBuilder`] spells
 //! them out as steps.
 
 mod additions;
@@ -8,7 +8,7 @@ mod moves;
 use crate::contract::{Contract, Fault};
 use crate::schedule::{Action, Schedule, Times};
 use crate::setup::Setup;
-use author::Author;
+use author::ScheduleBuilder;
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
@@ -57,28 +57,28 @@ pub struct Profile {
     /// Whether the reader lives from one read to the next, as a command does not.
     stays_alive: bool,
     concurrent: bool,
-    is_lively: bool,
+    works_in_background: bool,
 }
 
 impl Profile {
     pub fn of(setup: &Setup) -> Self {
         Profile {
-            own_reads: setup.subject.own_reads,
+            own_reads: setup.backend.own_reads,
             contract: setup.contract.clone(),
             pauses: setup.pauses,
             in_process: setup.capabilities.shares_process,
-            writes: setup.subject.writes.iter().map(|write| write.name.clone()).collect(),
+            writes: setup.backend.writes.iter().map(|write| write.name.clone()).collect(),
             has_rows: setup.has_rows(),
             is_alone: !setup.has_rows()
                 && setup
-                    .subject
+                    .backend
                     .writes
                     .iter()
                     .all(|write| matches!(write.how, crate::backend::How::Reader)),
-            has_application: setup.subject.writer.is_some(),
-            stays_alive: setup.capabilities.remembers,
+            has_application: setup.backend.writer.is_some(),
+            stays_alive: setup.capabilities.is_persistent,
             concurrent: setup.capabilities.concurrent,
-            is_lively: setup.is_lively,
+            works_in_background: setup.works_in_background,
         }
     }
 
@@ -92,7 +92,7 @@ impl Profile {
         let most = if self.stays_alive { MAX_MOVES } else { MAX_COMMAND_MOVES };
         let moves = prop::collection::vec(any::<(u64, u64)>(), 2..=most);
         (any::<(u64, u64)>(), moves).prop_map(move |((setting, swarm), moves)| {
-            let mut author = Author::new(&profile, Dice(setting), Dice(swarm));
+            let mut author = ScheduleBuilder::new(&profile, Dice(setting), Dice(swarm));
             moves.into_iter().for_each(|(what, when)| author.play(Dice(what), Dice(when)));
             additions::weave(&profile, author.finish(), swarm)
         })

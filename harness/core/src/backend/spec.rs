@@ -1,0 +1,83 @@
+use super::{Backend, Database, Program};
+use crate::contract::Contract;
+use crate::driver::{InProcess, ReaderDriver};
+use crate::redact::Redactor;
+use crate::workload::{Statements, Workload};
+use staleproof_model::{Argument, OwnModel, Verb};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A backend of any kind, described but not yet started.
+#[derive(Clone)]
+pub struct BackendSpec {
+    /// As `--backend` takes it.
+    pub name: String,
+    pub database: Database,
+    /// The user's own database that the cases start from, by its real path.
+    pub original: Option<std::path::PathBuf>,
+    pub redactor: Redactor,
+    pub contract: Contract,
+    pub driver: Arc<dyn ReaderDriver>,
+    pub workload: &'static dyn Workload,
+    pub own_reads: Option<&'static dyn OwnReads>,
+    /// The application's own writer, which then plays `w1`.
+    pub writer: Option<Program>,
+    pub writes: Vec<super::NamedWrite>,
+    /// The command of the database's `create`.
+    pub create: Option<Program>,
+    pub timeout: Option<Duration>,
+    /// Each listed file's name and SHA-256.
+    pub digests: Vec<(String, String)>,
+    /// Those files by their real paths. `None` if the backend is not the user's, and has no source to show.
+    pub sources: Option<Vec<std::path::PathBuf>>,
+    /// Whether child processes are traced, where the system allows it.
+    pub trace: bool,
+}
+
+/// Reads that only one backend offers.
+pub trait OwnReads: OwnModel {
+    /// Arguments for the fuzzer, or `None` for the broad ones.
+    fn arguments(&self, verb: Verb, choices: Choices) -> Option<Vec<Argument>>;
+}
+
+/// What the fuzzer has drawn for the arguments of one read.
+pub struct Choices {
+    pub vector: Vec<f32>,
+    /// From 0 to 2.
+    pub group: usize,
+    /// From 1 to 3.
+    pub few: usize,
+    /// The index of a row, which may not exist.
+    pub first: usize,
+}
+
+impl BackendSpec {
+    pub fn in_process(name: &str, backend: Arc<dyn Backend>) -> Self {
+        BackendSpec::new(name, backend.database(), backend.contract(), Arc::new(InProcess(backend)))
+    }
+
+    pub fn new(
+        name: &str,
+        database: Database,
+        contract: Contract,
+        driver: Arc<dyn ReaderDriver>,
+    ) -> Self {
+        BackendSpec {
+            name: name.into(),
+            original: database.from.as_ref().and_then(|path| path.canonicalize().ok()),
+            redactor: Redactor::for_database(database.from.as_deref()),
+            database,
+            contract,
+            driver,
+            workload: &Statements,
+            own_reads: None,
+            writer: None,
+            writes: Vec::new(),
+            create: None,
+            timeout: None,
+            digests: Vec::new(),
+            sources: Some(Vec::new()),
+            trace: true,
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! How things stand after some observations: who is open, who is in a call, what the files are.
+
+use super::{Files, Observation, Observed, Operation};
+use crate::process::WriterOutcome;
+use crate::schedule::{FileStep, Start, Times, Who, WriterStep};
+use staleproof_intercept::Effect;
+use staleproof_intercept::{Op, Role};
+use staleproof_model::{Outcome, Request, Tick};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct CaseState {
+    pub start: Start,
+    pub files: Files,
+    pub times: Times,
+    /// The index of the step that is being carried out.
+    pub step: usize,
+    pub calls: BTreeMap<Who, OngoingCall>,
+    /// All that a step has named.
+    pub readers: BTreeMap<u8, ReaderState>,
+    /// The open ones.
+    pub writers: BTreeMap<u8, WriterState>,
+    /// A commit that changes some row is in doubt.
+    pub in_doubt: bool,
+    /// A writer was killed, and none has taken the write lock since.
+    unrecovered: bool,
+    /// The harness created the `-wal`, and nobody has opened it.
+    pub wal_is_untouched: bool,
+    /// A call hung or was stuck, or the files are damaged.
+    pub is_over: bool,
+}
+
+/// A call that has begun and not returned.
+pub struct OngoingCall {
+    pub work: Arc<Operation>,
+    /// The index of the step that began it.
+    pub step: usize,
+    pub called: Tick,
+    pub files_at_call: Files,
+    /// A peer ran, or was killed, inside it.
+    pub overtaken: bool,
+    pub wrote_main_file: bool,
+    saw_kill: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct ReaderState {
+    pub open: bool,
+    /// It has been closed, so that there is something to use after close.
+    pub was_closed: bool,
+    /// It has answered since it was opened.
+    pub warm: bool,
+    pub last_call_failed: bool,
+    /// It has asked for file events.
+    pub watches: bool,
+    /// A background task has gone to sleep inside a transaction, so the reader is not idle.
+    sleeps_on_lock: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct WriterState {
+    pub exclusive: bool,
+    pub in_transaction: bool,
+}
+
+/// Shows each observation together with how things stood just before it.
+pub fn walk<'a>(
+    observations: &'a [Observed],
+    mut visit: impl FnMut(&CaseState, Tick, &'a Observation),
+) {
+    let mut state = CaseState::default();
+    for observed in observations {
+        visit(&state, observed.at, &observed.what);
+        state.advance(observed);
+    }
+}
+
+impl OngoingCall {
+    pub fn request(&self) -> Option<&Request> {
+        self.work.request()
+    }
+
+    pub fn step(&self) -> Option<&WriterStep> {
+        if let Operation::Write(step) = &*self.work { Some(step) } else { None }
+    }
+}
+
+impl CaseState {
+    pub fn reader(&self, number: u8) -> ReaderState {
+        self.readers.get(&number).copied().unwrap_or_default()
+    }
+
+    pub fn open_readers(&self) -> Vec<u8> {
+        self.readers.iter().filter(|(_, reader)| reader.open).map(|(number, _)| *number).collect()
+    }
+
+    /// Which of a reader's lanes a step that resumes it means: a call before its background.
+    pub fn paused(&self, who: Who) -> Option<Who> {
+        let lanes = [Some(who), who.is_reader().then_some(Who::Background(who.number()))];
+        lanes.into_iter().flatten().find(|slot| self.calls.contains_key(slot))
+    }
+
+    pub fn a_writer_is_in_a_call(&self) -> bool {
+        self.calls.keys().any(|who| !who.is_reader())
+    }
+
+    pub fn is_closing(&self, reader: Who) -> bool {
+        self.calls.get(&reader).is_some_and(|call| call.request() == Some(&Request::Close))
+    }
+
+    pub fn is_committing(&self, who: Who) -> bool {
+        matches!(self.calls.get(&who).and_then(OngoingCall::step), Some(WriterStep::Commit { .. }))
+    }
+
+    /// Whether someone other than `who` and the idle readers may be holding a lock.
+    pub fn is_contended(&self, who: Who) -> bool {
+        let mut others = self.writers.iter().filter(|(number, _)| Who::Writer(**number) != who);
+        self.calls.keys().any(|other| *other != who)
+            || others.any(|(_, writer)| writer.exclusive || writer.in_transaction)
+            || self.readers.iter().any(|(number, reader)| {
+                reader.open && reader.sleeps_on_lock && who.actor() != Who::Reader(*number)
+            })
+    }
+
+    /// Whether reading may take a repair that only a writer can make.
+    pub fn needs_writer(&self, files: &Files) -> bool {
+        if self.start.rollback_journal {
+            return files.has(Role::Journal) && self.unrecovered;
+        }
+        // A paused writer may have half written the index, which older SQLite takes for damage.
+        let tended = files.has(Role::Shm)
+            && self.writers.values().any(|writer| !writer.exclusive)
+            && !self.a_writer_is_in_a_call();
+        self.start.read_only && (!tended || self.unrecovered)
+    }
+
+    pub fn advance(&mut self, Observed { at, what }: &Observed) {
+        self.files = what.change().map_or(self.files, |change| change.after);
+        match what {
+            Observation::Began(start, files) => (self.start, self.files) = (*start, *files),
+            Observation::Step { index, reader } => {
+                self.step = *index;
+                if let Some(number) = reader {
+                    self.readers.entry(*number).or_default();
+                }
+            }
+            Observation::Called(who, work) => self.called(*who, work, *at),
+            Observation::Ran(who, activity, change) => {
+                if let Some(reader) =
+                    self.readers.get_mut(&who.number()).filter(|_| who.is_reader())
+                {
+                    reader.watches = activity.watches;
+                    if let Some((_, last)) = activity.guards.last() {
+                        reader.sleeps_on_lock =
+                            matches!((who, last), (Who::Background(_), Effect::Guarded(_)));
+                    }
+                }
+                for (caller, call) in &mut self.calls {
+                    call.overtaken |= caller != who;
+                    call.wrote_main_file |= caller == who && change.changed[Role::Db as usize];
+                }
+                let mut events = activity.points.iter().map(|point| point.event);
+                self.wal_is_untouched = self.wal_is_untouched
+                    && !events.any(|event| (event.op, event.role) == (Op::Open, Role::Wal));
+            }
+            Observation::Stuck(_) | Observation::Corrupted(_) => self.is_over = true,
+            Observation::Replied(who, outcome) => self.replied(*who, outcome),
+            Observation::Inspected(who, _) | Observation::Settled(who) => {
+                drop(self.calls.remove(who))
+            }
+            Observation::Wrote(who, outcome) => self.wrote(*who, *outcome == WriterOutcome::Done),
+            Observation::Committed { .. } => (self.in_doubt, self.unrecovered) = (false, false),
+            Observation::LeftInDoubt { matters, .. } => self.in_doubt = *matters,
+            Observation::Killed(who, _) => {
+                self.calls.remove(who);
+                self.writers.remove(&who.number());
+                self.calls
+                    .values_mut()
+                    .for_each(|call| (call.overtaken, call.saw_kill) = (true, true));
+                self.unrecovered = true;
+            }
+            Observation::Edited(
+                step @ (FileStep::CreateWal | FileStep::RemoveWal | FileStep::JunkWal),
+                _,
+            ) => {
+                self.wal_is_untouched = *step == FileStep::CreateWal;
+            }
+            Observation::Times(times) => self.times = *times,
+            _ => {}
+        }
+    }
+
+    fn called(&mut self, who: Who, work: &Arc<Operation>, at: Tick) {
+        match &**work {
+            Operation::Request(Request::Open) => {
+                self.readers.entry(who.number()).or_default().warm = false
+            }
+            Operation::Write(WriterStep::Spill(_)) => {
+                self.writers.entry(who.number()).or_default().in_transaction = true
+            }
+            _ => {}
+        }
+        let (overtaken, wrote_main_file, saw_kill) = Default::default();
+        let call = OngoingCall {
+            work: work.clone(),
+            step: self.step,
+            called: at,
+            files_at_call: self.files,
+            overtaken,
+            wrote_main_file,
+            saw_kill,
+        };
+        self.calls.insert(who, call);
+    }
+
+    fn replied(&mut self, who: Who, outcome: &Outcome) {
+        let Some(call) = self.calls.remove(&who) else { return };
+        let reader = self.readers.entry(who.number()).or_default();
+        reader.last_call_failed = matches!(outcome, Outcome::Failed(_) | Outcome::Crashed(_));
+        self.is_over |= *outcome == Outcome::Hung;
+        match (call.request(), outcome) {
+            (_, Outcome::Crashed(_) | Outcome::Hung) => {
+                (reader.open, reader.was_closed) = (false, false)
+            }
+            (Some(Request::Open), Outcome::Done) => reader.open = true,
+            (Some(Request::Close), _) => {
+                (reader.open, reader.was_closed) = (false, *outcome == Outcome::Done)
+            }
+            (_, Outcome::Answered(_)) => reader.warm = true,
+            _ => {}
+        }
+    }
+
+    fn wrote(&mut self, who: Who, succeeded: bool) {
+        let Some(call) = self.calls.remove(&who) else { return };
+        let number = who.number();
+        match (call.step(), succeeded) {
+            (Some(WriterStep::Close), _) => {
+                self.writers.remove(&number);
+            }
+            (Some(WriterStep::Spill(_)), true) => {}
+            (Some(WriterStep::Open { exclusive }), true) => {
+                self.writers
+                    .insert(number, WriterState { exclusive: *exclusive, in_transaction: false });
+                self.unrecovered &= self.start.rollback_journal && self.files.has(Role::Journal);
+            }
+            _ => self
+                .writers
+                .get_mut(&number)
+                .into_iter()
+                .for_each(|writer| writer.in_transaction = false),
+        }
+        // It may have been past its own recovery when a peer was killed.
+        self.unrecovered |= succeeded && call.saw_kill;
+    }
+}

@@ -1,0 +1,216 @@
+//! Readers and writers behind one interface: start a call, run it to a pause point or its end,
+//! resume it, kill it. The drivers build their actors from these parts.
+
+mod errand;
+mod gate;
+mod helper;
+mod idle;
+mod log;
+mod supervised;
+mod threaded;
+mod turns;
+mod writer;
+
+pub use errand::{Errands, run_to_end};
+pub use gate::Gate;
+pub use helper::{Helper, become_helper, helper_is_available};
+pub use log::{Log, last_lines};
+pub use supervised::{Exit, MAX_REPLY_BYTES, Supervised, Supervision, endangered};
+pub use threaded::{Callee, Threaded};
+pub use turns::errno;
+pub use writer::{LocalWriter, WriterJob, WriterOutcome};
+
+use crate::error::Result;
+use crate::halt::Halt;
+use crate::schedule::{Point, Until};
+use serde::{Deserialize, Serialize};
+use staleproof_intercept::{Effect, Folder};
+use staleproof_model::{Outcome, Request};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Where one case's database is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CasePaths {
+    /// The path as actors are given it, which may lead through a link.
+    pub path: PathBuf,
+    pub folder: Arc<Folder>,
+    /// The case's own folder, which holds that one.
+    pub root: PathBuf,
+    #[serde(skip)]
+    pub sampler: Option<Arc<crate::source::Sampler>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Job {
+    #[serde(skip)]
+    Reader(Request),
+    Inspect,
+    /// Lets a reader do what it does with no call, until it is quiet.
+    Settle,
+    Writer(WriterJob),
+    /// A named write that is a command, with its number in the case.
+    Errand(String, usize),
+    /// Drops whatever the case left open.
+    Reset,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    #[serde(skip)]
+    Reader(Outcome),
+    Facts(Vec<(String, String)>),
+    Writer(WriterOutcome),
+}
+
+/// One actor's work goes on in lanes, of which one has the turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Slot {
+    #[default]
+    Call,
+    /// A second call, made while the first is paused.
+    Beside,
+    Background,
+}
+
+impl Slot {
+    pub const COUNT: usize = 3;
+
+    /// For a request and its reply. It is unique with `serial`, and tells the lane.
+    pub fn id(self, serial: u64) -> u64 {
+        2 * serial + u64::from(self == Slot::Beside)
+    }
+
+    pub fn of_id(id: u64) -> Slot {
+        if id % 2 == 1 { Slot::Beside } else { Slot::Call }
+    }
+}
+
+/// On what conditions an actor runs until it next stops.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct TurnOptions {
+    pub slot: Slot,
+    pub until: Option<Until>,
+    /// Whether the operation at which it was paused is to fail.
+    pub fails: bool,
+    /// The harness's time, where the reader has a virtual clock.
+    pub now: Option<Duration>,
+    /// Whether its short timeouts may end late, so that a long step of the clock is quick.
+    pub skips_ticks: bool,
+    /// Whether it is an open reader after this call, whose background is ours to schedule.
+    pub stays_open: bool,
+    /// Whether a paused peer might hold a lock. If not, a wait for a lock ends at once.
+    pub may_yield: bool,
+    /// The virtual time of each file and of the folder, in the order of `Role`.
+    pub times: [Duration; 5],
+    pub timeout: Duration,
+    /// Whether to stop after each transaction that it has written.
+    pub stops_at_commits: bool,
+}
+
+impl TurnOptions {
+    /// For a run outside any case, in which the files look as if they had just been written.
+    pub fn undisturbed(timeout: Duration) -> Self {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        TurnOptions { timeout, times: [now; 5], ..TurnOptions::default() }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Stop<R = Reply> {
+    Done(R),
+    Paused(Point),
+    /// It waits for a lock.
+    Yielded,
+    /// A second call waits for the first, and stands still until its next turn.
+    Blocked,
+    /// It has ended a transaction, and still holds the write lock.
+    Committed,
+    /// It has nothing more to do in the background.
+    Quiet,
+    /// Its patience ran out. The actor cannot be used again.
+    Stuck,
+}
+
+/// What an actor did between two stops.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Activity {
+    pub points: Vec<Point>,
+    pub effects: Vec<Effect>,
+    /// Each `Guarded` and `Releasing`, after the number of points that came before it.
+    pub guards: Vec<(usize, Effect)>,
+    pub read_times: bool,
+    /// What its virtual clock shows now.
+    pub now: Option<Duration>,
+    /// A timeout ended late.
+    pub skipped_ticks: bool,
+    /// It has asked for file events, now or earlier.
+    pub watches: bool,
+    /// The errno that an operation was made to fail with.
+    pub failed_with: Option<i32>,
+}
+
+impl Activity {
+    /// It created, mapped and removed no file.
+    pub fn only_writes(&self) -> bool {
+        use staleproof_intercept::Op::{Close, Map, Open, Remove};
+        self.points.len() < turns::MAX_RECORDED
+            && !self
+                .points
+                .iter()
+                .any(|point| matches!(point.event.op, Open | Close | Map | Remove))
+    }
+
+    pub fn append(&mut self, later: Activity) {
+        let offset = self.points.len();
+        self.guards
+            .extend(later.guards.into_iter().map(|(index, effect)| (offset + index, effect)));
+        self.points.extend(later.points);
+        self.effects.extend(later.effects);
+        self.read_times |= later.read_times;
+        self.skipped_ticks |= later.skipped_ticks;
+        (self.now, self.watches, self.failed_with) =
+            (later.now, later.watches, self.failed_with.or(later.failed_with));
+    }
+}
+
+pub type Segment = (Stop, Activity);
+
+/// Dropping an actor kills it: a real SIGKILL where it is a process.
+pub trait Actor {
+    fn start(&mut self, job: Job, paths: &CasePaths, turn_options: TurnOptions) -> Result<Segment>;
+    fn resume(&mut self, turn_options: TurnOptions) -> Result<Segment>;
+}
+
+impl<R> Stop<R> {
+    pub fn map(self, reply: impl FnOnce(R) -> Reply) -> Stop {
+        match self {
+            Stop::Done(raw) => Stop::Done(reply(raw)),
+            Stop::Paused(point) => Stop::Paused(point),
+            Stop::Yielded => Stop::Yielded,
+            Stop::Blocked => Stop::Blocked,
+            Stop::Committed => Stop::Committed,
+            Stop::Quiet => Stop::Quiet,
+            Stop::Stuck => Stop::Stuck,
+        }
+    }
+}
+
+/// The segment of a job that needed no work.
+pub fn nothing() -> Segment {
+    (Stop::Done(Reply::Facts(Vec::new())), Activity::default())
+}
+
+/// The segment of a lane whose process another lane has found dead.
+pub fn ended(slot: Slot) -> Segment {
+    let crashed = Stop::Done(Reply::Reader(Outcome::Crashed("the process has ended".into())));
+    (if slot == Slot::Background { Stop::Quiet } else { crashed }, Activity::default())
+}
+
+/// Waits a moment for a pipe, so that its caller can look at the halt in between.
+pub fn await_ready(pipe: &impl std::os::fd::AsFd, flags: rustix::event::PollFlags) -> bool {
+    let moment = gate::HALT_POLL.try_into().ok();
+    let waits = &mut [rustix::event::PollFd::new(pipe, flags)];
+    rustix::event::poll(waits, moment.as_ref()).is_ok_and(|ready| ready > 0)
+}

@@ -1,0 +1,281 @@
+//! Decides, for each operation that a task announces, whether it proceeds, stands still or fails.
+
+use super::{Activity, Slot, Stop, TurnOptions};
+use crate::schedule::{Point, Until};
+use staleproof_intercept::{Effect, Event, Op, Order, Role, Task};
+
+/// Bounds the memory that a spinning reader can cost.
+pub const MAX_RECORDED: usize = 100_000;
+const RETRIES_BEFORE_YIELD: u32 = 5;
+
+pub(super) struct Turns<R> {
+    /// Of the present turn, or else the last.
+    pub turn_options: TurnOptions,
+    in_turn: bool,
+    calls: [Call; Slot::COUNT],
+    parked: Vec<Parked>,
+    since_resumed: u32,
+    pub activity: Activity,
+    pub stop: Option<Stop<R>>,
+    pub watches: bool,
+    /// Once nobody will give it a turn again: the order for everything.
+    pub last_order: Option<Order>,
+    pub sampler: Option<std::sync::Arc<crate::source::Sampler>>,
+    /// Which of its samples the operation that was last let go is.
+    pub sampled: Option<usize>,
+}
+
+#[derive(Default)]
+struct Call {
+    is_ongoing: bool,
+    is_paused: bool,
+    /// By operation and file.
+    counts: [[u32; Role::FILES.len()]; Op::COUNT],
+    refusals: u32,
+    /// How many locks had been refused when it last yielded.
+    refusals_at_yield: u32,
+    /// It has written the database or the WAL since it last stopped for a commit.
+    has_written: bool,
+}
+
+struct Parked {
+    task: Task,
+    reason: Reason,
+}
+
+#[derive(Clone, Copy)]
+enum Reason {
+    /// It stopped this lane, and goes on only with that.
+    Stopped(Slot, Option<Point>),
+    /// It came between two turns, and belongs to whichever is next.
+    Early(Option<Event>),
+    /// It was waiting for another task when a second call was blocked, so it may be that call's.
+    Blocked,
+}
+
+/// What a real system can answer, for the operations whose failure leaves the files as they are.
+pub fn errno(op: Op) -> Option<i32> {
+    use rustix::io::Errno;
+    Some(
+        match op {
+            Op::Open => Errno::MFILE,
+            Op::Stat | Op::Size | Op::Read => Errno::IO,
+            Op::Lock => Errno::NOLCK,
+            Op::Map => Errno::NOMEM,
+            _ => return None,
+        }
+        .raw_os_error(),
+    )
+}
+
+impl<R> Turns<R> {
+    pub fn new() -> Self {
+        let (turn_options, calls, parked, activity) = Default::default();
+        Turns {
+            turn_options,
+            in_turn: false,
+            calls,
+            parked,
+            since_resumed: 0,
+            activity,
+            stop: None,
+            watches: false,
+            last_order: None,
+            sampler: None,
+            sampled: None,
+        }
+    }
+
+    fn call(&mut self) -> &mut Call {
+        &mut self.calls[self.turn_options.slot as usize]
+    }
+
+    pub fn begin(&mut self, turn_options: TurnOptions) {
+        self.calls[turn_options.slot as usize] = Call { is_ongoing: true, ..Call::default() };
+        self.resume(turn_options);
+    }
+
+    pub fn resume(&mut self, turn_options: TurnOptions) {
+        (self.turn_options, self.in_turn, self.since_resumed) = (turn_options, true, 0);
+        self.call().is_paused = false;
+    }
+
+    pub fn end_turn(&mut self, is_done: bool) {
+        self.in_turn = false;
+        self.call().is_ongoing &= !is_done;
+    }
+
+    pub fn has_parked(&self) -> bool {
+        !self.parked.is_empty()
+    }
+
+    pub fn hold_blocked(&mut self, task: Task) -> Order {
+        self.last_order.unwrap_or_else(|| self.park(task, Reason::Blocked))
+    }
+
+    pub fn holds_blocked(&self) -> bool {
+        self.parked.iter().any(|parked| matches!(parked.reason, Reason::Blocked))
+    }
+
+    pub fn free_blocked(&mut self) {
+        self.parked
+            .iter_mut()
+            .filter(|parked| matches!(parked.reason, Reason::Blocked))
+            .for_each(|parked| parked.reason = Reason::Early(None));
+    }
+
+    pub fn has_paused_call(&self) -> bool {
+        self.calls.iter().any(|call| call.is_paused)
+    }
+
+    /// Whether it may act with no call, and so must be kept from doing that between its turns.
+    pub fn works_in_background(&self) -> bool {
+        self.turn_options.stays_open && (self.watches || self.turn_options.now.is_some())
+    }
+
+    pub fn halt(&mut self, stop: Stop<R>) {
+        let call = self.call();
+        call.is_paused = matches!(stop, Stop::Paused(_));
+        if matches!(stop, Stop::Yielded) {
+            call.refusals_at_yield = call.refusals;
+        }
+        (self.stop, self.in_turn) = (Some(stop), false);
+    }
+
+    fn park(&mut self, task: Task, reason: Reason) -> Order {
+        self.parked.push(Parked { task, reason });
+        Order::Park
+    }
+
+    /// `None` within a turn.
+    pub fn between_turns(&mut self, task: Task, event: Option<Event>) -> Option<Order> {
+        if self.last_order.is_some() || self.in_turn {
+            return self.last_order;
+        }
+        let is_held = self.works_in_background() || self.calls.iter().any(|call| call.is_ongoing);
+        Some(if is_held { self.park(task, Reason::Early(event)) } else { Order::Proceed })
+    }
+
+    /// Also returns whether the call is to pause there.
+    fn reach(&mut self, event: Event) -> (Point, bool) {
+        let count = &mut self.call().counts[event.op as usize][event.role as usize];
+        *count = count.saturating_add(1);
+        let point = Point { event, occurrence: *count };
+        self.since_resumed = self.since_resumed.saturating_add(1);
+        (
+            point,
+            self.turn_options.until.is_some_and(|until| {
+                until == Until::Point(point) || until == Until::Any(self.since_resumed)
+            }),
+        )
+    }
+
+    pub fn operates(&mut self, task: Task, event: Event) -> Order {
+        if let Some(order) = self.between_turns(task, Some(event)) {
+            return order;
+        }
+        let ((point, pauses), turn_options) = (self.reach(event), self.turn_options);
+        self.sampler.iter().for_each(|sampler| sampler.reached(task, point));
+        let call = self.call();
+        // A runtime's timers are not sleeps that we can see, but retrying is a wait all the same.
+        let retries = turn_options.may_yield
+            && event.op == Op::Lock
+            && call.refusals - call.refusals_at_yield >= RETRIES_BEFORE_YIELD;
+        // The first lock that a writer gives up after writing is the write lock.
+        let commits = !pauses
+            && turn_options.stops_at_commits
+            && event.op == Op::Unlock
+            && std::mem::take(&mut call.has_written);
+        let stop = pauses
+            .then_some(Stop::Paused(point))
+            .or(commits.then_some(Stop::Committed))
+            .or(retries.then_some(Stop::Yielded));
+        let Some(stop) = stop else { return self.proceed(Some(point)) };
+        self.halt(stop);
+        self.park(task, Reason::Stopped(turn_options.slot, Some(point)))
+    }
+
+    /// The whole process waits for time to pass. Returns whether the call is to pause there.
+    pub fn sleeps(&mut self) -> bool {
+        let event = Event { op: Op::Sleep, role: Role::Db };
+        let is_asleep = self.activity.points.last().is_some_and(|last| last.event == event);
+        if is_asleep || !self.in_turn {
+            return false;
+        }
+        let (point, pauses) = self.reach(event);
+        if pauses {
+            self.halt(Stop::Paused(point))
+        } else {
+            self.proceed(Some(point));
+        }
+        pauses
+    }
+
+    pub fn waits_for_lock(&mut self, task: Task) -> Order {
+        match self.between_turns(task, None) {
+            Some(order) => order,
+            None if self.turn_options.may_yield => {
+                self.halt(Stop::Yielded);
+                self.park(task, Reason::Stopped(self.turn_options.slot, None))
+            }
+            None => Order::Proceed,
+        }
+    }
+
+    fn proceed(&mut self, point: Option<Point>) -> Order {
+        self.sampled =
+            self.sampler.as_ref().zip(point).and_then(|(sampler, point)| sampler.passes(point));
+        if self.activity.points.len() < MAX_RECORDED {
+            self.activity.points.extend(point);
+        }
+        Order::Proceed
+    }
+
+    pub fn reconsider(&mut self, task: Task) -> Order {
+        let may_go = |parked: &Parked| {
+            parked.task == task
+                && self.in_turn
+                && match parked.reason {
+                    Reason::Stopped(slot, _) => slot == self.turn_options.slot,
+                    Reason::Blocked => self.turn_options.slot == Slot::Beside,
+                    Reason::Early(_) => true,
+                }
+        };
+        let Some(place) = self.parked.iter().position(may_go).filter(|_| self.last_order.is_none())
+        else {
+            return self.last_order.unwrap_or(Order::Park);
+        };
+        match self.parked.remove(place).reason {
+            Reason::Early(Some(event)) => self.operates(task, event),
+            Reason::Early(None) | Reason::Blocked => Order::Proceed,
+            Reason::Stopped(_, point) => {
+                let errno = point
+                    .filter(|_| std::mem::take(&mut self.turn_options.fails))
+                    .and_then(|point| errno(point.event.op));
+                self.activity.failed_with = errno.or(self.activity.failed_with);
+                let order = self.proceed(point);
+                errno.map_or(order, Order::Fail)
+            }
+        }
+    }
+
+    pub fn was_refused(&self) -> bool {
+        let call = &self.calls[self.turn_options.slot as usize];
+        call.is_ongoing && call.refusals > 0
+    }
+
+    pub fn did(&mut self, effect: Effect) {
+        self.watches |= effect == Effect::Watches;
+        let call = self.call();
+        call.refusals = call.refusals.saturating_add((effect == Effect::LockRefused).into());
+        call.has_written |= matches!(effect, Effect::Wrote(Role::Db | Role::Wal));
+        let Activity { points, effects, guards, .. } = &mut self.activity;
+        if matches!(effect, Effect::Guarded(_) | Effect::Releasing(_)) {
+            guards.extend((guards.len() < MAX_RECORDED).then_some((points.len(), effect)));
+        } else if matches!(effect, Effect::Endangered(_))
+            || (effects.len() < MAX_RECORDED && effects.last() != Some(&effect))
+        {
+            effects.push(effect);
+        }
+    }
+}

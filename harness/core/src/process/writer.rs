@@ -1,0 +1,175 @@
+//! The harness's own writer: a backend's workload on one connection.
+
+use super::{Callee, CasePaths, Halt, Job, Reply};
+use crate::backend::Database;
+use crate::schedule::Checkpoint;
+use crate::sql::connect;
+use crate::workload::{Session, Workload};
+use rusqlite::{Connection, ErrorCode};
+use serde::{Deserialize, Serialize};
+use staleproof_intercept::observe_thread;
+use staleproof_model::Change;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum WriterJob {
+    Open {
+        exclusive: bool,
+    },
+    /// `image` receives a page-level copy of the state being committed.
+    Commit {
+        changes: Vec<Change>,
+        bare: bool,
+        image: Option<PathBuf>,
+    },
+    Spill(Vec<Change>),
+    /// A named write, once for each of these numbers, in one transaction. A writer that is not open
+    /// opens for it and closes again.
+    Named {
+        sql: String,
+        serials: std::ops::Range<usize>,
+        commits: bool,
+    },
+    Rollback,
+    Checkpoint(Checkpoint),
+    Vacuum,
+    Close,
+}
+
+/// After anything but `Done`, the writer has no open transaction.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum WriterOutcome {
+    Done,
+    Busy,
+    /// The backend's SQL is at fault, or the disk is full.
+    Rejected(String),
+    Failed(String),
+}
+
+pub struct LocalWriter {
+    database: Database,
+    halt: Halt,
+    workload: &'static dyn Workload,
+    open: Option<Box<dyn Session>>,
+}
+
+impl LocalWriter {
+    pub fn new(database: Database, workload: &'static dyn Workload, halt: Halt) -> Self {
+        LocalWriter { database, workload, halt, open: None }
+    }
+
+    pub fn perform(&mut self, job: WriterJob, path: &Path) -> WriterOutcome {
+        if self.open.is_none() && matches!(job, WriterJob::Named { .. }) {
+            let opened = self.perform(WriterJob::Open { exclusive: false }, path);
+            let outcome =
+                if opened == WriterOutcome::Done { self.perform(job, path) } else { opened };
+            self.open = None;
+            return outcome;
+        }
+        let Err(outcome) = self.attempt(job, path) else { return WriterOutcome::Done };
+        if let Some(writer) = self.open.as_ref().filter(|open| !open.connection().is_autocommit()) {
+            // If this fails too, the next job reports why.
+            let _ = writer.connection().execute_batch("ROLLBACK");
+        }
+        outcome
+    }
+
+    fn attempt(&mut self, job: WriterJob, path: &Path) -> Result<(), WriterOutcome> {
+        let Some(writer) = &mut self.open else {
+            if let WriterJob::Open { exclusive } = job {
+                self.open = Some(
+                    self.workload.attach(&self.database, attach(path, exclusive, &self.halt)?),
+                );
+            }
+            return Ok(());
+        };
+        match job {
+            WriterJob::Commit { changes, bare, image } => {
+                write(&mut **writer, &changes, bare)?;
+                if let Some(image) = image {
+                    save_image(writer.connection(), &image)?;
+                }
+                writer.connection().execute_batch("COMMIT")?;
+            }
+            WriterJob::Spill(changes) => {
+                write(&mut **writer, &changes, false)?;
+                writer.connection().cache_flush()?;
+            }
+            WriterJob::Named { sql, serials, commits } => {
+                write(&mut **writer, &[], true)?;
+                crate::workload::run_named(writer.connection(), &sql, serials)?;
+                write(&mut **writer, &[], false)?;
+                match commits {
+                    true => writer.connection().execute_batch("COMMIT")?,
+                    false => writer.connection().cache_flush()?,
+                }
+            }
+            WriterJob::Rollback => writer.connection().execute_batch("ROLLBACK")?,
+            WriterJob::Checkpoint(mode) => {
+                let sql = format!("PRAGMA wal_checkpoint({mode})");
+                if writer.connection().query_row(&sql, [], |row| row.get(0))? {
+                    return Err(WriterOutcome::Busy);
+                }
+            }
+            WriterJob::Vacuum => writer.connection().execute_batch("VACUUM")?,
+            WriterJob::Open { .. } | WriterJob::Close => self.open = None,
+        }
+        Ok(())
+    }
+}
+
+/// Opens and does the first read, which is what creates the sidecars.
+fn attach(path: &Path, exclusive: bool, halt: &Halt) -> rusqlite::Result<Connection> {
+    let connection = connect(path, halt)?;
+    if exclusive {
+        connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+    }
+    // The sync is the one pause point at which a commit is all in the WAL and not yet visible.
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")?;
+    connection.execute_batch(if exclusive {
+        "BEGIN EXCLUSIVE; COMMIT"
+    } else {
+        "PRAGMA schema_version"
+    })?;
+    Ok(connection)
+}
+
+fn write(session: &mut dyn Session, changes: &[Change], bare: bool) -> Result<(), WriterOutcome> {
+    if session.connection().is_autocommit() {
+        session.connection().execute_batch("BEGIN IMMEDIATE")?;
+    }
+    session.apply(changes, bare)
+}
+
+/// Copies the pages as the open transaction sees them, so that a commit in doubt has an image too.
+fn save_image(connection: &Connection, image: &Path) -> Result<(), WriterOutcome> {
+    // A savepoint makes virtual tables write out what they hold in memory.
+    connection.execute_batch("SAVEPOINT image; RELEASE image")?;
+    let pages = observe_thread(None, || staleproof_intercept::pages(connection))?;
+    std::fs::write(image, pages).map_err(|error| {
+        WriterOutcome::Rejected(format!("cannot write {}: {error}", image.display()))
+    })
+}
+
+impl From<rusqlite::Error> for WriterOutcome {
+    fn from(error: rusqlite::Error) -> Self {
+        use ErrorCode::*;
+        match error.sqlite_error_code() {
+            Some(DatabaseBusy | FileLockingProtocolFailed) => WriterOutcome::Busy,
+            // A faulty reader can cause these, and other invariants then name it.
+            Some(DatabaseCorrupt | NotADatabase | SystemIoFailure | ReadOnly | CannotOpen) => {
+                WriterOutcome::Failed(error.to_string())
+            }
+            _ => WriterOutcome::Rejected(crate::text::shortened(&error.to_string())),
+        }
+    }
+}
+
+impl Callee for LocalWriter {
+    const TRUSTED: bool = true;
+
+    fn call(&mut self, job: Job, paths: &CasePaths) -> Reply {
+        let job = if let Job::Writer(job) = job { job } else { WriterJob::Close };
+        Reply::Writer(self.perform(job, &paths.path))
+    }
+}
