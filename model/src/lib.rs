@@ -12,7 +12,9 @@ mod history;
 mod invariants;
 mod oracle;
 mod read;
+mod rules;
 mod table;
+mod verb;
 mod violation;
 
 pub use excuses::Excuses;
@@ -24,7 +26,9 @@ pub use freshness::Placement;
 pub use history::{
     Call, Effect, Fate, History, Lag, Outcome, Request, State, StateId, Tick, Touch,
 };
-pub use oracle::{Judgement, Rules, judge};
-pub use read::{Answer, Argument, ErrorKind, Found, Read, ReadError, ReadKind, Verb};
+pub use oracle::{Judgement, judge};
+pub use read::{Answer, ErrorKind, Found, Read, ReadError, ReadKind};
+pub use rules::Rules;
 pub use table::{Change, Row, Table};
+pub use verb::{Argument, Parameter, Verb, VerbSyntax};
 pub use violation::{KINDS, Kind, Violation};

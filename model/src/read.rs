@@ -1,5 +1,6 @@
 //! Questions put to a reader, and what comes back.
 
+use crate::{Argument, Verb};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -48,17 +49,6 @@ pub enum ReadKind {
     Query(&'static str),
 }
 
-/// The name of a [`Read::Own`], after its place among the names that the scenario format reserves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Verb(pub usize, pub &'static str);
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Argument {
-    Word(String),
-    Number(usize),
-    Vector(Vec<f32>),
-}
-
 impl Read {
     /// The same read without its arguments.
     pub fn kind(&self) -> ReadKind {
@@ -81,7 +71,8 @@ impl fmt::Display for ReadKind {
             ReadKind::Get => "get",
             ReadKind::Scan => "scan",
             ReadKind::Nearest => "nearest",
-            ReadKind::Own(Verb(_, name)) | ReadKind::Query(name) => name,
+            ReadKind::Own(verb) => verb.name(),
+            ReadKind::Query(name) => name,
             ReadKind::Run(0) => "run",
             ReadKind::Run(command) => return write!(f, "run {}", command + 1),
         })

@@ -316,7 +316,10 @@ impl OwnModel for Doubler {
 #[test]
 fn a_subjects_own_read_is_judged_by_its_own_model() {
     let mut model = RowModel { own: Some(&Doubler), ..rows(vec![]) };
-    let read = Read::Own(Verb(0, "double"), Vec::new());
+    let read = Read::Own(
+        Verb(&VerbSyntax { name: "double", place: 0, parameters: &[], broad: Vec::new }),
+        Vec::new(),
+    );
     assert_eq!(model.expected(0, &read), Some(Answer::Count(4)));
     assert_eq!([4, 2].map(|count| model.fits(0, &read, &Answer::Count(count))), [true, false]);
 }

@@ -1,8 +1,6 @@
 //! The built-in scenarios, embedded so that an installed binary has them. This crate is internal
 //! to `staleproof`.
 
-pub mod vocabulary;
-
 use include_dir::{Dir, include_dir};
 
 static SUITE: Dir = include_dir!("$CARGO_MANIFEST_DIR/suite");

@@ -5,8 +5,10 @@ mod planted;
 mod store;
 
 pub use planted::{CONTROLS, PLANTED, Planted};
+pub use store::VOCABULARY;
 
 use staleproof_core::backend::BackendSpec;
+use staleproof_core::scenario::{NamedScenario, Scenario};
 use staleproof_core::text::suggest;
 use staleproof_core::{Backend, Error, Result};
 use staleproof_store::Strategy;
@@ -35,4 +37,19 @@ pub fn spec(name: &str) -> Option<Result<BackendSpec>> {
         let plain = BackendSpec { sources: None, ..BackendSpec::in_process(name, rust_backend) };
         if name.starts_with("store") { store::with_own_parts(plain) } else { plain }
     }))
+}
+
+/// Knows the words of every built-in backend. `name` stands for the file in error messages.
+pub fn parse(text: &str, name: &str) -> Result<Scenario> {
+    Scenario::parse(text, name, &VOCABULARY)
+}
+
+pub fn built_in_scenarios() -> Vec<NamedScenario> {
+    let named = |(name, text): (&str, &str)| NamedScenario {
+        name: name.into(),
+        scenario: parse(text, name).expect("the built-in scenarios are tested"),
+        pinned: None,
+        built_in: true,
+    };
+    staleproof_scenarios::all().into_iter().map(named).collect()
 }

@@ -2,15 +2,12 @@
 
 mod support;
 
-use staleproof_core::Fault;
-use staleproof_core::explore::GENERATOR;
-use staleproof_core::explore::Plan;
-use staleproof_core::explore::Profile;
-use staleproof_core::explore::built_in_scenarios;
+use staleproof_backends::built_in_scenarios;
+use staleproof_core::evidence::Part;
+use staleproof_core::explore::{GENERATOR, Plan, Profile};
 use staleproof_core::render::trace;
 use staleproof_core::report::Verdict;
-use staleproof_core::run::Part;
-use staleproof_core::setup::Setup;
+use staleproof_core::{Fault, preflight};
 use std::collections::BTreeSet;
 use support::{fuzz, results, run, setup, snapshot};
 
@@ -20,7 +17,7 @@ fn the_store_passes_each_scenario_with_its_pinned_trace() {
     for named in built_in_scenarios() {
         let run = run(&store, &named.scenario.to_string());
         assert_eq!(run.violations, [], "{}", named.name);
-        let ran_as_written = |line: &&staleproof_core::run::Line| {
+        let ran_as_written = |line: &&staleproof_core::evidence::Line| {
             line.part != Part::Skipped && line.missed_point().is_none()
         };
         let own = run.lines.iter().filter(|line| line.step < run.own_steps);
@@ -55,7 +52,7 @@ fn the_locked_strategy_lifts_the_known_limit() {
 #[test]
 fn the_default_check_passes_the_store_and_reaches_every_situation_and_step() {
     for backend in ["store", "store:locked"] {
-        let results = results(&setup(backend), Plan { cases: Some(400), ..Plan::check() });
+        let results = results(&setup(backend), Plan { cases: Some(400), ..support::check() });
         assert_eq!(
             results.verdict(),
             Verdict::Pass,
@@ -76,7 +73,7 @@ fn the_store_survives_failing_io() {
         backend.contract =
             backend.contract.faults([Fault::IoErrors, Fault::FrozenStat, Fault::Replace]);
         let results = results(
-            &Setup::prepare(backend, None, Default::default()).unwrap(),
+            &preflight::prepare(backend, None, Default::default()).unwrap(),
             Plan { essentials: true, ..support::fuzz(1, 200) },
         );
         assert_eq!(

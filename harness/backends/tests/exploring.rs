@@ -32,7 +32,7 @@ fn feedback_adds_cases_that_do_not_depend_on_the_number_of_jobs() {
 #[ignore = "slow: ci/test-slow runs it"]
 fn three_shards_merged_equal_one_run() {
     let faulty = setup("planted:get-skips-validation");
-    let part = |shard| results(&faulty, Plan { shard, cases: Some(400), ..Plan::check() });
+    let part = |shard| results(&faulty, Plan { shard, cases: Some(400), ..support::check() });
     let whole = part((1, 1));
     let merged = Results::merge([3, 1, 2].map(|k| (k.to_string(), part((k, 3)))).into()).unwrap();
     assert!(!whole.findings().is_empty());

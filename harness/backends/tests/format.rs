@@ -6,19 +6,15 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use staleproof_core::driver::protocol::parse_reply;
 use staleproof_core::explore::Profile;
-use staleproof_core::schedule::Action;
-use staleproof_core::schedule::Edit;
-use staleproof_core::schedule::Scenario;
-use staleproof_core::schedule::Schedule;
-use staleproof_core::schedule::Step;
-use staleproof_model::Read;
-use staleproof_model::{Outcome, Request};
+use staleproof_core::scenario::Scenario;
+use staleproof_core::schedule::{Action, Edit, Schedule, Step};
+use staleproof_model::{Outcome, Read, Request};
 use std::sync::LazyLock;
 
 static PROFILE: LazyLock<Profile> = LazyLock::new(|| Profile::of(&support::setup("store:locked")));
 
 fn parse(text: &str) -> Result<Scenario, String> {
-    Scenario::parse(text, "x").map_err(|error| error.to_string())
+    staleproof_backends::parse(text, "x").map_err(|error| error.to_string())
 }
 
 fn any_text() -> impl Strategy<Value = String> {

@@ -2,16 +2,11 @@
 
 mod support;
 
-use staleproof_backends::CONTROLS;
-use staleproof_backends::PLANTED;
+use staleproof_backends::{CONTROLS, PLANTED};
 use staleproof_core::Fault;
-use staleproof_core::explore::Plan;
-use staleproof_core::explore::Profile;
-use staleproof_core::report::Need;
-use staleproof_core::report::{Finding, Verdict};
-use staleproof_core::run::Ending;
-use staleproof_core::run::Runner;
-use staleproof_core::schedule::Scenario;
+use staleproof_core::explore::{Plan, Profile};
+use staleproof_core::report::{Finding, Need, Verdict};
+use staleproof_core::run::{Ending, Runner};
 use staleproof_core::setup::Setup;
 use staleproof_model::Kind;
 use support::{fuzz, results, run, setup, snapshot};
@@ -36,10 +31,14 @@ fn fuzzing_catches_each_fault_with_a_short_scenario_that_replays_and_that_the_st
             .unwrap_or_else(|| panic!("{} was missed", planted.name));
         assert!(finding.minimised && finding.steps <= 10, "{}: {finding}", planted.name);
         assert!(run(&faulty, finding.scenario()).violation(&finding.identity.symptom).is_some());
-        if store.obstacle(&Scenario::parse(finding.scenario(), planted.name).unwrap()).is_none() {
+        if store
+            .obstacle(&staleproof_backends::parse(finding.scenario(), planted.name).unwrap())
+            .is_none()
+        {
             assert_eq!(run(&store, finding.scenario()).violations, [], "{}", planted.name);
         }
-        let schedule = Scenario::parse(finding.scenario(), planted.name).unwrap().schedule;
+        let schedule =
+            staleproof_backends::parse(finding.scenario(), planted.name).unwrap().schedule;
         snapshot("planted", planted.name, &format!("{schedule}\n{finding}"));
     }
 }
@@ -76,7 +75,7 @@ fn the_controls_pass() {
     for control in CONTROLS {
         let results = results(
             &setup(&format!("control:{}", control.name)),
-            Plan { cases: Some(500), ..Plan::check() },
+            Plan { cases: Some(500), ..support::check() },
         );
         assert_eq!(
             results.verdict(),
@@ -120,8 +119,10 @@ fn each_surrounding_has_a_fault_that_only_it_exposes() {
         ("ignores-overwrite", Fault::Overwrite),
         ("immutable-when-unwritable", Fault::ReadOnlyDir),
     ] {
-        let results =
-            results(&setup(&format!("planted:{name}")), Plan { cases: Some(300), ..Plan::check() });
+        let results = results(
+            &setup(&format!("planted:{name}")),
+            Plan { cases: Some(300), ..support::check() },
+        );
         assert_eq!(results.verdict(), Verdict::Fail, "{name}");
         for finding in results.findings() {
             assert!(

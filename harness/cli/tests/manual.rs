@@ -2,10 +2,8 @@
 
 mod support;
 
-use staleproof_backends::CONTROLS;
-use staleproof_backends::PLANTED;
+use staleproof_backends::{CONTROLS, PLANTED};
 use staleproof_core::backend::load;
-use staleproof_core::schedule::Scenario;
 use std::fs;
 use std::path::PathBuf;
 use support::{Project, repository};
@@ -48,7 +46,7 @@ fn samples_parse_and_links_lead_somewhere() {
     let link = regex::Regex::new(r"\]\(([^)#]+)").unwrap();
     for (path, page) in pages() {
         for sample in blocks(&page, "scenario") {
-            Scenario::parse(sample, &path.to_string_lossy()).unwrap();
+            staleproof_backends::parse(sample, &path.to_string_lossy()).unwrap();
         }
         for sample in blocks(&page, "toml") {
             let project = Project::new();

@@ -2,11 +2,12 @@
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use rusqlite::{Connection, OpenFlags};
+use staleproof_core::backend::BackendSpec;
+use staleproof_core::halt::Halt;
 use staleproof_core::run::{Ending, Runner};
-use staleproof_core::{
-    Backend, Contract, Database, Reader, ReaderError, backend::BackendSpec, halt::Halt,
-    schedule::Schedule, setup::Setup, sql::connect,
-};
+use staleproof_core::schedule::Schedule;
+use staleproof_core::sql::connect;
+use staleproof_core::{Backend, Contract, Database, Reader, ReaderError, preflight};
 use staleproof_model::{Answer, Found, Read, ReadKind};
 use std::path::Path;
 use std::time::Duration;
@@ -75,7 +76,7 @@ fn template() -> Result<Vec<u8>, Box<dyn std::error::Error>> {
 }
 
 fn steps(criterion: &mut Criterion) {
-    let setup = Setup::prepare(
+    let setup = preflight::prepare(
         BackendSpec::in_process("notes", std::sync::Arc::new(Notes)),
         None,
         Halt::default(),

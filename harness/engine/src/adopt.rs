@@ -2,9 +2,11 @@
 
 use crate::output::{Folder, replace_file};
 use crate::{Error, Result};
+use staleproof_backends::VOCABULARY;
 use staleproof_core::error::Doing;
-use staleproof_core::schedule::Scenario;
-use staleproof_core::text::{plural, read_text};
+use staleproof_core::input::read_text;
+use staleproof_core::scenario::Scenario;
+use staleproof_core::text::plural;
 use std::path::{Path, PathBuf};
 
 /// Copies scenario files into `folder`, and returns where each went. With a reason to `accept`
@@ -42,7 +44,8 @@ fn copy(
         return Err(Error::Usage("accepting a finding needs a reason".into()));
     }
     let mut adopted = Vec::new();
-    let scenarios = files.iter().map(|file| Scenario::load(file)).collect::<Result<Vec<_>>>()?;
+    let scenarios =
+        files.iter().map(|file| Scenario::load(file, &VOCABULARY)).collect::<Result<Vec<_>>>()?;
     std::fs::create_dir_all(folder).doing("create", folder)?;
     for (file, scenario) in files.iter().zip(scenarios) {
         let stem = file.file_stem().unwrap_or_default().to_string_lossy();
@@ -53,7 +56,8 @@ fn copy(
         // Findings reuse their names from run to run, so a name alone does not make two the same.
         let is_usable = |path: &PathBuf| {
             !path.exists()
-                || Scenario::load(path).is_ok_and(|old| old.schedule == scenario.schedule)
+                || Scenario::load(path, &VOCABULARY)
+                    .is_ok_and(|old| old.schedule == scenario.schedule)
         };
         let destination = (1..).map(numbered).find(is_usable).expect("some number is free");
         let text = read_text(if destination.exists() { &destination } else { file })?;

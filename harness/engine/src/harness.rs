@@ -3,16 +3,16 @@
 use crate::output::Folder;
 use crate::{Backend, Error, Finding, Progress, Report, Result, Schedule};
 use proptest::strategy::{BoxedStrategy, Just, Strategy};
+use staleproof_backends::{VOCABULARY, built_in_scenarios};
 use staleproof_core::backend::BackendSpec;
-use staleproof_core::explore::{
-    self, HARD_STOP, Named, Plan, Profile, built_in_scenarios, scenarios_in,
-};
+use staleproof_core::explore::{HARD_STOP, Plan, Profile};
 use staleproof_core::halt::Halt;
 use staleproof_core::report::Results;
 use staleproof_core::run::Runner;
-use staleproof_core::schedule::Scenario;
+use staleproof_core::scenario::{NamedScenario, Scenario, scenarios_in};
 use staleproof_core::setup::Setup;
 use staleproof_core::text::suggest;
+use staleproof_core::{explore, preflight};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
@@ -91,7 +91,7 @@ impl Harness {
     /// Adds a scenario file, or a folder of them, to run first. Accepted findings among them do
     /// not fail the check.
     pub fn scenarios(mut self, path: impl AsRef<Path>) -> Result<Self> {
-        self.plan.scenarios.splice(..0, scenarios_in(path.as_ref())?);
+        self.plan.scenarios.splice(..0, scenarios_in(path.as_ref(), &VOCABULARY)?);
         Ok(self)
     }
 
@@ -245,12 +245,13 @@ impl Harness {
     }
 
     pub(crate) fn setup(&self) -> Result<&Setup> {
-        let prepare = || Setup::prepare(self.backend.clone()?, self.plan.time, self.halt.clone());
+        let prepare =
+            || preflight::prepare(self.backend.clone()?, self.plan.time, self.halt.clone());
         self.setup.get_or_init(prepare).as_ref().map_err(Clone::clone)
     }
 
     /// Known findings stay known under every explorer.
-    fn accepted(&self) -> Vec<Named> {
+    fn accepted(&self) -> Vec<NamedScenario> {
         self.plan
             .scenarios
             .iter()
@@ -294,7 +295,7 @@ impl Harness {
         if let (true, Some(folder)) = (self.keep_files, &mut folder) {
             let mut runner = Runner::new(setup)?;
             for (finding, path) in results.findings().into_iter().zip(&saved) {
-                let schedule = finding.scenario().parse()?;
+                let schedule = staleproof_backends::parse(finding.scenario(), "scenario")?.schedule;
                 folder.fill(&path.with_extension("files"), |place| {
                     runner.keep_files(&schedule, place)
                 })?;
@@ -304,10 +305,10 @@ impl Harness {
     }
 }
 
-pub(crate) fn gather(paths: &[PathBuf]) -> Result<Vec<Named>> {
+pub(crate) fn gather(paths: &[PathBuf]) -> Result<Vec<NamedScenario>> {
     let mut scenarios = Vec::new();
     for path in paths {
-        match scenarios_in(path)? {
+        match scenarios_in(path, &VOCABULARY)? {
             none if none.is_empty() => {
                 return Err(Error::Usage(format!("{} holds no .scenario file", path.display())));
             }

@@ -3,9 +3,10 @@
 use crate::harness::gather;
 use crate::output::replace_file;
 use crate::{Error, Harness, Report, Result, Verdict};
-use staleproof_core::explore::{PIN_EXTENSION, replay};
+use staleproof_core::explore::replay;
 use staleproof_core::render::trace;
 use staleproof_core::run::Runner;
+use staleproof_core::scenario::PIN_EXTENSION;
 use std::path::{Path, PathBuf};
 
 impl Harness {

@@ -2,11 +2,13 @@
 
 use crate::output::{Folder, terminal};
 use crate::{Error, Harness, Report, Result};
-use staleproof_core::explore::{self, GENERATOR, Profile};
+use staleproof_backends::VOCABULARY;
+use staleproof_core::explore;
+use staleproof_core::explore::{GENERATOR, Profile};
 use staleproof_core::render::{describe, trace};
 use staleproof_core::report::{Cause, Finding, Results};
 use staleproof_core::run::Runner;
-use staleproof_core::schedule::Scenario;
+use staleproof_core::scenario::Scenario;
 use staleproof_core::setup::Setup;
 use staleproof_core::text::excerpt;
 use std::path::Path;
@@ -14,7 +16,7 @@ use std::path::Path;
 impl Harness {
     /// Runs one scenario file. The report prints its whole trace.
     pub fn replay(&self, file: impl AsRef<Path>) -> Result<Report> {
-        self.show(Scenario::load(file.as_ref())?, "", &[file.as_ref()])
+        self.show(Scenario::load(file.as_ref(), &VOCABULARY)?, "", &[file.as_ref()])
     }
 
     /// Runs the fuzzer's case with this number and the harness's seed.

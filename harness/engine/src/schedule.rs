@@ -9,7 +9,7 @@ impl std::str::FromStr for Schedule {
     type Err = crate::Error;
 
     fn from_str(text: &str) -> crate::Result<Self> {
-        text.parse().map(Schedule)
+        Ok(Schedule(staleproof_backends::parse(text, "scenario")?.schedule))
     }
 }
 

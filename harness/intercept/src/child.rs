@@ -1,6 +1,6 @@
 //! A child process that is supervised by a thread of its own and does not outlive us.
 
-use crate::quiet::Roster;
+use crate::supervisor::{Interruption, Shared};
 use crate::trace::{self, Doorbell};
 use crate::{Companions, Guard, Task, VirtualClock};
 use crate::{Observer, obey_file_modes};
@@ -9,7 +9,7 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -34,41 +34,11 @@ pub struct Pipes {
     pub errors: PipeReader,
 }
 
-/// Why children cannot be traced here.
-#[derive(Debug, PartialEq)]
-pub enum Refusal {
-    /// There is no tracing at all.
-    Whole(String),
-    /// `ptrace` is allowed, but something else that the tracer needs is not.
-    Partial(String),
-}
-
-/// What the supervising thread shares with the owner of the [`Child`].
-#[derive(Default)]
-pub(crate) struct Shared {
-    pub roster: Arc<Roster>,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-    pub guard: Guard,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-    pub clock: Option<Arc<VirtualClock>>,
-    /// What the tracer is to interrupt when the doorbell rings.
-    pub interruption: std::sync::Mutex<Option<Interruption>>,
-    pub doorbell: Doorbell,
-    /// The first process has been reaped, so its id may be someone else's.
-    pub ended: AtomicBool,
-}
-
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub(crate) enum Interruption {
-    Wait(Task),
-    Listeners,
-    Blocked,
-}
-
 /// Dropping it kills the process and its descendants, and waits for them.
 pub struct Child {
     id: Pid,
     shared: Arc<Shared>,
+    doorbell: Arc<Doorbell>,
     supervisor: Option<JoinHandle<()>>,
 }
 
@@ -83,7 +53,8 @@ impl Child {
             clock: launch.clock.clone(),
             ..Shared::default()
         });
-        let theirs = shared.clone();
+        let doorbell = Arc::new(Doorbell::default());
+        let (theirs, their_doorbell) = (shared.clone(), doorbell.clone());
         // Both ptrace and the parent-death signal bind a child to the thread that made it.
         let supervisor = std::thread::Builder::new().spawn(move || {
             let Launch { command, observer, clock, obey_file_modes: confined, on_exit, .. } =
@@ -99,12 +70,17 @@ impl Child {
             };
             let _ = started.send(Ok(id));
             on_exit(match observer {
-                Some(observer) => trace::follow(id.as_raw_pid(), &*observer, &theirs),
+                Some(observer) => {
+                    trace::follow(id.as_raw_pid(), &*observer, &theirs, &their_doorbell)
+                }
                 None => await_untraced(id, &theirs),
             });
         })?;
         let id = start.recv().map_err(io::Error::other)??;
-        Ok((Child { id, shared, supervisor: Some(supervisor) }, Pipes { input, output, errors }))
+        Ok((
+            Child { id, shared, doorbell, supervisor: Some(supervisor) },
+            Pipes { input, output, errors },
+        ))
     }
 
     /// Sends SIGKILL and does not wait.
@@ -125,7 +101,7 @@ impl Child {
 
     /// Has the tracer ask again about each parked task, and returns once it has.
     pub fn reconsider(&self) {
-        self.supervisor.iter().for_each(|thread| self.shared.doorbell.ring(thread));
+        self.supervisor.iter().for_each(|thread| self.doorbell.ring(thread));
     }
 
     /// Ends a task's wait as its timeout would.

@@ -11,13 +11,14 @@ mod process;
 mod quiet;
 mod shim;
 mod strays;
+mod supervisor;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod trace;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 #[path = "untraceable.rs"]
 mod trace;
 
-pub use child::{Child, Launch, Pipes, Refusal};
+pub use child::{Child, Launch, Pipes};
 pub use clock::{VirtualClock, Wait};
 pub use guard::{Guard, is_database};
 pub use observer::{Effect, Event, Folder, Observer, Op, Order, Role, Task};
@@ -26,4 +27,5 @@ pub use process::{Lock, current_core, obey_file_modes, pin_to_core, strongest_lo
 pub use quiet::Companions;
 pub use shim::{install_shim, observe_thread, operate, thread_observer};
 pub use strays::{OWNER, kill_strays};
+pub use supervisor::Refusal;
 pub use trace::tracing_refusal;

@@ -1,6 +1,6 @@
 //! What stands for the tracer on systems that it does not support.
 
-use crate::child::Shared;
+use crate::supervisor::Shared;
 use crate::{Observer, Refusal};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -23,6 +23,6 @@ pub fn start(_: &Command, _: [OwnedFd; 3], _: bool) -> io::Result<rustix::proces
     Err(io::Error::other(REASON))
 }
 
-pub(crate) fn follow(_: i32, _: &dyn Observer, _: &Shared) -> ExitStatus {
+pub(crate) fn follow(_: i32, _: &dyn Observer, _: &Shared, _: &Doorbell) -> ExitStatus {
     unreachable!("no child is traced where `start` fails")
 }

@@ -33,8 +33,9 @@ mod write;
 
 pub use error::{Error, Result};
 pub use filter::{Filter, Selection};
+pub use metadata::Metadata;
 pub use read::{Collection, Options, Reader, Strategy};
-pub use record::{Change, CollectionInfo, Hit, Match, Metadata, Record, Update};
+pub use record::{Change, CollectionInfo, Hit, Match, Record, Update};
 pub use rusqlite;
 pub use write::Writer;
 

@@ -1,13 +1,11 @@
 //! The values that go in and come out.
 
+use crate::metadata::Metadata;
 use crate::metadata::{self, Exact, Members};
 use crate::{Error, Result};
 
 /// SQLite stores at most 10^9 bytes in a row, and a number takes four.
 const MAX_DIMENSION: usize = 250_000_000;
-
-/// The keys and JSON values attached to a record.
-pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
 /// One entry of a collection.
 #[derive(Clone, Debug)]

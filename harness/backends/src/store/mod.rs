@@ -1,14 +1,18 @@
 //! The store as a backend.
 
 mod model;
+mod vocabulary;
 mod writer;
+
+pub use vocabulary::VOCABULARY;
 
 use model::{Query, StoreModel};
 use serde_json::json;
-use staleproof_core::backend::{Backend, BackendSpec, Database, Reader, ReaderError};
+use staleproof_core::backend::BackendSpec;
 use staleproof_core::contract::{Contract, Fault};
+use staleproof_core::database::Database;
 use staleproof_core::probe;
-use staleproof_core::schedule::verbs;
+use staleproof_core::reader::{Backend, Reader, ReaderError};
 use staleproof_core::text::Names;
 use staleproof_model::{Answer, ErrorKind, Found, Read, ReadKind};
 use staleproof_store::testing::{FileStat, Inspection, SCHEMA};
@@ -54,7 +58,11 @@ impl Backend for Store {
                 && (*fault != Fault::SkipGeneration || self.0 == Strategy::Locked)
         };
         Contract::default()
-            .reads([Count, Get, Scan, Nearest].into_iter().chain(verbs().map(Own)))
+            .reads(
+                [Count, Get, Scan, Nearest]
+                    .into_iter()
+                    .chain(VOCABULARY.reads.iter().copied().map(Own)),
+            )
             .faults(Fault::all().filter(survives))
             .creates_sidecars(false)
             .checkpoints(false)

@@ -1,10 +1,11 @@
 //! The right answers to the store's own reads, computed naively and with none of the store's code.
 
-use staleproof_core::backend::{Choices, OwnReads};
+use super::vocabulary;
+use staleproof_core::backend::OwnReads;
 use staleproof_core::schedule::values;
-use staleproof_model::Argument::{self, Number, Vector, Word};
+use staleproof_model::Argument::{Number, Vector, Word};
 use staleproof_model::{
-    Answer, OwnModel, Ranking, Row, Table, Verb, found, same_rows, same_sequence,
+    Answer, Argument, OwnModel, Ranking, Row, Table, Verb, found, same_rows, same_sequence,
 };
 
 const SHELVES: usize = 3;
@@ -28,7 +29,7 @@ pub enum Query<'a> {
 impl<'a> Query<'a> {
     /// The parser has checked the arguments' shape.
     pub fn of(verb: Verb, arguments: &'a [Argument]) -> Self {
-        match (verb.1, arguments) {
+        match (verb.name(), arguments) {
             ("page", &[_, Number(shelf), _, Number(offset), _, Number(limit)]) => {
                 Query::Page { shelf, offset, limit }
             }
@@ -103,21 +104,17 @@ impl OwnReads for StoreModel {
     fn arguments(
         &self,
         verb: Verb,
-        Choices { vector, group, few, first }: Choices,
-    ) -> Option<Vec<Argument>> {
-        let word = |text: &str| Word(text.into());
-        match verb.1 {
-            "page" => Some(vec![
-                word("shelf"),
-                Number(group),
-                word("skip"),
-                Number(first % 4),
-                word("take"),
-                Number(few),
-            ]),
-            "rank" => Some(vec![word("shelf"), Number(group), Vector(vector), Number(few)]),
-            "search" => Some(vec![Word(values::text(&values::id(first), few - 1, 0))]),
-            _ => None,
+        rows: usize,
+        below: &mut dyn FnMut(usize) -> usize,
+    ) -> Vec<Argument> {
+        match verb.name() {
+            "page" => vocabulary::page(below(SHELVES), below(4), 1 + below(3)),
+            "rank" => {
+                let vector = values::QUERY_VECTORS[below(values::QUERY_VECTORS.len())];
+                vocabulary::rank(below(SHELVES), &[vector], 1 + below(3))
+            }
+            "search" => vec![Word(values::text(&values::id(below(rows + 1)), below(3), 0))],
+            _ => Vec::new(),
         }
     }
 }
@@ -125,7 +122,7 @@ impl OwnReads for StoreModel {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use staleproof_core::schedule::{Action, Schedule};
+    use staleproof_core::schedule::Action;
     use staleproof_model::{Change, Found, Read, Request};
 
     fn put(id: &str, text: &str, vector: [f32; 2]) -> Change {
@@ -138,7 +135,7 @@ mod tests {
 
     /// Also checks that the model accepts its own answer.
     fn is_right(changes: &[Change], step: &str, answer: &Answer) -> bool {
-        let schedule: Schedule = format!("r1 {step}").parse().unwrap();
+        let schedule = crate::parse(&format!("r1 {step}"), "step").unwrap().schedule;
         let Action::Reader(_, Request::Read(Read::Own(verb, arguments))) =
             &schedule.steps[0].action
         else {

@@ -3,8 +3,8 @@
 use super::{COLLECTION, SHELF, model};
 use rusqlite::Connection;
 use staleproof_core::Database;
-use staleproof_core::process::{WriterOutcome, become_helper};
-use staleproof_core::workload::{Session, Workload};
+use staleproof_core::process::become_helper;
+use staleproof_core::workload::{Session, Workload, WriterOutcome};
 use staleproof_model::Change;
 use staleproof_store::{Record, Writer};
 

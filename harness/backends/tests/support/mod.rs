@@ -1,19 +1,16 @@
 //! What the engine's tests share.
 #![allow(dead_code, reason = "each test file uses a part")]
 
-use staleproof_core::explore::Plan;
-use staleproof_core::explore::replay;
-use staleproof_core::explore::run_plan;
+use staleproof_core::explore::{Plan, replay, run_plan};
 use staleproof_core::halt::Halt;
+use staleproof_core::preflight;
 use staleproof_core::report::Results;
-use staleproof_core::run::Run;
-use staleproof_core::run::Runner;
-use staleproof_core::schedule::Scenario;
+use staleproof_core::run::{Run, Runner};
 use staleproof_core::setup::Setup;
 use std::time::Instant;
 
 pub fn setup(backend: &str) -> Setup {
-    Setup::prepare(staleproof_backends::spec(backend).unwrap().unwrap(), None, Halt::default())
+    preflight::prepare(staleproof_backends::spec(backend).unwrap().unwrap(), None, Halt::default())
         .unwrap()
 }
 
@@ -26,7 +23,7 @@ pub fn fuzz(seed: u64, cases: u64) -> Plan {
 }
 
 pub fn run(setup: &Setup, text: &str) -> Run {
-    let scenario = Scenario::parse(text, "test").unwrap();
+    let scenario = staleproof_backends::parse(text, "test").unwrap();
     assert_eq!(setup.obstacle(&scenario), None);
     let run = replay(&mut Runner::new(setup).unwrap(), &scenario).unwrap();
     assert_eq!(run.abandoned, None);
@@ -39,4 +36,10 @@ pub fn snapshot(folder: &str, name: &str, text: &str) {
     settings.set_prepend_module_to_snapshot(false);
     settings.set_omit_expression(true);
     settings.bind(|| insta::assert_snapshot!(name.replace('/', "-"), text));
+}
+
+/// The plan of `check`.
+pub fn check() -> Plan {
+    let scenarios = staleproof_backends::built_in_scenarios();
+    Plan { scenarios, essentials: true, sweep: true, fuzz: true, ..Plan::default() }
 }

@@ -1,9 +1,8 @@
 //! The `build` command of a backend file.
 
-use super::Program;
 use crate::error::{Error, Result};
 use crate::halt::Halt;
-use crate::process::{Gate, endangered};
+use crate::process::{Gate, Program, endangered};
 use staleproof_intercept::{Child, Effect, Guard, Launch, Observer, tracing_refusal};
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};

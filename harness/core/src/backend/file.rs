@@ -1,11 +1,16 @@
 //! The backend file.
 
-use super::writes::{self, WriteTable};
-use super::{BackendSpec, Database, How, Patterns, Program};
+use super::writes::WriteTable;
+use super::{BackendSpec, How, writes};
+use crate::answers::Patterns;
 use crate::contract::{Contract, Fault};
-use crate::driver::{self, Keys};
+use crate::database::Database;
+use crate::driver;
+use crate::driver::Keys;
 use crate::error::{Doing, Error, Result};
-use crate::text::{read_text, sha256, shortened};
+use crate::input::read_text;
+use crate::process::Program;
+use crate::text::{sha256, shortened};
 use serde::Deserialize;
 use staleproof_model::ReadKind;
 use std::collections::BTreeMap;

@@ -1,6 +1,8 @@
-use super::{Backend, Database, Program};
 use crate::contract::Contract;
+use crate::database::Database;
 use crate::driver::{InProcess, ReaderDriver};
+use crate::process::Program;
+use crate::reader::Backend;
 use crate::redact::Redactor;
 use crate::workload::{Statements, Workload};
 use staleproof_model::{Argument, OwnModel, Verb};
@@ -36,19 +38,13 @@ pub struct BackendSpec {
 
 /// Reads that only one backend offers.
 pub trait OwnReads: OwnModel {
-    /// Arguments for the fuzzer, or `None` for the broad ones.
-    fn arguments(&self, verb: Verb, choices: Choices) -> Option<Vec<Argument>>;
-}
-
-/// What the fuzzer has drawn for the arguments of one read.
-pub struct Choices {
-    pub vector: Vec<f32>,
-    /// From 0 to 2.
-    pub group: usize,
-    /// From 1 to 3.
-    pub few: usize,
-    /// The index of a row, which may not exist.
-    pub first: usize,
+    /// Arguments for the fuzzer, on a table of so many rows. `below` draws a number under its bound.
+    fn arguments(
+        &self,
+        verb: Verb,
+        rows: usize,
+        below: &mut dyn FnMut(usize) -> usize,
+    ) -> Vec<Argument>;
 }
 
 impl BackendSpec {

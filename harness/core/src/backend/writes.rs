@@ -1,6 +1,6 @@
 //! The `[[write]]` tables of a backend file.
 
-use super::Program;
+use crate::process::Program;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::path::Path;

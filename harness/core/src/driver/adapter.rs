@@ -1,15 +1,16 @@
 //! The child-process driver: a reader, or the application's writer, that speaks the protocol.
 
-use super::{Capabilities, Described, Keys, ProcessOptions, ReaderDriver, protocol};
-use crate::backend::{Patterns, Placeholders, Program};
+use super::{Capabilities, Described, Keys, ReaderDriver, protocol};
+use crate::answers::Patterns;
 use crate::error::{Doing, Result};
 use crate::halt::Halt;
-use crate::process::Slot;
+use crate::process;
 use crate::process::{
-    self, Actor, CasePaths, Exit, Gate, Job, MAX_REPLY_BYTES, Reply, Segment, Supervised,
-    TurnOptions, WriterJob, WriterOutcome,
+    Actor, CasePaths, Exit, Gate, Job, MAX_REPLY_BYTES, Placeholders, ProcessOptions, Program,
+    Reply, Segment, Slot, Supervised, TurnOptions, WriterJob,
 };
 use crate::text::{Names, named};
+use crate::workload::WriterOutcome;
 use rustix::event::PollFlags;
 use staleproof_model::{Answer, Outcome, Read as Question, ReadKind, Request};
 use std::io::{BufRead, BufReader, ErrorKind, PipeReader, PipeWriter, Read, Write};
@@ -77,8 +78,9 @@ impl ReaderDriver for Adapter {
     }
 
     fn start(&self, options: ProcessOptions) -> Result<Box<dyn Actor>> {
-        let process = Process::new(self.program.clone(), Some(self.patterns.clone()), options);
-        Ok(Box::new(Process { serial: self.concurrent.then_some(0), ..process }))
+        let process =
+            AdapterProcess::new(self.program.clone(), Some(self.patterns.clone()), options);
+        Ok(Box::new(AdapterProcess { serial: self.concurrent.then_some(0), ..process }))
     }
 
     fn programs(&self) -> &[Program] {
@@ -89,7 +91,7 @@ impl ReaderDriver for Adapter {
 /// A line, or why there will be no more.
 type Response = std::result::Result<Vec<u8>, String>;
 
-pub struct Process {
+pub struct AdapterProcess {
     program: Program,
     /// A writer has none.
     patterns: Option<Patterns>,
@@ -105,11 +107,11 @@ pub struct Process {
     withheld: Vec<u8>,
 }
 
-impl Process {
+impl AdapterProcess {
     pub fn new(mut program: Program, patterns: Option<Patterns>, options: ProcessOptions) -> Self {
         // Our packages then claim stdout as they load, before the reader can print.
         program.environment.insert("STALEPROOF_ADAPTER".into(), "1".into());
-        Process {
+        AdapterProcess {
             program,
             patterns,
             placeholders: Placeholders::default(),
@@ -201,7 +203,7 @@ impl Process {
     }
 }
 
-impl Actor for Process {
+impl Actor for AdapterProcess {
     fn start(&mut self, job: Job, paths: &CasePaths, turn_options: TurnOptions) -> Result<Segment> {
         if matches!(job, Job::Reader(Request::Open) | Job::Writer(WriterJob::Open { .. })) {
             self.placeholders = Placeholders::new(paths, self.options.number);

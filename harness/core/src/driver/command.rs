@@ -1,11 +1,12 @@
 //! The driver for programs with no adapter: one process for each read.
 
-use super::{Capabilities, Described, Keys, ProcessOptions, ReaderDriver};
-use crate::backend::{Patterns, Placeholders, Program};
+use super::{Capabilities, Described, Keys, ReaderDriver};
+use crate::answers::Patterns;
 use crate::error::{Doing, Result};
+use crate::process;
 use crate::process::{
-    self, Activity, Actor, CasePaths, Exit, Gate, Job, MAX_REPLY_BYTES, Reply, Segment, Stop,
-    Supervised, TurnOptions,
+    Activity, Actor, CasePaths, Exit, Gate, Job, MAX_REPLY_BYTES, Placeholders, ProcessOptions,
+    Program, Reply, Segment, Stop, Supervised, TurnOptions,
 };
 use staleproof_model::{Answer, Outcome, Read, ReadError, ReadKind, Request};
 use std::path::{Path, PathBuf};

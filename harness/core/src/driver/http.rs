@@ -2,11 +2,11 @@
 
 use super::ports::{LOOPBACKS, Port};
 use super::server::{Response, RunningServer, Sent, ServerDriver, Transport};
-use super::{Described, Keys, ProcessOptions};
-use crate::backend::{Placeholders, Program};
+use super::{Described, Keys};
 use crate::error::{Error, Result};
-use crate::process::Slot;
-use crate::process::{Exit, Gate, MAX_REPLY_BYTES, Supervised};
+use crate::process::{
+    Exit, Gate, MAX_REPLY_BYTES, Placeholders, ProcessOptions, Program, Slot, Supervised,
+};
 use crate::redact::query;
 use crate::text::excerpt;
 use serde::Deserialize;
@@ -15,7 +15,6 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
-
 use ureq::http;
 
 pub const KEY: &str = "http";

@@ -1,12 +1,13 @@
 //! Calls a Rust backend.
 
-use super::{Capabilities, ProcessOptions, ReaderDriver};
-use crate::backend::{Backend, Reader, ReaderError};
-use crate::process::{Actor, Callee, CasePaths, Job, Reply, Threaded};
+use super::{Capabilities, ReaderDriver};
+use crate::process::{Actor, Callee, CasePaths, Job, ProcessOptions, Reply, Threaded};
+use crate::reader::{Backend, Reader, ReaderError};
 use crate::schedule::broad_read;
 use staleproof_intercept::thread_observer;
 use staleproof_model::{ErrorKind, Outcome, Request};
-use std::panic::{self, AssertUnwindSafe};
+use std::panic;
+use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::{Arc, Once};
 

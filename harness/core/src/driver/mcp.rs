@@ -1,21 +1,20 @@
 //! The driver for Model Context Protocol servers on stdio.
 
 use super::server::{Response, RunningServer, Sent, ServerDriver, Transport};
-use super::{Described, Keys, ProcessOptions};
-use crate::backend::{Placeholders, Program};
-use crate::error::Doing;
-use crate::error::Result;
-use crate::process::Slot;
-use crate::process::{Exit, Gate, MAX_REPLY_BYTES, Supervised};
+use super::{Described, Keys};
+use crate::error::{Doing, Result};
+use crate::process::{
+    Exit, Gate, MAX_REPLY_BYTES, Placeholders, ProcessOptions, Program, Slot, Supervised,
+};
 use crate::text::excerpt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use staleproof_model::ReadKind;
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, mpsc};
 
 pub const KEY: &str = "mcp";
 

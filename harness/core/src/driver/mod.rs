@@ -6,16 +6,14 @@ mod in_process;
 mod ports;
 pub mod protocol;
 mod server;
-mod writers;
 
+pub use adapter::AdapterProcess;
 pub use in_process::InProcess;
-pub use server::{STATUS, http_status};
-pub use writers::{WriterCapabilities, WriterDriver, writer_for};
+pub use server::http_status;
 
-use crate::backend::{Patterns, Program};
+use crate::answers::Patterns;
 use crate::error::Result;
-use crate::halt::Halt;
-use crate::process::{Actor, Supervision};
+use crate::process::{Actor, ProcessOptions, Program};
 use serde::de::DeserializeOwned;
 use staleproof_model::ReadKind;
 use std::collections::BTreeMap;
@@ -65,16 +63,6 @@ pub trait ReaderDriver: Send + Sync {
     fn programs(&self) -> &[Program] {
         &[]
     }
-}
-
-/// Where and how one actor is to run.
-pub struct ProcessOptions {
-    /// The actor's number.
-    pub number: u8,
-    /// A path in scratch space that is the actor's own, and does not exist at first.
-    pub own_path: std::path::PathBuf,
-    pub supervision: Supervision,
-    pub halt: Halt,
 }
 
 /// The keys of `[reader]` that are not common to all drivers.

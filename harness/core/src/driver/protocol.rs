@@ -1,9 +1,9 @@
 //! The line protocol, from both ends.
 
 use super::in_process::LocalReader;
-use crate::backend::Backend;
 use crate::error::{Doing, Result};
 use crate::process::WriterJob;
+use crate::reader::Backend;
 use crate::text::excerpt;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -1,12 +1,12 @@
 //! What the drivers of servers share: `open` starts the process, `close` stops it, and each read
 //! is one request.
 
-use super::ProcessOptions;
-use crate::backend::{Patterns, Placeholders, Program};
+use crate::answers::{Patterns, STATUS};
 use crate::error::{Error, Result};
-use crate::process::Slot;
+use crate::process;
 use crate::process::{
-    self, Activity, Actor, CasePaths, Gate, Job, Reply, Segment, Stop, Supervised, TurnOptions,
+    Activity, Actor, CasePaths, Gate, Job, Placeholders, ProcessOptions, Program, Reply, Segment,
+    Slot, Stop, Supervised, TurnOptions,
 };
 use serde_json::Value;
 use staleproof_model::{Answer, ErrorKind, Outcome, Read, ReadError, Request};
@@ -14,8 +14,6 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The field of an answer that holds its HTTP status, unless that is 200.
-pub const STATUS: &str = "status";
 const TOO_MANY_REQUESTS: u16 = 429;
 /// A server may accept connections while its workers are still loading.
 const START_SETTLE_LIMIT: Duration = Duration::from_secs(5);

@@ -1,8 +1,8 @@
 //! Writers' steps that were refused a lock.
 
 use super::{Observation, Observed, walk};
-use crate::process::WriterOutcome;
 use crate::schedule::{Checkpoint, WriterStep};
+use crate::workload::WriterOutcome;
 use staleproof_model::Tick;
 
 /// Each with whether a peer other than an idle reader could have held the lock.

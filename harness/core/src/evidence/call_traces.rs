@@ -3,21 +3,12 @@
 use super::traces::{guarded_file, snapshots};
 use super::{CaseState, Observation, Observed, Operation, Stage, Trace, stages, walk};
 use crate::process::Activity;
-use crate::schedule::{Point, Who};
+use crate::schedule::{CallPoint, Who};
 use staleproof_intercept::{Effect, Event, Op, Role};
 use staleproof_model::{Outcome, Request, Tick};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-
-/// One operation of a schedule: the same in every run of it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct CallPoint {
-    pub who: Who,
-    /// The index of the step that began the call.
-    pub step: usize,
-    pub point: Point,
-}
 
 /// What a reader keeps from one operation to the next.
 #[derive(Clone, Default)]

@@ -1,9 +1,9 @@
 //! Why a call went wrong, as far as its reader's operations show, and which of them gave it away.
 
 use super::call_traces::{CallTrace, call_traces};
-use super::{CallPoint, Observation, Observed, Operation};
+use super::{Observation, Observed, Operation};
 use crate::contract::Fault;
-use crate::schedule::Who;
+use crate::schedule::{CallPoint, Who};
 use serde::{Deserialize, Serialize};
 use staleproof_intercept::{Op, Role};
 use staleproof_model::{ErrorKind, Kind, Outcome, Request, Tick, Touch};

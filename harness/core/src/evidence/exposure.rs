@@ -1,8 +1,8 @@
 //! What has happened to the database since each reader opened, last answered, or was called.
 
 use super::{CaseState, Observation, Operation};
-use crate::process::WriterOutcome;
 use crate::schedule::{Edit, FileStep, MANY_ROWS, Times, Who, WriterStep};
+use crate::workload::WriterOutcome;
 use staleproof_intercept::Role;
 use staleproof_model::{Outcome, Request};
 use std::collections::BTreeMap;

@@ -1,10 +1,9 @@
 //! The trace's lines: one for each stretch in which one actor ran, and for each other step.
 
 use super::{Files, Observation, Observed, OngoingCall, walk};
-use crate::process::WriterOutcome;
 use crate::redact::Redactor;
-use crate::schedule::Who;
-use crate::schedule::{Point, Times, WriterStep};
+use crate::schedule::{Point, Times, Who, WriterStep};
+use crate::workload::WriterOutcome;
 use staleproof_intercept::Role;
 use staleproof_model::{Outcome, Request, StateId};
 use std::fmt;

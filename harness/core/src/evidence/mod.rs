@@ -19,7 +19,6 @@ mod traces;
 mod windows;
 
 pub use blocked::blocked_writes;
-pub use call_traces::CallPoint;
 pub use circumstances::{Circumstance, circumstances};
 pub use diagnosis::{Diagnosis, Failure, Why, diagnose};
 pub use excuses::{Visibility, calls};

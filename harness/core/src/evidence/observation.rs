@@ -1,7 +1,8 @@
 //! The things that the recorder can be told.
 
-use crate::process::{Activity, WriterOutcome};
+use crate::process::Activity;
 use crate::schedule::{FileStep, Point, Start, Times, Who, WriterStep};
+use crate::workload::WriterOutcome;
 use staleproof_intercept::Role;
 use staleproof_model::{Outcome, Request, StateId, Tick};
 use std::sync::Arc;

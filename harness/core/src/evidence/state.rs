@@ -1,10 +1,9 @@
 //! How things stand after some observations: who is open, who is in a call, what the files are.
 
 use super::{Files, Observation, Observed, Operation};
-use crate::process::WriterOutcome;
 use crate::schedule::{FileStep, Start, Times, Who, WriterStep};
-use staleproof_intercept::Effect;
-use staleproof_intercept::{Op, Role};
+use crate::workload::WriterOutcome;
+use staleproof_intercept::{Effect, Op, Role};
 use staleproof_model::{Outcome, Request, Tick};
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -8,8 +8,7 @@ use super::worker::Worker;
 use super::{Plan, tally};
 use crate::error::{Error, Result};
 use crate::report::{CaseId, Essentials, Finding, Identity, Need, Results, ScenarioResult};
-use crate::run::Run;
-use crate::run::Runner;
+use crate::run::{Run, Runner};
 use crate::schedule::Schedule;
 use crate::setup::Setup;
 use staleproof_intercept::{current_core, pin_to_core};
@@ -123,7 +122,7 @@ impl Shared<'_> {
     }
 
     /// A failure that was seen must not turn into a pass because the time ran out.
-    pub fn leave_unconfirmed(&self, symptom: &crate::schedule::Symptom) {
+    pub fn leave_unconfirmed(&self, symptom: &crate::scenario::Symptom) {
         let mut results = self.results();
         let accepted = results.accepted.iter().flat_map(|known| &known.identity);
         let known = accepted.chain(results.candidates.iter().map(|found| &found.identity));

@@ -1,9 +1,9 @@
 //! Gives a finding its diagnosis, and finds the diagnosis's operations in the reader's source.
 
-use crate::evidence::{CallPoint, Failure, diagnose};
+use crate::evidence::{Failure, diagnose};
 use crate::report::{Explanation, Finding};
 use crate::run::{Run, Runner};
-use crate::schedule::Schedule;
+use crate::schedule::{CallPoint, Schedule};
 use crate::source::Sampler;
 use staleproof_model::{Kind, Touch, Violation};
 use std::sync::Arc;

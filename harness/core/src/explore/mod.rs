@@ -21,5 +21,5 @@ mod worker;
 pub use campaign::{HARD_STOP, Progress, run_plan};
 pub use explain::explain;
 pub use generate::{GENERATOR, Profile};
-pub use plan::{DEFAULT_SEED, Named, PIN_EXTENSION, Plan, built_in_scenarios, scenarios_in};
+pub use plan::{DEFAULT_SEED, Plan};
 pub use triage::{as_given, replay};

@@ -1,35 +1,23 @@
 //! What a run is asked to do.
 
 use super::cost::Effort;
-use crate::error::{Doing, Result};
-use crate::schedule::Scenario;
+use crate::scenario::NamedScenario;
 use crate::setup::Setup;
-use crate::text::{read_text, sha256};
+use crate::text::sha256;
 use std::path::Path;
 use std::time::Duration;
 
 /// The seed of a run that names none and must not flake.
 pub const DEFAULT_SEED: u64 = 1;
-pub const PIN_EXTENSION: &str = "trace";
 /// With no budget, a reader whose cases are this quick gets a fixed number of them from each
 /// explorer, and a slower one as many as fit the time.
 const QUICK_CASE_SECONDS: f64 = 0.1;
 const USUAL_CASES: u64 = 600;
 const SECONDS_PER_EXPLORER: f64 = 16.0;
-const MAX_FOLDER_DEPTH: usize = 16;
-
-#[derive(Clone)]
-pub struct Named {
-    pub name: String,
-    pub scenario: Scenario,
-    /// The trace that the user has pinned for it.
-    pub pinned: Option<String>,
-    pub built_in: bool,
-}
 
 #[derive(Clone)]
 pub struct Plan {
-    pub scenarios: Vec<Named>,
+    pub scenarios: Vec<NamedScenario>,
     pub essentials: bool,
     pub sweep: bool,
     pub fuzz: bool,
@@ -68,17 +56,6 @@ impl Default for Plan {
 }
 
 impl Plan {
-    /// The essentials, the built-in scenarios, the sweep, then fuzzing.
-    pub fn check() -> Self {
-        Plan {
-            scenarios: built_in_scenarios(),
-            essentials: true,
-            sweep: true,
-            fuzz: true,
-            ..Plan::default()
-        }
-    }
-
     /// How many cases the sweep and the fuzzer may run. A sweep by itself runs to its end.
     pub(super) fn counts(&self, setup: &Setup) -> (u64, u64) {
         let cost = Effort::TYPICAL.seconds(setup);
@@ -124,43 +101,4 @@ impl Plan {
             sha256(scenarios.as_bytes()),
         )
     }
-}
-
-pub fn built_in_scenarios() -> Vec<Named> {
-    let parse = |(name, text): (&str, &str)| {
-        let scenario = Scenario::parse(text, name).expect("the built-in scenarios are tested");
-        Named { name: name.into(), scenario, pinned: None, built_in: true }
-    };
-    staleproof_scenarios::all().into_iter().map(parse).collect()
-}
-
-/// One file, or every `.scenario` file in and below a folder, in order of name.
-pub fn scenarios_in(path: &Path) -> Result<Vec<Named>> {
-    fn collect(path: &Path, depth: usize, found: &mut Vec<Named>) -> Result<()> {
-        if path.is_dir() && depth < MAX_FOLDER_DEPTH {
-            let entries =
-                std::fs::read_dir(path).doing("read", path)?.map(|entry| Ok(entry?.path()));
-            let mut paths = entries.collect::<std::io::Result<Vec<_>>>().doing("read", path)?;
-            paths.retain(|path| {
-                !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-            });
-            paths.sort();
-            return paths.iter().try_for_each(|path| collect(path, depth + 1, found));
-        }
-        if depth == 0
-            || path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("scenario"))
-        {
-            let pin = path.with_extension(PIN_EXTENSION);
-            let pinned = pin.is_file().then(|| read_text(&pin)).transpose()?;
-            found.push(Named {
-                name: path.to_string_lossy().into(),
-                scenario: Scenario::load(path)?,
-                pinned,
-                built_in: false,
-            });
-        }
-        Ok(())
-    }
-    let mut found = Vec::new();
-    collect(path, 0, &mut found).map(|()| found)
 }

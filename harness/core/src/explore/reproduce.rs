@@ -2,8 +2,10 @@
 
 use crate::contract::Fault;
 use crate::error::Result;
-use crate::run::{Ending, Part, Run, Runner};
-use crate::schedule::{Action, Schedule, Step, Symptom, WriterStep};
+use crate::evidence::Part;
+use crate::run::{Ending, Run, Runner};
+use crate::scenario::Symptom;
+use crate::schedule::{Action, Schedule, Step, WriterStep};
 use staleproof_intercept::Op;
 use staleproof_model::{Kind, Request, Violation};
 use std::collections::BTreeSet;

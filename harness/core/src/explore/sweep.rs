@@ -3,7 +3,8 @@
 
 use super::scenes::{Scene, grow, rewrite, scenes, widest_read, writer};
 use crate::error::Result;
-use crate::run::{Ending, Part, Run, Runner};
+use crate::evidence::Part;
+use crate::run::{Ending, Run, Runner};
 use crate::schedule::{
     Action, MANY_ROWS, Point, Schedule, Step, Until, Who, WriterStep, broad_read,
 };

@@ -1,9 +1,9 @@
 //! Counts what really ran.
 
 use crate::contract::Fault;
-use crate::evidence::Situation;
+use crate::evidence::{Part, Situation};
 use crate::report::Results;
-use crate::run::{Part, Run};
+use crate::run::Run;
 use crate::schedule::{Action, Checkpoint, Edit, FileStep, Times, Who, WriterStep, broad_read};
 use crate::setup::Setup;
 use crate::text::Names;

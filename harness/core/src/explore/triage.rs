@@ -5,12 +5,13 @@ use super::ablate::ablate;
 use super::campaign::Shared;
 use super::minimise::minimise;
 use super::reproduce::Target;
-use super::{GENERATOR, Named, explain};
+use super::{GENERATOR, explain};
 use crate::error::Result;
 use crate::render::trace;
 use crate::report::{Accepted, CaseId, Explanation, Finding, Identity, Need, Results};
 use crate::run::{Ending, Run, Runner, unmet_expectations};
-use crate::schedule::{Scenario, Schedule};
+use crate::scenario::{NamedScenario, Scenario};
+use crate::schedule::Schedule;
 use crate::text::excerpt;
 use staleproof_model::{Kind, Violation};
 
@@ -72,8 +73,8 @@ fn shrinking<T>(runner: &mut Runner, target: &Target, work: impl FnOnce(&mut Run
 }
 
 /// Runs an accepted scenario to learn what it stands for today.
-pub fn accept(runner: &mut Runner, named: &Named, results: &mut Results) -> Result<()> {
-    let Named { name, scenario, .. } = named;
+pub fn accept(runner: &mut Runner, named: &NamedScenario, results: &mut Results) -> Result<()> {
+    let NamedScenario { name, scenario, .. } = named;
     let (Some(reason), None) = (&scenario.accept, runner.setup.obstacle(scenario)) else {
         return Ok(());
     };

@@ -4,12 +4,14 @@ use super::campaign::Shared;
 use super::feedback::FeedbackQueue;
 use super::sweep::{Sweep, deeper};
 use super::triage::{Lead, follow, investigate, replay};
-use super::{Named, Profile, tally};
+use super::{Profile, tally};
 use crate::error::Result;
+use crate::evidence::Part;
 use crate::render::{describe, trace};
 use crate::report::{CaseId, Finding, ScenarioResult, SweepCoverage};
-use crate::run::{Ending, Part, Run, Runner};
-use crate::schedule::{Action, Scenario, Schedule};
+use crate::run::{Ending, Run, Runner};
+use crate::scenario::{NamedScenario, Scenario};
+use crate::schedule::{Action, Schedule};
 use staleproof_model::{Kind, Violation};
 use std::sync::MutexGuard;
 use std::sync::atomic::Ordering;
@@ -176,7 +178,7 @@ impl<'a> Worker<'a> {
         investigate(self.shared, &mut self.runner, case, run, violation)
     }
 
-    fn scenario(&mut self, index: u64, named: &Named) -> Result<()> {
+    fn scenario(&mut self, index: u64, named: &NamedScenario) -> Result<()> {
         let (setup, case) = (
             self.runner.setup,
             if named.built_in { CaseId::BuiltIn(index) } else { CaseId::Scenario(index) },
@@ -279,13 +281,14 @@ impl<'a> Worker<'a> {
 fn remarks(run: &Run, scenario: &Scenario) -> Vec<String> {
     let closed = describe::closed_window(run, scenario);
     // A closed window accounts for the missed point and for the step that would have ended the pause.
-    let is_notable = |line: &&crate::run::Line| match (line.part, &run.steps[line.step].action) {
+    let is_notable = |line: &&crate::evidence::Line| match (line.part, &run.steps[line.step].action)
+    {
         (Part::Skipped, Action::Resume(_) | Action::Fail(_)) => closed.is_none(),
         (Part::Skipped, _) => true,
         _ => closed.is_none() && line.missed_point().is_some(),
     };
     let notable = run.lines.iter().filter(|line| line.step < run.own_steps).filter(is_notable);
-    let remark = |line: &crate::run::Line| {
+    let remark = |line: &crate::evidence::Line| {
         let action: &Action = &run.steps[line.step].action;
         let (who, what) = action.words();
         let skipped = if line.part == Part::Skipped { "skipped: " } else { "" };

@@ -1,13 +1,13 @@
 //! The application's own commands: the one that makes its database, and those that write to it.
 
 use super::{
-    Actor, CasePaths, Exit, Gate, Job, Reply, Segment, Stop, Supervised, Supervision, TurnOptions,
-    WriterOutcome, last_lines,
+    Actor, CasePaths, Exit, Gate, Job, Placeholders, ProcessOptions, Program, Reply, Segment, Stop,
+    Supervised, Supervision, TurnOptions, last_lines,
 };
-use crate::backend::{How, NamedWrite, Placeholders, Program};
-use crate::driver::ProcessOptions;
+use crate::backend::{How, NamedWrite};
 use crate::error::Result;
 use crate::halt::Halt;
+use crate::workload::WriterOutcome;
 use std::process::ExitStatus;
 
 fn start(

@@ -4,7 +4,7 @@
 //! included. It ends when its input does, so it cannot outlive the harness.
 
 use super::{Actor, CasePaths, Halt, Job, LocalWriter, Segment, Threaded, TurnOptions};
-use crate::backend::Database;
+use crate::database::Database;
 use crate::error::{Doing, Error, Result};
 use crate::workload::{Statements, Workload};
 use serde::de::DeserializeOwned;

@@ -6,6 +6,8 @@ mod gate;
 mod helper;
 mod idle;
 mod log;
+mod placeholders;
+mod program;
 mod supervised;
 mod threaded;
 mod turns;
@@ -15,14 +17,17 @@ pub use errand::{Errands, run_to_end};
 pub use gate::Gate;
 pub use helper::{Helper, become_helper, helper_is_available};
 pub use log::{Log, last_lines};
+pub use placeholders::Placeholders;
+pub use program::Program;
 pub use supervised::{Exit, MAX_REPLY_BYTES, Supervised, Supervision, endangered};
 pub use threaded::{Callee, Threaded};
 pub use turns::errno;
-pub use writer::{LocalWriter, WriterJob, WriterOutcome};
+pub use writer::{LocalWriter, WriterJob};
 
 use crate::error::Result;
 use crate::halt::Halt;
 use crate::schedule::{Point, Until};
+use crate::workload::WriterOutcome;
 use serde::{Deserialize, Serialize};
 use staleproof_intercept::{Effect, Folder};
 use staleproof_model::{Outcome, Request};
@@ -40,6 +45,16 @@ pub struct CasePaths {
     pub root: PathBuf,
     #[serde(skip)]
     pub sampler: Option<Arc<crate::source::Sampler>>,
+}
+
+/// Where and how one actor is to run.
+pub struct ProcessOptions {
+    /// The actor's number.
+    pub number: u8,
+    /// A path in scratch space that is the actor's own, and does not exist at first.
+    pub own_path: std::path::PathBuf,
+    pub supervision: Supervision,
+    pub halt: Halt,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -2,9 +2,7 @@
 
 use super::gate::Gate;
 use super::idle::{IdleWatcher, never_quiet};
-use super::{Activity, Log, Stop, TurnOptions};
-use super::{CasePaths, Slot};
-use crate::backend::{Placeholders, Program};
+use super::{Activity, CasePaths, Log, Placeholders, Program, Slot, Stop, TurnOptions};
 use crate::error::{Error, Result};
 use crate::text::excerpt;
 use staleproof_intercept::{Child, Effect, Guard, Launch, OWNER, Observer};

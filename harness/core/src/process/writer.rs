@@ -1,11 +1,11 @@
 //! The harness's own writer: a backend's workload on one connection.
 
 use super::{Callee, CasePaths, Halt, Job, Reply};
-use crate::backend::Database;
+use crate::database::Database;
 use crate::schedule::Checkpoint;
 use crate::sql::connect;
-use crate::workload::{Session, Workload};
-use rusqlite::{Connection, ErrorCode};
+use crate::workload::{Session, Workload, WriterOutcome};
+use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use staleproof_intercept::observe_thread;
 use staleproof_model::Change;
@@ -34,16 +34,6 @@ pub enum WriterJob {
     Checkpoint(Checkpoint),
     Vacuum,
     Close,
-}
-
-/// After anything but `Done`, the writer has no open transaction.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum WriterOutcome {
-    Done,
-    Busy,
-    /// The backend's SQL is at fault, or the disk is full.
-    Rejected(String),
-    Failed(String),
 }
 
 pub struct LocalWriter {
@@ -149,20 +139,6 @@ fn save_image(connection: &Connection, image: &Path) -> Result<(), WriterOutcome
     std::fs::write(image, pages).map_err(|error| {
         WriterOutcome::Rejected(format!("cannot write {}: {error}", image.display()))
     })
-}
-
-impl From<rusqlite::Error> for WriterOutcome {
-    fn from(error: rusqlite::Error) -> Self {
-        use ErrorCode::*;
-        match error.sqlite_error_code() {
-            Some(DatabaseBusy | FileLockingProtocolFailed) => WriterOutcome::Busy,
-            // A faulty reader can cause these, and other invariants then name it.
-            Some(DatabaseCorrupt | NotADatabase | SystemIoFailure | ReadOnly | CannotOpen) => {
-                WriterOutcome::Failed(error.to_string())
-            }
-            _ => WriterOutcome::Rejected(crate::text::shortened(&error.to_string())),
-        }
-    }
 }
 
 impl Callee for LocalWriter {

@@ -1,8 +1,8 @@
 //! A violation in words.
 
-use super::difference::outline;
+use crate::answers::difference::{Difference, between, outline};
 use crate::run::Run;
-use crate::schedule::Scenario;
+use crate::scenario::Scenario;
 use crate::text::{excerpt, oversize, plural};
 use staleproof_model::{Answer, Kind, Outcome, Request, Violation};
 use std::collections::BTreeMap;
@@ -104,4 +104,18 @@ pub fn closed_window(run: &Run, scenario: &Scenario) -> Option<String> {
     (scenario.finding.is_some() && run.violations.is_empty() && run.abandoned.is_none()).then(|| {
         format!("the call never reached {point}, where it used to go wrong. That is usual after a fix; the scenario fails again if the window returns")
     })
+}
+
+/// Against the oldest state that the read was allowed to show.
+pub fn differences(run: &Run, violation: &Violation) -> Vec<Difference> {
+    let placement =
+        run.placements.get(&violation.at).filter(|placed| placed.fault == Some(violation.kind));
+    let Some((placement, call)) = placement.zip(run.call(violation.at)) else { return Vec::new() };
+    let (Request::Read(read), Outcome::Answered(_)) = (&call.request, &call.outcome) else {
+        return Vec::new();
+    };
+    let modelled =
+        || run.rows.expected(placement.oldest, read).map(|due| Outcome::Answered(due).into());
+    let due = run.due_outputs.get(&violation.at).cloned().or_else(modelled);
+    due.map(|due| between(&call.outcome, &due, &run.redactor)).unwrap_or_default()
 }

@@ -1,5 +1,4 @@
 //! A finished run in words.
 
 pub mod describe;
-pub mod difference;
 pub mod trace;

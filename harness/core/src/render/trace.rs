@@ -1,9 +1,9 @@
 //! The logical trace of a run: no time, path, inode number or salt appears in it.
 
-use super::difference::outline;
-use crate::evidence::Note;
+use crate::answers::difference::outline;
+use crate::evidence::{Line, Note, Part};
 use crate::redact::Redactor;
-use crate::run::{Line, Part, Run};
+use crate::run::Run;
 use crate::schedule::Times;
 use crate::text::excerpt;
 use serde::{Deserialize, Serialize};

@@ -1,12 +1,13 @@
 //! A broken invariant with its scenario, and what makes two of them the same.
 
 use super::Explanation;
+use crate::answers::difference::Difference;
 use crate::contract::Fault;
-use crate::render::describe;
-use crate::render::difference::{self, Difference};
-use crate::render::trace::{self, TraceRow};
+use crate::render::trace::TraceRow;
+use crate::render::{describe, trace};
 use crate::run::Run;
-use crate::schedule::{Scenario, Schedule, Symptom};
+use crate::scenario::{Scenario, Symptom};
+use crate::schedule::Schedule;
 use serde::{Deserialize, Serialize};
 use staleproof_model::{Kind, Violation};
 use std::collections::BTreeSet;
@@ -135,7 +136,7 @@ impl Finding {
             start: if start == Default::default() { String::new() } else { start.to_string() },
             trace,
             details: describe::details(run, violation),
-            differences: difference::of(run, violation),
+            differences: describe::differences(run, violation),
             persists: describe::persists(run, violation),
             scenario: format!("# {headline}\n{scenario}"),
             headline,

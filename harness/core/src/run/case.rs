@@ -1,18 +1,18 @@
 //! One running case. It hands each step to the part that owns it, and records what comes back.
 
-use super::background;
 use super::disk::Disk;
 use super::ledger::Ledger;
 use super::recorder::Recorder;
 use super::scheduler::{Scheduler, Turn};
-use super::{Ending, ProcessPool, Run, Scratch, ending, file_steps, permits, verdict, writing};
+use super::{Ending, ProcessPool, Run, background, ending, file_steps, permits, verdict, writing};
 use crate::contract::Fault;
 use crate::error::Result;
 use crate::evidence::{CaseState, Observation, Observed, Operation};
-use crate::expectations::{CleanCopies, States};
 use crate::process::{Job, Reply, Segment, Stop, TurnOptions};
+use crate::reference::{CleanCopies, States};
 use crate::schedule::values::resized;
 use crate::schedule::{Action, Schedule, Start, Step, Until, Who};
+use crate::scratch::Scratch;
 use crate::setup::Setup;
 use crate::workload::fit;
 use staleproof_intercept::{Effect, Role};

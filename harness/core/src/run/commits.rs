@@ -1,12 +1,12 @@
 //! Learns from the files what the user's code has committed, and checks it.
 
-use super::recovered::{Recovered, broken_invariants};
 use super::scheduler::Turn;
 use super::{Case, writing};
 use crate::error::{Error, Result};
 use crate::evidence::Observation;
 use crate::process::{Activity, Segment, Stop, TurnOptions};
 use crate::schedule::Who;
+use crate::scratch::{Recovered, broken_invariants};
 use crate::sql::damage;
 use staleproof_intercept::Role;
 use staleproof_model::Request;

@@ -1,19 +1,19 @@
 //! One case's folder: looks at its files, edits them, and keeps their times. It knows nothing of
 //! actors. `permits` says when an edit is allowed.
 
-use super::Scratch;
 use super::clock::Clock;
-use super::recovered::FileCopies;
 use crate::error::{Doing, Result};
 use crate::evidence::{FileChange, Files};
 use crate::halt::Halt;
 use crate::image::Image;
 use crate::process::CasePaths;
 use crate::schedule::{FileStep, Times};
+use crate::scratch::{FileCopies, Scratch};
 use crate::sql::{connect, connect_read_only};
 use staleproof_intercept::{Role, pages};
 use std::ffi::OsString;
-use std::fs::{self, File, OpenOptions};
+use std::fs;
+use std::fs::{File, OpenOptions};
 use std::io::{Seek, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -81,7 +81,7 @@ impl Disk {
     pub fn restamp(&self, reader: u8) {
         self.now().inspect(|now| {
             super::clock::restamp(
-                crate::backend::Placeholders::new(self.paths(), reader).tmp(),
+                crate::process::Placeholders::new(self.paths(), reader).tmp(),
                 *now,
             )
         });

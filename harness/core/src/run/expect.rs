@@ -1,7 +1,8 @@
 //! Checks a scenario's `=>` expectations against what its steps showed.
 
-use super::{Line, Part, Run};
-use crate::schedule::Scenario;
+use super::Run;
+use crate::evidence::{Line, Part};
+use crate::scenario::Scenario;
 use staleproof_model::{Answer, DISTANCE_TOLERANCE, Kind, Outcome, Violation};
 
 pub fn unmet_expectations(scenario: &Scenario, run: &Run) -> Vec<Violation> {
@@ -55,7 +56,7 @@ fn facts(run: &Run, at: usize) -> Vec<(String, String)> {
         Some(Outcome::Answered(Answer::Count(count))) => add("count", count),
         Some(Outcome::Answered(Answer::Output(text))) => add("text", &text.trim()),
         Some(Outcome::Answered(answer @ Answer::Fields(_))) => {
-            add("text", &crate::render::difference::in_one_line(answer, &Default::default()))
+            add("text", &crate::answers::difference::in_one_line(answer, &Default::default()))
         }
         Some(Outcome::Answered(answer)) => {
             add("rows", &answer.rows().count());

@@ -1,12 +1,12 @@
 //! One worker's actors, which are started on demand and kept from case to case.
 
-use super::Temporary;
+use crate::backend::{WriterCapabilities, writer_for};
 use crate::contract::Fault;
-use crate::driver::{ProcessOptions, WriterCapabilities, writer_for};
 use crate::error::Result;
-use crate::process::{Actor, Helper, Supervision};
+use crate::process::{Actor, Helper, ProcessOptions, Supervision};
 use crate::schedule::Who;
 use crate::setup::Setup;
+use crate::temporary::Temporary;
 use staleproof_intercept::Lock;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::path::Path;

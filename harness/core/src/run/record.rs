@@ -2,7 +2,8 @@
 
 use crate::evidence::{Circumstance, Line, Observed, Situation};
 use crate::redact::Redactor;
-use crate::schedule::{Start, Step, Symptom};
+use crate::scenario::Symptom;
+use crate::schedule::{Start, Step};
 use staleproof_model::{Call, History, Kind, Placement, RowModel, Tick, Violation};
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -2,8 +2,9 @@
 
 use super::{Case, Run};
 use crate::error::Result;
-use crate::evidence::{self, Observation, Visibility};
-use crate::expectations::{CleanCopies, States};
+use crate::evidence;
+use crate::evidence::{Observation, Visibility};
+use crate::reference::{CleanCopies, States};
 use crate::schedule::{Action, WriterStep};
 use staleproof_model::{self as model, History};
 

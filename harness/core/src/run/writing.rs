@@ -6,9 +6,11 @@
 use super::{Case, file_steps};
 use crate::backend::How;
 use crate::error::{Error, Result};
-use crate::evidence::{self, Observation};
-use crate::process::{Job, WriterJob, WriterOutcome};
+use crate::evidence;
+use crate::evidence::Observation;
+use crate::process::{Job, WriterJob};
 use crate::schedule::{Who, WriterStep};
+use crate::workload::WriterOutcome;
 
 pub fn job(case: &mut Case, who: Who, step: &WriterStep) -> Job {
     let continues = case.state().writers.get(&who.number()).is_some_and(|it| it.in_transaction);

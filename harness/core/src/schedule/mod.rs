@@ -1,17 +1,12 @@
-//! Schedules, and the text format that saves them.
+//! Schedules: a starting state and a list of steps.
 
-mod own;
-mod parse;
 mod point;
 mod print;
-mod scenario;
 mod step;
-mod tokens;
 pub mod values;
 
-pub use own::verbs;
-pub use point::{Point, Until};
-pub use scenario::{Scenario, Symptom};
+pub use point::{CallPoint, FILES, OPS, Point, Until};
+pub use print::{ends_word, is_word, quoted, word};
 pub use step::{Action, Checkpoint, Edit, FileStep, Step, Times, Who, WriterStep};
 
 use crate::contract::Fault;
@@ -106,7 +101,7 @@ pub fn broad_read(kind: ReadKind) -> Read {
         ReadKind::Get => Read::Get(Vec::new()),
         ReadKind::Scan => Read::Scan,
         ReadKind::Nearest => Read::Nearest { vector: vec![0.0, 1.0], k: 5 },
-        ReadKind::Own(verb) => own::broad(verb),
+        ReadKind::Own(verb) => Read::Own(verb, (verb.0.broad)()),
         ReadKind::Query(name) => Read::Query(name),
         ReadKind::Run(command) => Read::Run(command),
         _ => Read::Count,

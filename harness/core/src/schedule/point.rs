@@ -1,5 +1,6 @@
 //! The names of pause points.
 
+use super::Who;
 use serde::{Deserialize, Serialize};
 use staleproof_intercept::{Event, Op, Role};
 use std::fmt;
@@ -65,4 +66,13 @@ impl fmt::Display for Until {
             Until::Any(count) => write!(f, "any #{count}"),
         }
     }
+}
+
+/// One operation of a schedule: the same in every run of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CallPoint {
+    pub who: Who,
+    /// The index of the step that began the call.
+    pub step: usize,
+    pub point: Point,
 }

@@ -1,12 +1,20 @@
 //! Writes the scenario format.
 
-use super::scenario::FORMAT;
-use super::tokens::is_word;
-use super::{Action, Edit, Scenario, Schedule, Start, Step, Who, WriterStep};
+use super::{Action, Edit, Schedule, Start, Step, Who, WriterStep};
 use staleproof_model::{Argument, Read, Request};
 use std::fmt::{self, Display, Formatter};
 
-fn quoted(text: &str) -> String {
+pub fn ends_word(letter: char) -> bool {
+    letter.is_whitespace()
+        || letter.is_control()
+        || "\"[],#=\u{201c}\u{201d}\u{feff}".contains(letter)
+}
+
+pub fn is_word(text: &str) -> bool {
+    !text.is_empty() && !text.contains(ends_word) && !text.starts_with('\'')
+}
+
+pub fn quoted(text: &str) -> String {
     // JSON leaves a few controls as they are, and a terminal would obey them.
     let escape = |letter: char| match letter.is_control() {
         true => format!("\\u{:04x}", u32::from(letter)),
@@ -16,7 +24,7 @@ fn quoted(text: &str) -> String {
 }
 
 /// Bare where that reads back the same.
-fn word(text: &str) -> String {
+pub fn word(text: &str) -> String {
     let reserved = ["until", "all"].iter().any(|keyword| text.eq_ignore_ascii_case(keyword));
     if is_word(text) && !reserved { text.into() } else { quoted(text) }
 }
@@ -88,7 +96,7 @@ fn read(read: &Read) -> String {
                 Argument::Number(number) => number.to_string(),
                 Argument::Vector(at) => vector(at),
             });
-            joined([verb.1.into()].into_iter().chain(shown), " ")
+            joined([verb.name().into()].into_iter().chain(shown), " ")
         }
         Read::Query(name) => format!("query {}", word(name)),
         plain => plain.kind().to_string(),
@@ -162,33 +170,5 @@ impl Display for Schedule {
 impl fmt::Debug for Schedule {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "\n{self}")
-    }
-}
-
-impl Display for Scenario {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "staleproof {FORMAT}")?;
-        if let Some(backend) = &self.backend {
-            writeln!(f, "backend {}", word(backend))?;
-        }
-        if let Some(kind) = self.expect {
-            writeln!(f, "expect {kind}")?;
-        }
-        if let Some(found) = &self.finding {
-            let request = found.request.as_deref().map_or("-".into(), word);
-            writeln!(f, "finding {} {request} {}", found.kind, quoted(&found.detail))?;
-        }
-        if let Some(reason) = &self.accept {
-            writeln!(
-                f,
-                "accept {}{}",
-                quoted(reason),
-                if self.whole_cause { " whole-cause" } else { "" }
-            )?;
-        }
-        for (name, value) in &self.origin {
-            writeln!(f, "origin {} {}", word(name), word(value))?;
-        }
-        write!(f, "\n{}", self.schedule)
     }
 }

@@ -6,6 +6,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 const LETTERS: usize = 26;
+/// What generated reads ask to be near to.
+pub const QUERY_VECTORS: [[f32; 2]; 4] = [[1.0, 0.0], [0.0, -1.0], [-3.0, 4.0], [1.0, 1.0]];
 
 /// The id of the `index`th row: `a` to `z`, then `k26` and so on.
 pub fn id(index: usize) -> String {

@@ -1,24 +1,22 @@
 //! A backend that has passed its set-up check, and what all workers share about it.
 
-mod base;
-mod check;
+pub(crate) mod base;
 mod effects;
 mod pace;
-mod statements;
-mod survey;
-mod template;
-mod untraced;
+pub(crate) mod template;
 
-pub use check::SetupFailure;
-pub use survey::{Reach, Survey, first_answers, survey};
+pub use effects::Effects;
 
-use crate::backend::{BackendSpec, How, Journal};
-use crate::contract::{Contract, Fault};
-use crate::driver::{Capabilities, WriterCapabilities, writer_for};
+use crate::Fault;
+use crate::backend::{BackendSpec, How, WriterCapabilities, writer_for};
+use crate::contract::Contract;
+use crate::database::Journal;
+use crate::driver::Capabilities;
 use crate::error::Result;
 use crate::halt::Halt;
 use crate::process::Supervision;
-use crate::schedule::{Action, Scenario, Start, Symptom, WriterStep};
+use crate::scenario::{Scenario, Symptom};
+use crate::schedule::{Action, Start, WriterStep};
 use crate::text::excerpt;
 use staleproof_model::{Outcome, Read, ReadKind, Request, Table};
 use std::collections::HashMap;
@@ -45,7 +43,7 @@ pub struct Setup {
     /// The files that `create` left beside the database, by their paths within its folder.
     pub(crate) extra_files: Vec<(std::path::PathBuf, Vec<u8>)>,
     /// What was first seen to vary on one state.
-    pub(crate) variation: std::sync::OnceLock<crate::expectations::Variation>,
+    pub(crate) variation: std::sync::OnceLock<crate::answers::Variation>,
     pub(crate) pace: pace::Pace,
     /// How many windows the reads had in the set-up check.
     pub(crate) quiet_windows: usize,

@@ -49,7 +49,7 @@ impl Frame {
     }
 
     fn read(path: PathBuf, line: usize, function: &str, folder: &Path) -> Frame {
-        let text = crate::text::read_text(&path).unwrap_or_default();
+        let text = crate::input::read_text(&path).unwrap_or_default();
         let near = (1..)
             .zip(text.trim_start_matches('\u{feff}').lines())
             .filter(|(number, _)| line.abs_diff(*number) <= LINES_AROUND);

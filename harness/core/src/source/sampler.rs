@@ -8,13 +8,13 @@
 use super::installed::ProgramNames;
 use super::{Stack, dump};
 use crate::error::{Doing, Result};
-use crate::evidence::CallPoint;
-use crate::run::Temporary;
-use crate::schedule::{Point, Who};
+use crate::schedule::{CallPoint, Point, Who};
+use crate::temporary::Temporary;
 use rustix::process::Signal;
 use staleproof_intercept::Task;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;

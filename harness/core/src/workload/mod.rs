@@ -2,14 +2,15 @@
 
 mod fit;
 mod named;
+mod outcome;
 mod statements;
 
 pub use fit::fit;
 pub use named::run_named;
+pub use outcome::WriterOutcome;
 pub use statements::Statements;
 
-use crate::backend::Database;
-use crate::process::WriterOutcome;
+use crate::database::Database;
 use rusqlite::Connection;
 use staleproof_model::Change;
 

@@ -1,8 +1,7 @@
 //! Rows written through the backend's `put` and `delete`.
 
-use super::{Session, Workload};
-use crate::backend::Database;
-use crate::process::WriterOutcome;
+use super::{Session, Workload, WriterOutcome};
+use crate::database::Database;
 use crate::schedule::values;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::{Batch, Connection, Statement};

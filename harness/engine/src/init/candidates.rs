@@ -1,6 +1,7 @@
 //! The values that a drafted row may give a column.
 
-use super::schema::{Column, Table};
+use super::column::Column;
+use super::schema::Table;
 use rusqlite::Connection;
 use std::collections::BTreeSet;
 

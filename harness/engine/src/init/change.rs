@@ -2,9 +2,10 @@
 //! shows.
 
 use super::candidates::DATES;
+use super::column::{Column, quoted};
 use super::draft::{accepted, is_accepted};
 use super::labels::SAMPLED_ROWS;
-use super::schema::{Column, Table, quoted};
+use super::schema::Table;
 use rusqlite::Connection;
 
 /// How many JSON documents of a column are looked at, and how many of their values are changed.

@@ -1,8 +1,9 @@
 //! New rows made from those that a table has, which pass whatever filter those pass.
 
+use super::column::{Column, quoted};
 use super::draft::is_accepted;
 use super::labels::SAMPLED_ROWS;
-use super::schema::{Column, Table, quoted};
+use super::schema::Table;
 use rusqlite::Connection;
 
 /// A write may be repeated thousands of times to make a large table.

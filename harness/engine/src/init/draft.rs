@@ -1,8 +1,9 @@
 //! Drafts the SQL that writes a table, by trying values until its constraints accept them.
 
 use super::candidates::{SERIAL, candidates, fresh_number};
+use super::column::{Column, quoted};
 use super::parameters::{filled, uses};
-use super::schema::{Column, ForeignKey, Schema, Table, quoted};
+use super::schema::{ForeignKey, Schema, Table};
 use rusqlite::Connection;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 

@@ -2,29 +2,29 @@
 
 use super::draft::{Purpose, draft};
 use super::file::File;
-use super::program::{self, Requests};
+use super::program::Requests;
 use super::reads::{status_note, unchanging};
 use super::schema::{Schema, Table};
-use super::selection::{self, Tried};
-use super::writes::{self, Kind, MAX_TABLES};
+use super::selection::Tried;
+use super::trial::Trial;
+use super::writes::{Kind, MAX_TABLES};
+use super::{program, selection, writes};
 use crate::{Error, Result};
 use rusqlite::Connection;
-use staleproof_core::backend::{BackendSpec, describe};
+use staleproof_core::answers::difference::outline;
 use staleproof_core::error::Doing;
 use staleproof_core::halt::Halt;
+use staleproof_core::preflight;
+use staleproof_core::preflight::Survey;
 use staleproof_core::redact::Redactor;
-use staleproof_core::render::difference::outline;
-use staleproof_core::run::Temporary;
-use staleproof_core::setup::{self, Setup, SetupFailure, Survey};
 use staleproof_core::sql::{connect, copy_consistently};
-use staleproof_core::text::{excerpt, suggest};
+use staleproof_core::temporary::Temporary;
+use staleproof_core::text::suggest;
 use staleproof_model::Touch;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-/// Each round finds some of what varies, in one read.
-const MAX_ROUNDS: usize = 12;
 /// The place of the header's byte that is 2 in WAL mode.
 const WRITE_VERSION: usize = 18;
 
@@ -33,15 +33,6 @@ pub struct Existing {
     pub words: Vec<String>,
     pub table: Option<String>,
     pub requests: Requests,
-}
-
-pub struct Trial<'a> {
-    folder: &'a Path,
-    pub halt: &'a Halt,
-    pub redactor: Redactor,
-    pub file: File,
-    /// What the user should know.
-    pub told: &'a mut Vec<String>,
 }
 
 impl Existing {
@@ -64,7 +55,7 @@ impl Existing {
         let mut trial = Trial { folder, halt, redactor, file, told };
         self.draft_writes(&connection, &schema, &mut trial)?;
         trial.choose_reads()?;
-        let survey = trial.steadied(setup::survey)?.map_err(Error::from)?;
+        let survey = trial.steadied(preflight::survey)?.map_err(Error::from)?;
         trial.keep_what_matters(&connection, &survey)?;
         trial.draft_rows(&connection, &schema)?;
         let Trial { file, told, .. } = trial;
@@ -144,21 +135,6 @@ fn no_writes(file: &File, reason: Option<String>) -> Error {
 }
 
 impl Trial<'_> {
-    pub fn backend(&self) -> Result<BackendSpec> {
-        let backend = describe(&self.file.for_trial(), &self.folder.join(super::BACKEND_FILE))?;
-        Ok(BackendSpec {
-            original: self.folder.join(&self.file.from).canonicalize().ok(),
-            redactor: self.redactor.clone(),
-            ..backend
-        })
-    }
-
-    /// Both the terminal and the file say it.
-    pub fn remark(&mut self, remark: String) {
-        self.told.push(remark.clone());
-        self.file.remarks.push(remark);
-    }
-
     fn leave_out_tables(&mut self, schema: &Schema, tables: &mut Vec<&Table>) {
         let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for (name, reason) in &schema.unreadable {
@@ -176,35 +152,6 @@ impl Trial<'_> {
         }
     }
 
-    /// Tries again for as long as that shows something more to ignore or mask.
-    fn steadied<T>(
-        &mut self,
-        attempt: impl Fn(BackendSpec, Halt) -> std::result::Result<T, SetupFailure>,
-    ) -> Result<std::result::Result<T, SetupFailure>> {
-        let mut outcome = attempt(self.backend()?, self.halt.clone());
-        for _ in 0..MAX_ROUNDS {
-            let Err(SetupFailure::Varies(variation, _)) = &outcome else { break };
-            let before = self.file.to_string();
-            for (known, new) in
-                [(&mut self.file.ignore, &variation.ignore), (&mut self.file.mask, &variation.mask)]
-            {
-                let new: Vec<_> = new.iter().filter(|it| !known.contains(it)).cloned().collect();
-                self.told.extend(new.iter().map(|it| {
-                    format!(
-                        "left out of the answers, since it varies by itself: {}",
-                        excerpt(it, 100)
-                    )
-                }));
-                known.extend(new);
-            }
-            if before == self.file.to_string() {
-                break;
-            }
-            outcome = attempt(self.backend()?, self.halt.clone());
-        }
-        Ok(outcome)
-    }
-
     fn tried(&mut self, survey: &Survey) -> Vec<Tried> {
         self.file.writes.drain(..).zip(survey.reaches.iter().cloned()).collect()
     }
@@ -213,7 +160,7 @@ impl Trial<'_> {
         let mut tried = self.tried(survey);
         self.file.writes = tried.iter().flat_map(selection::parts).collect();
         if !self.file.writes.is_empty() {
-            let closer = self.steadied(setup::survey)?.map_err(Error::from)?;
+            let closer = self.steadied(preflight::survey)?.map_err(Error::from)?;
             selection::mend(&mut tried, &self.tried(&closer));
         }
         self.file.writes = selection::keep(connection, &tried, self.file.answers_database);
@@ -299,7 +246,7 @@ impl Trial<'_> {
     }
 
     fn examine(&mut self) -> Result<Option<Error>> {
-        let examined = self.steadied(|backend, halt| Setup::examine(backend, None, halt))?;
+        let examined = self.steadied(|backend, halt| preflight::examine(backend, None, halt))?;
         Ok(examined.err().map(Error::from))
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the columns by which a program is likely to filter rows, and their values.
 
-use super::schema::{Column, is_flag, quoted};
+use super::column::{Column, is_flag, quoted};
 use regex::Regex;
 use rusqlite::{Connection, Result};
 

@@ -3,6 +3,7 @@
 mod adapters;
 mod candidates;
 mod change;
+mod column;
 mod copies;
 mod draft;
 mod existing;
@@ -14,6 +15,7 @@ mod program;
 mod reads;
 mod schema;
 mod selection;
+mod trial;
 mod usual;
 mod writes;
 

@@ -1,12 +1,13 @@
 //! Which of the program's requests a drafted backend file makes.
 
-use super::existing::Trial;
-use super::program::{self, Tool};
+use super::program;
+use super::program::Tool;
+use super::trial::Trial;
 use crate::{Error, Result};
+use staleproof_core::answers::difference::outline;
 use staleproof_core::driver::http_status;
+use staleproof_core::preflight;
 use staleproof_core::redact::query::without_secrets;
-use staleproof_core::render::difference::outline;
-use staleproof_core::setup;
 use staleproof_core::text::excerpt;
 use staleproof_model::{Answer, Outcome};
 use std::collections::BTreeMap;
@@ -22,7 +23,7 @@ impl Trial<'_> {
         if self.file.requests.as_ref().is_some_and(|(_, calls)| calls.is_empty()) {
             self.choose_tools()?;
         }
-        let answers = setup::first_answers(self.backend()?, self.halt.clone())?;
+        let answers = preflight::first_answers(self.backend()?, self.halt.clone())?;
         self.file.answers_database = self.file.words.iter().any(|word| word.contains("{out}"))
             && matches!(&*answers[0], Outcome::Answered(Answer::Output(text)) if text.starts_with("SQLite format 3"));
         if answers.iter().any(|answer| matches!(**answer, Outcome::Answered(_))) {
@@ -83,7 +84,7 @@ impl Trial<'_> {
                 ("params".into(), params.clone().into()),
             ]);
             self.file.requests = Some(("mcp", vec![request.into()]));
-            let page = setup::first_answers(self.backend()?, self.halt.clone())?.remove(0);
+            let page = preflight::first_answers(self.backend()?, self.halt.clone())?.remove(0);
             let Outcome::Answered(Answer::Fields(fields)) = &*page else {
                 let problem = format!("`tools/list` gave {}", outline(&page, &self.redactor));
                 if tools.is_empty() {

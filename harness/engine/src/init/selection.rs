@@ -3,7 +3,7 @@
 use super::draft::{accepted, is_accepted};
 use super::writes::{Kind, Write};
 use rusqlite::Connection;
-use staleproof_core::setup::Reach;
+use staleproof_core::preflight::Reach;
 
 pub type Tried = (Write, Reach);
 

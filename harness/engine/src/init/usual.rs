@@ -1,9 +1,10 @@
 //! Writes that a program's filters let through. A drafted row has made-up values, which
 //! `WHERE status = 'open'` or `WHERE id = 7` never shows.
 
+use super::column::{Column, quoted};
 use super::copies::copies;
 use super::draft::{Purpose, draft_with, is_accepted};
-use super::schema::{Column, Schema, Table, quoted};
+use super::schema::{Schema, Table};
 use rusqlite::Connection;
 
 /// Rows like those that the table has, and like those that its definition leads one to expect.

@@ -1,8 +1,9 @@
 //! Drafts named writes from a schema.
 
 use super::change::Assignment;
+use super::column::quoted;
 use super::draft::{Purpose, Refusal, draft};
-use super::schema::{Schema, Table, quoted};
+use super::schema::{Schema, Table};
 use super::{change, usual};
 use rusqlite::Connection;
 

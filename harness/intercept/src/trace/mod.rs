@@ -18,8 +18,7 @@ pub use doorbell::Doorbell;
 pub use launch::start;
 pub use probe::tracing_refusal;
 
-use crate::child::Interruption;
-use crate::child::Shared;
+use crate::supervisor::{Interruption, Shared};
 use crate::{Effect, Observer, Order, Task};
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -51,7 +50,12 @@ struct Tracer<'a> {
 
 /// Runs until `root` has ended, then kills what it left behind. Must be called on the thread
 /// that started it.
-pub(crate) fn follow(root: i32, observer: &dyn Observer, shared: &Shared) -> ExitStatus {
+pub(crate) fn follow(
+    root: i32,
+    observer: &dyn Observer,
+    shared: &Shared,
+    doorbell: &Doorbell,
+) -> ExitStatus {
     let (tasks, parked, recalled) = Default::default();
     let mut tracer = Tracer {
         root,
@@ -70,7 +74,7 @@ pub(crate) fn follow(root: i32, observer: &dyn Observer, shared: &Shared) -> Exi
             Some((id, status)) => tracer.ended(id, status),
             None => {}
         }
-        shared.doorbell.answer(|| tracer.reconsider());
+        doorbell.answer(|| tracer.reconsider());
     }
     ExitStatus::from_raw(tracer.root_status.unwrap_or(libc::SIGKILL))
 }

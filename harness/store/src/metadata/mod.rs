@@ -5,11 +5,14 @@ mod number;
 mod parse;
 mod python;
 
-use crate::{Error, Metadata, Result};
+use crate::{Error, Result};
 use number::Number;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+
+/// The keys and JSON values attached to a record.
+pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
 /// A metadata value, with nothing rounded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

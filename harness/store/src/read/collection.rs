@@ -7,8 +7,15 @@ use crate::{Filter, Hit, Match, Record, Result, Selection};
 /// One collection of a [`Reader`]. It outlives any number of connections.
 #[derive(Clone)]
 pub struct Collection {
-    pub(super) reader: Reader,
-    pub(super) name: String,
+    reader: Reader,
+    name: String,
+}
+
+impl Reader {
+    /// The name is looked up at each read, so the collection need not exist yet.
+    pub fn collection(&self, name: impl Into<String>) -> Collection {
+        Collection { reader: self.clone(), name: name.into() }
+    }
 }
 
 impl Collection {

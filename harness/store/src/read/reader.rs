@@ -2,7 +2,7 @@ use super::cache::Cache;
 use super::files::Files;
 use super::handle::{Handle, View};
 use super::lifetime::{Attempt, Failure, Lifetime};
-use super::{Collection, Options, Signature};
+use super::{Options, Signature};
 use crate::{CollectionInfo, Error, FILE_NAME, Result, tables};
 use rusqlite::Connection;
 use std::path::{Path, PathBuf};
@@ -48,11 +48,6 @@ impl Reader {
         let reader = Reader(Arc::new(Shared { path, options, lifetime: Lifetime::new() }));
         reader.read(|connection, _| tables::has_lexical_index(connection))?;
         Ok(reader)
-    }
-
-    /// The name is looked up at each read, so the collection need not exist yet.
-    pub fn collection(&self, name: impl Into<String>) -> Collection {
-        Collection { reader: self.clone(), name: name.into() }
     }
 
     /// In order of name.

@@ -2,7 +2,8 @@
 
 use super::{check, list};
 use crate::contract::Fault;
-use crate::evidence::{CallPoint, Failure, Observed, diagnose};
+use crate::evidence::{Failure, Observed, diagnose};
+use crate::schedule::CallPoint;
 use staleproof_model::{Kind, Touch};
 
 fn failure(kind: Kind) -> Failure {

@@ -6,8 +6,9 @@
 //! SQLite would, unless it is `inert` or does not succeed.
 
 use crate::evidence::{CaseState, FileChange, FileState, Files, Observation, Observed, Operation};
-use crate::process::{Activity, WriterOutcome};
+use crate::process::Activity;
 use crate::schedule::{Action, FileStep, Point, Schedule, Until, Who, WriterStep};
+use crate::workload::WriterOutcome;
 use staleproof_intercept::{Effect, Role};
 use staleproof_model::{Answer, ErrorKind, Outcome, ReadError, Request};
 use std::collections::BTreeMap;

@@ -1,7 +1,6 @@
 //! What a generated case is made of, and how likely each part is.
 
 use super::{Dice, Profile};
-use crate::backend::Choices;
 use crate::contract::Fault;
 use crate::schedule::{Edit, MANY_ROWS, Point, Start, Until, broad_read, values};
 use staleproof_intercept::{Event, Op, Role};
@@ -118,17 +117,17 @@ pub(super) fn read(profile: &Profile, kind: ReadKind, start: &Start, dice: &mut 
     if !dice.one_in(2) {
         return broad_read(kind);
     }
-    let vector = dice.pick(&[[1.0, 0.0], [0.0, -1.0], [-3.0, 4.0], [1.0, 1.0]]).to_vec();
-    let (group, few) = (dice.below(3), 1 + dice.below(3));
-    let first = dice.below(start.rows + 1);
-    match kind {
-        ReadKind::Get => Read::Get((first..first + few).map(values::id).collect()),
-        ReadKind::Nearest => Read::Nearest { vector, k: few },
-        ReadKind::Own(verb) => {
-            let chosen = profile
-                .own_reads
-                .and_then(|own| own.arguments(verb, Choices { vector, group, few, first }));
-            chosen.map_or_else(|| broad_read(kind), |arguments| Read::Own(verb, arguments))
+    let few = 1 + dice.below(3);
+    match (kind, profile.own_reads) {
+        (ReadKind::Get, _) => {
+            let first = dice.below(start.rows + 1);
+            Read::Get((first..first + few).map(values::id).collect())
+        }
+        (ReadKind::Nearest, _) => {
+            Read::Nearest { vector: dice.pick(&values::QUERY_VECTORS).into(), k: few }
+        }
+        (ReadKind::Own(verb), Some(own)) => {
+            Read::Own(verb, own.arguments(verb, start.rows, &mut |bound| dice.below(bound)))
         }
         _ => broad_read(kind),
     }

@@ -1,11 +1,13 @@
 //! Tries `put` and `delete` before the search, so that a mistake in them is not laid on the reader.
 
-use super::check::QUIET;
-use super::{Setup, template};
+use super::Setup;
+use super::quiet::{QUIET, cycle, quiet_run, require_pass};
 use crate::error::{Doing, Error, Result};
-use crate::run::{Run, Temporary};
-use crate::schedule::{Action, Edit, WriterStep, values};
+use crate::run::Run;
+use crate::schedule::{Edit, values};
+use crate::setup::template;
 use crate::sql::connect;
+use crate::temporary::Temporary;
 use staleproof_model::Table;
 use std::collections::BTreeSet;
 
@@ -26,26 +28,21 @@ pub fn every_edit() -> Vec<Edit> {
     duties().map(|(_, _, edit)| edit).into()
 }
 
-pub fn cycle(writer: u8, edits: Vec<Edit>) -> Vec<Action> {
-    let close = Action::Writer(writer, WriterStep::Close);
-    vec![Action::open_writer(writer), Action::commit(writer, edits), close]
-}
-
 /// The reader opens only after the writer has gone, so it can be neither stale nor torn. If it
 /// agrees with the model at the start and not after one statement, that statement is at fault.
 pub fn try_on_reader(setup: &Setup) -> Result<Run> {
-    let after = |edits| setup.quiet_run(QUIET, cycle(2, edits));
+    let after = |edits| quiet_run(setup, QUIET, cycle(2, edits));
     let run = after(every_edit())?;
     let misread = !setup.learns_states
         && run.due_outputs.is_empty()
         && run.placements.values().any(|placed| placed.fault.is_some());
-    let problem = match setup.sound(run) {
+    let problem = match require_pass(setup, run) {
         Err(problem) if misread => problem,
         outcome => return outcome,
     };
-    setup.sound(setup.quiet_run(QUIET, Vec::new())?)?;
+    require_pass(setup, quiet_run(setup, QUIET, Vec::new())?)?;
     for (key, duty, edit) in duties() {
-        if let Err(evidence) = setup.sound(after(vec![edit.clone()])?) {
+        if let Err(evidence) = require_pass(setup, after(vec![edit.clone()])?) {
             let evidence = evidence.to_string();
             let differences = evidence.lines().skip(2).map(|line| format!("\n{line}"));
             return Err(Error::Usage(format!(

@@ -1,18 +1,15 @@
 //! Reads the scenario format.
 
-use super::own;
-use super::point::{FILES, OPS};
-use super::scenario::FORMAT;
+use super::file::FORMAT;
 use super::tokens::{Parsed, Tokens};
-use super::{
-    Action, Checkpoint, Edit, FileStep, OddPath, Point, Scenario, Start, Step, Symptom, Times,
-    Until, Who, WriterStep,
+use super::{Scenario, Symptom, Vocabulary};
+use crate::schedule::{
+    Action, Checkpoint, Edit, FILES, FileStep, OPS, OddPath, Point, Start, Step, Times, Until, Who,
+    WriterStep,
 };
 use crate::text::Names;
-use staleproof_intercept::Event;
-use staleproof_intercept::{Op, Role};
-use staleproof_model::{KINDS, Read, Request};
-use staleproof_scenarios::vocabulary::OWN_FACTS;
+use staleproof_intercept::{Event, Op, Role};
+use staleproof_model::{Argument, KINDS, Parameter, Read, Request, Verb};
 
 const MAX_STEPS: usize = 10_000;
 pub const MAX_ROWS: usize = 100_000;
@@ -40,7 +37,7 @@ const WRITER_STEPS: [&str; 10] = [
 ];
 const FACTS: [&str; 6] = ["count", "rows", "top", "text", "distance", "error"];
 
-pub fn scenario(text: &str) -> Parsed<Scenario> {
+pub fn scenario(text: &str, vocabulary: &Vocabulary) -> Parsed<Scenario> {
     let mut scenario = Scenario::default();
     let text = text.trim_start_matches('\u{feff}');
     let mut grown = 0;
@@ -52,7 +49,7 @@ pub fn scenario(text: &str) -> Parsed<Scenario> {
         match HEADERS.into_iter().find(|header| tokens.keyword(header)) {
             Some(name) => header(name, tokens, &mut scenario)?,
             None => {
-                let mut step = step(tokens)?;
+                let mut step = step(tokens, vocabulary)?;
                 for edit in step.action.edits_mut().into_iter().flatten() {
                     grown += if let Edit::Grow(count) | Edit::Named { times: count, .. } = edit {
                         *count
@@ -139,7 +136,7 @@ fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
     Ok(())
 }
 
-fn step(tokens: &mut Tokens) -> Parsed<Step> {
+fn step(tokens: &mut Tokens, vocabulary: &Vocabulary) -> Parsed<Step> {
     let action = if tokens.keyword("files") {
         Action::Files(tokens.choice("a file step", FileStep::NAMES)?)
     } else if tokens.keyword("clock") {
@@ -156,7 +153,7 @@ fn step(tokens: &mut Tokens) -> Parsed<Step> {
             (1..=MAX_ACTORS).flat_map(|number| [Who::Reader(number), Who::Writer(number)]);
         match actors.find(|who| tokens.keyword(&who.to_string())) {
             Some(Who::Writer(number)) => writer_step(number, tokens)?,
-            Some(reader) => reader_step(reader.number(), tokens)?,
+            Some(reader) => reader_step(reader.number(), tokens, vocabulary)?,
             None => {
                 let choices = [&["r1", "w1", "files", "stat", "clock"][..], &HEADERS].concat();
                 return Err(tokens.unknown("an actor (r1 to r9, w1 to w9) or a header", &choices));
@@ -170,7 +167,7 @@ fn step(tokens: &mut Tokens) -> Parsed<Step> {
     if tokens.symbol("=>") {
         step.expect = separated(tokens, |tokens| {
             Ok((
-                tokens.one_of("a fact", &[&FACTS[..], &OWN_FACTS].concat())?.into(),
+                tokens.one_of("a fact", &[&FACTS[..], vocabulary.facts].concat())?.into(),
                 tokens.text("its value")?,
             ))
         })?;
@@ -204,13 +201,14 @@ fn until(tokens: &mut Tokens) -> Parsed<Until> {
     Ok(event.map_or(Until::Any(occurrence), |event| Until::Point(Point { event, occurrence })))
 }
 
-fn reader_step(number: u8, tokens: &mut Tokens) -> Parsed<Action> {
+fn reader_step(number: u8, tokens: &mut Tokens, vocabulary: &Vocabulary) -> Parsed<Action> {
     let one_or =
         |tokens: &mut Tokens| if tokens.at_number() { tokens.number(1..=MAX_ROWS) } else { Ok(1) };
-    if let Some(verb) = own::verbs().find(|verb| tokens.keyword(verb.1)) {
-        return Ok(Action::read(number, own::parse(verb, tokens)?));
+    if let Some(verb) = vocabulary.reads.iter().find(|verb| tokens.keyword(verb.name())) {
+        return Ok(Action::read(number, own_read(*verb, tokens)?));
     }
-    let choices: Vec<_> = READER_STEPS.into_iter().chain(own::verbs().map(|verb| verb.1)).collect();
+    let choices: Vec<_> =
+        READER_STEPS.into_iter().chain(vocabulary.reads.iter().map(|verb| verb.name())).collect();
     let read = match tokens.one_of("a reader's step", &choices)? {
         "open" => return Ok(Action::Reader(number, Request::Open)),
         "close" => return Ok(Action::Reader(number, Request::Close)),
@@ -231,6 +229,28 @@ fn reader_step(number: u8, tokens: &mut Tokens) -> Parsed<Action> {
         _ => Read::Run(one_or(tokens)? - 1),
     };
     Ok(Action::read(number, read))
+}
+
+fn own_read(verb: Verb, tokens: &mut Tokens) -> Parsed<Read> {
+    let mut arguments = Vec::new();
+    for parameter in verb.0.parameters {
+        arguments.push(match parameter {
+            Parameter::Keyword(word) => {
+                Argument::Word(tokens.one_of("the next word", &[word])?.into())
+            }
+            Parameter::Number(highest) => Argument::Number(tokens.number(0..=*highest)?),
+            Parameter::Count if tokens.at_number() => {
+                Argument::Number(tokens.number(1..=MAX_ROWS)?)
+            }
+            Parameter::Count => Argument::Number(1),
+            Parameter::Word => Argument::Word(tokens.text("a word")?),
+            Parameter::Vectors => Argument::Vector(tokens.vector()?),
+        });
+        while matches!(parameter, Parameter::Vectors) && tokens.at("[") {
+            arguments.push(Argument::Vector(tokens.vector()?));
+        }
+    }
+    Ok(Read::Own(verb, arguments))
 }
 
 fn is_at_step_end(tokens: &Tokens) -> bool {

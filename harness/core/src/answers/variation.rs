@@ -1,8 +1,8 @@
 //! What differed between two answers on one state, as lines for the backend file.
 
 use super::masks::{Texts, Token};
+use crate::answers::difference;
 use crate::redact::Redactor;
-use crate::render::difference;
 use staleproof_model::{Answer, Outcome};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -118,7 +118,8 @@ fn widened(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::{Patterns, Placeholders};
+    use crate::answers::Patterns;
+    use crate::process::Placeholders;
 
     /// In the JSON, `NOW` stands for a number that varies.
     fn proposed(json: &str) -> Variation {

@@ -1,6 +1,6 @@
 //! Drafts a `mask` that hides what varied between two texts, and nothing that did not.
 
-use crate::backend::hidden_parts;
+use super::patterns::hidden_parts;
 use crate::redact::Redactor;
 use regex::{Regex, escape};
 use std::ops::Range;
@@ -133,7 +133,8 @@ fn by_position(line: &str, token: &Token) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::{Patterns, Placeholders};
+    use crate::answers::Patterns;
+    use crate::process::Placeholders;
 
     #[test]
     fn a_mask_hides_what_varied_and_keeps_the_data_of_a_later_state() {

@@ -1,6 +1,7 @@
 //! Trial runs from which `init` drafts a backend file.
 
-use super::{Setup, SetupFailure};
+use super::SetupFailure;
+use super::quiet::{quiet_run, require_pass};
 use crate::backend::BackendSpec;
 use crate::error::{Error, Result};
 use crate::halt::Halt;
@@ -34,12 +35,12 @@ pub struct Reach {
 
 /// What each read gives on the starting database.
 pub fn first_answers(backend: BackendSpec, halt: Halt) -> Result<Vec<Arc<Outcome>>> {
-    let setup = Setup::before_reading(backend, halt)?;
+    let setup = super::before_reading(backend, halt)?;
     Runner::new(&setup)?.begin(&Schedule::default())?.clean_answers(0)
 }
 
 pub fn survey(backend: BackendSpec, halt: Halt) -> std::result::Result<Survey, SetupFailure> {
-    let setup = Setup::before_reading(backend, halt)?;
+    let setup = super::before_reading(backend, halt)?;
     let quiet_run = || {
         // The second read of one process shows a request counter.
         let mut first_reads = Vec::new();
@@ -48,8 +49,9 @@ pub fn survey(backend: BackendSpec, halt: Halt) -> std::result::Result<Survey, S
             first_reads
                 .extend(setup.contract.reads.iter().map(|kind| Action::read(1, broad_read(*kind))));
         }
-        let run = setup.quiet_run(Start::default(), first_reads).and_then(|run| setup.sound(run));
-        run.map_err(|error| setup.failure(error))
+        let run = quiet_run(&setup, Start::default(), first_reads)
+            .and_then(|run| require_pass(&setup, run));
+        run.map_err(|error| SetupFailure::of(&setup, error))
     };
     let (habits, started) = (quiet_run()?.history.effects, Instant::now());
     let mut runner = Runner::new(&setup)?;

@@ -1,15 +1,14 @@
 //! A reader's expected answers: its own, started fresh on a clean, quiet copy of each state.
 
-use super::Variation;
-use crate::backend::busy_phrases;
-use crate::driver::ProcessOptions;
+use crate::answers::{Variation, busy_phrases};
 use crate::error::{Doing, Error, Result};
 use crate::image::Image;
-use crate::process::{Job, Reply, Stop, TurnOptions};
-use crate::run::{Scratch, Temporary};
+use crate::process::{Job, ProcessOptions, Reply, Stop, TurnOptions};
 use crate::schedule::broad_read;
+use crate::scratch::Scratch;
 use crate::setup::Setup;
 use crate::sql::connect;
+use crate::temporary::Temporary;
 use staleproof_intercept::{Effect, Role};
 use staleproof_model::{
     self as model, Answer, ErrorKind, Expectations, History, Judgement, Outcome, Read, ReadError,
@@ -213,7 +212,7 @@ impl<'a> CleanCopies<'a> {
             }
         };
         let broken = |outcome: &Outcome| {
-            let problem = crate::render::difference::outline(outcome, &setup.backend.redactor);
+            let problem = crate::answers::difference::outline(outcome, &setup.backend.redactor);
             Error::Inconclusive(format!("the reader fails on a clean copy of a state: {problem}"))
         };
         match ask(Request::Open)?.0 {

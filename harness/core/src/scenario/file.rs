@@ -1,11 +1,8 @@
-//! A schedule saved as text, with what is known about it.
+//! A schedule with what is known about it.
 
-use super::Schedule;
-use crate::error::{Error, Result};
-use crate::text::read_text;
+use crate::schedule::Schedule;
 use serde::{Deserialize, Serialize};
 use staleproof_model::Kind;
-use std::path::Path;
 
 /// The newest format that this release reads, and the one it writes.
 pub const FORMAT: usize = 1;
@@ -36,27 +33,8 @@ pub struct Scenario {
     pub schedule: Schedule,
 }
 
-impl Scenario {
-    pub fn load(path: &Path) -> Result<Self> {
-        Scenario::parse(&read_text(path)?, &path.to_string_lossy())
-    }
-
-    /// `name` stands for the file in error messages.
-    pub fn parse(text: &str, name: &str) -> Result<Self> {
-        super::parse::scenario(text).map_err(|mistake| Error::Usage(format!("{name}:{mistake}")))
-    }
-}
-
 impl From<Schedule> for Scenario {
     fn from(schedule: Schedule) -> Self {
         Scenario { schedule, ..Scenario::default() }
-    }
-}
-
-impl std::str::FromStr for Schedule {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        Ok(Scenario::parse(text, "scenario")?.schedule)
     }
 }

@@ -1,10 +1,9 @@
 //! How an answer differs from the one that was due, row by row.
 
 use crate::redact::Redactor;
-use crate::run::Run;
 use crate::text::{excerpt, plural};
 use serde::{Deserialize, Serialize};
-use staleproof_model::{Answer, DISTANCE_TOLERANCE, Found, Outcome, Request, Violation};
+use staleproof_model::{Answer, DISTANCE_TOLERANCE, Found, Outcome};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -33,20 +32,6 @@ impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.labelled("expected", "got"))
     }
-}
-
-/// Against the oldest state that the read was allowed to show.
-pub fn of(run: &Run, violation: &Violation) -> Vec<Difference> {
-    let placement =
-        run.placements.get(&violation.at).filter(|placed| placed.fault == Some(violation.kind));
-    let Some((placement, call)) = placement.zip(run.call(violation.at)) else { return Vec::new() };
-    let (Request::Read(read), Outcome::Answered(_)) = (&call.request, &call.outcome) else {
-        return Vec::new();
-    };
-    let modelled =
-        || run.rows.expected(placement.oldest, read).map(|due| Outcome::Answered(due).into());
-    let due = run.due_outputs.get(&violation.at).cloned().or_else(modelled);
-    due.map(|due| between(&call.outcome, &due, &run.redactor)).unwrap_or_default()
 }
 
 pub fn between(got: &Outcome, due: &Outcome, redactor: &Redactor) -> Vec<Difference> {
@@ -82,7 +67,7 @@ pub fn in_one_line(answer: &Answer, redactor: &Redactor) -> String {
 }
 
 fn stand_in_for_leaf(pointer: &str, value: &str, redactor: &Redactor) -> Option<String> {
-    if pointer == crate::driver::STATUS { None } else { redactor.stand_in_for_json(value) }
+    if pointer == super::STATUS { None } else { redactor.stand_in_for_json(value) }
 }
 
 fn of_fields(

@@ -1,5 +1,6 @@
 //! A cursor over one line of a scenario.
 
+use crate::schedule::{ends_word, is_word};
 use crate::text::{excerpt, suggest};
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -25,16 +26,6 @@ impl fmt::Display for Mistake {
 }
 
 pub type Parsed<T> = Result<T, Mistake>;
-
-fn ends_word(letter: char) -> bool {
-    letter.is_whitespace()
-        || letter.is_control()
-        || "\"[],#=\u{201c}\u{201d}\u{feff}".contains(letter)
-}
-
-pub fn is_word(text: &str) -> bool {
-    !text.is_empty() && !text.contains(ends_word) && !text.starts_with('\'')
-}
 
 pub struct Tokens<'a> {
     line: &'a str,

@@ -1,10 +1,9 @@
 //! Who plays a writer: the harness, here or in a helper process, or the application.
 
-use super::ProcessOptions;
-use super::adapter::Process;
-use crate::backend::{BackendSpec, Program};
+use crate::backend::BackendSpec;
+use crate::driver::AdapterProcess;
 use crate::error::Result;
-use crate::process::{Actor, Errands, Helper, LocalWriter, Threaded};
+use crate::process::{Actor, Errands, Helper, LocalWriter, ProcessOptions, Program, Threaded};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WriterCapabilities {
@@ -67,7 +66,7 @@ impl WriterDriver for Application<'_> {
     }
 
     fn start(&self, options: ProcessOptions) -> Result<Box<dyn Actor>> {
-        Ok(Box::new(Process::new(self.0.clone(), None, options)))
+        Ok(Box::new(AdapterProcess::new(self.0.clone(), None, options)))
     }
 }
 

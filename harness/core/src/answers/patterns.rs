@@ -1,6 +1,6 @@
 //! How to read what a program gives: which parts vary by themselves, and what its errors mean.
 
-use super::Placeholders;
+use crate::process::Placeholders;
 use regex::{Regex, RegexSet};
 use serde_json::Value;
 use staleproof_model::ErrorKind;

@@ -1,0 +1,39 @@
+use crate::answers::Variation;
+use crate::error::Error;
+use crate::setup::Setup;
+
+/// Why a backend failed its set-up check.
+pub enum SetupFailure {
+    /// A read's answer does not depend on the writes.
+    Insensitive(String),
+    /// An answer differs between two runs on one state.
+    Varies(Variation, String),
+    Other(Error),
+}
+
+impl From<Error> for SetupFailure {
+    fn from(error: Error) -> Self {
+        SetupFailure::Other(error)
+    }
+}
+
+impl From<SetupFailure> for Error {
+    fn from(failure: SetupFailure) -> Self {
+        match failure {
+            SetupFailure::Other(error) => error,
+            SetupFailure::Insensitive(reason) | SetupFailure::Varies(_, reason) => {
+                Error::Inconclusive(reason)
+            }
+        }
+    }
+}
+
+impl SetupFailure {
+    /// An error that comes after an answer was seen to vary is put down to that.
+    pub(super) fn of(setup: &Setup, error: Error) -> Self {
+        match setup.variation.get() {
+            Some(variation) => SetupFailure::Varies(variation.clone(), error.to_string()),
+            None => SetupFailure::Other(error),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Private folders that hold a copy of a state, and what their files hold.
+
+mod contents;
+mod folder;
+mod recovered;
+
+pub use folder::Scratch;
+pub use recovered::{FileCopies, Recovered, broken_invariants};
