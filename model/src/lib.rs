@@ -31,4 +31,4 @@ pub use read::{Answer, ErrorKind, Found, Read, ReadError, ReadKind};
 pub use rules::Rules;
 pub use table::{Change, Row, Table};
 pub use verb::{Argument, Parameter, Verb, VerbSyntax};
-pub use violation::{KINDS, Kind, Violation};
+pub use violation::{Kind, Violation};

@@ -133,8 +133,9 @@ impl Answer {
 }
 
 /// Why a reader gave no answer. Each kind is excused in different circumstances.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The files are in a state that the reader declines to read.
@@ -145,17 +146,6 @@ pub enum ErrorKind {
     Closed,
     /// Anything else.
     Other,
-}
-
-impl fmt::Display for ErrorKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            ErrorKind::Refused => "refused",
-            ErrorKind::Busy => "busy",
-            ErrorKind::Closed => "closed",
-            ErrorKind::Other => "other",
-        })
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,11 +2,25 @@
 
 use crate::Tick;
 use serde::{Deserialize, Serialize};
-use std::fmt;
+use strum::{Display, IntoStaticStr, VariantArray};
 
 /// Which invariant broke.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Kind {
     /// The answer matches only states older than the last commit before the call.
@@ -33,28 +47,6 @@ pub enum Kind {
     Invariant,
     /// A write left the database damaged or unreadable.
     Corrupt,
-}
-
-/// The names of the kinds in files and reports.
-pub const KINDS: [(Kind, &str); 12] = [
-    (Kind::Stale, "stale"),
-    (Kind::Torn, "torn"),
-    (Kind::Uncommitted, "uncommitted"),
-    (Kind::Backwards, "backwards"),
-    (Kind::Error, "error"),
-    (Kind::SideEffect, "side-effect"),
-    (Kind::Obstruction, "obstruction"),
-    (Kind::Contract, "contract"),
-    (Kind::LostWrite, "lost-write"),
-    (Kind::Hang, "hang"),
-    (Kind::Invariant, "invariant"),
-    (Kind::Corrupt, "corrupt"),
-];
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(KINDS[*self as usize].1)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,9 +3,9 @@
 use crate::{Error, Result};
 use staleproof_core::backend::{self, BackendSpec};
 use staleproof_core::evidence::Situation;
-use staleproof_core::text::Names;
 use std::io::{BufRead, Write};
 use std::path::Path;
+use strum::VariantArray;
 
 /// The name and the fault of each planted reader, simplest first. `planted:NAME` loads one.
 pub fn planted() -> Vec<(&'static str, &'static str)> {
@@ -14,7 +14,7 @@ pub fn planted() -> Vec<(&'static str, &'static str)> {
 
 /// The names that [`Harness::require`](crate::Harness::require) takes, besides `all`.
 pub fn situations() -> Vec<&'static str> {
-    Situation::all().map(Situation::name).collect()
+    Situation::VARIANTS.iter().copied().map(Situation::name).collect()
 }
 
 /// Speaks the reader protocol for a built-in backend, until the input ends.

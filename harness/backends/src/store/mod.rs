@@ -13,11 +13,11 @@ use staleproof_core::contract::{Contract, Fault};
 use staleproof_core::database::Database;
 use staleproof_core::probe;
 use staleproof_core::reader::{Backend, Reader, ReaderError};
-use staleproof_core::text::Names;
 use staleproof_model::{Answer, ErrorKind, Found, Read, ReadKind};
 use staleproof_store::testing::{FileStat, Inspection, SCHEMA};
 use staleproof_store::{self as store, Filter, Hit, Record, Selection, Strategy};
 use std::path::Path;
+use strum::VariantArray;
 
 pub const COLLECTION: &str = "notes";
 /// The metadata key that holds a row's shelf.
@@ -63,7 +63,7 @@ impl Backend for Store {
                     .into_iter()
                     .chain(VOCABULARY.reads.iter().copied().map(Own)),
             )
-            .faults(Fault::all().filter(survives))
+            .faults(Fault::VARIANTS.iter().copied().filter(survives))
             .creates_sidecars(false)
             .checkpoints(false)
             .peers_excuse_busy(false)

@@ -9,13 +9,14 @@ use crate::process::{
     Actor, CasePaths, Exit, Gate, Job, MAX_REPLY_BYTES, Placeholders, ProcessOptions, Program,
     Reply, Segment, Slot, Supervised, TurnOptions, WriterJob,
 };
-use crate::text::{Names, named};
 use crate::workload::WriterOutcome;
 use rustix::event::PollFlags;
+use serde::{Deserialize, Serialize};
 use staleproof_model::{Answer, Outcome, Read as Question, ReadKind, Request};
 use std::io::{BufRead, BufReader, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
+use strum::{Display, IntoStaticStr, VariantArray};
 
 pub const KEY: &str = "command";
 
@@ -30,19 +31,34 @@ struct Table {
     concurrent: Option<bool>,
 }
 
-named! {
-    enum Op {
-        Count = "count",
-        Get = "get",
-        Scan = "scan",
-        Nearest = "nearest",
-    }
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    IntoStaticStr,
+    VariantArray,
+    Serialize,
+    Deserialize,
+)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
+enum Op {
+    Count,
+    Get,
+    Scan,
+    Nearest,
 }
 
 pub fn describe(keys: &Keys) -> Described {
     let Table { command, reads, queries, concurrent } = keys.parse()?;
     if reads.is_empty() && queries.is_empty() {
-        let ops: Vec<_> = Op::all().map(Op::name).collect();
+        let ops: Vec<_> = Op::VARIANTS.iter().map(Op::to_string).collect();
         return Err(format!("[reader] needs `queries`, or `reads` with any of {}", ops.join(", ")));
     }
     let kinds = [ReadKind::Count, ReadKind::Get, ReadKind::Scan, ReadKind::Nearest];

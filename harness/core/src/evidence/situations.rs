@@ -4,47 +4,89 @@ use super::exposure::{Disturbance, Exposures};
 use super::{CaseState, Observation, Observed, OngoingCall, walk};
 use crate::contract::{Contract, Fault};
 use crate::schedule::{Who, WriterStep};
-use crate::text::named;
 use staleproof_intercept::{Op, Role};
 use staleproof_model::Request;
 use std::collections::BTreeSet;
+use strum::{Display, IntoStaticStr, VariantArray};
 
-named! {
-    pub enum Situation {
-        ColdClean = "cold-read-without-sidecars",
-        ColdLive = "cold-read-of-live-wal",
-        AfterWalCommit = "warm-read-after-wal-commit",
-        AfterWriteCycle = "warm-read-after-write-cycle",
-        AfterWalReuse = "warm-read-after-wal-reuse",
-        AfterRollback = "warm-read-after-rollback",
-        AfterVacuum = "warm-read-after-vacuum",
-        DuringSpill = "read-beside-open-transaction",
-        OpenInside = "writer-opens-inside-read",
-        CommitInside = "commit-inside-read",
-        CloseInside = "writer-closes-inside-read",
-        CheckpointInside = "checkpoint-inside-read",
-        RewriteInsideImmutable = "checkpoint-inside-immutable-scan",
-        GrowthInside = "file-grows-inside-read",
-        LargeRewriteInside = "large-rewrite-inside-read",
-        InsideOpen = "read-inside-writer-open",
-        InsideCommit = "read-inside-commit",
-        InsideCheckpoint = "read-inside-half-done-checkpoint",
-        InsideClose = "read-inside-writer-close",
-        AfterKill = "read-after-kill",
-        InDoubt = "read-with-commit-in-doubt",
-        LoneEmptyWal = "read-beside-lone-empty-wal",
-        LoneFullWal = "read-beside-lone-wal-with-data",
-        LoneShm = "read-beside-lone-shm",
-        AfterJunk = "read-after-junk-in-wal",
-        AfterGarble = "read-after-garbled-shm",
-        FrozenCycle = "warm-read-after-frozen-write",
-        CoarseCycle = "warm-read-after-coarse-write",
-        AfterRestore = "warm-read-after-restore",
-        HotJournal = "read-beside-hot-journal",
-        JournalSpill = "read-beside-journal-spill",
-        Exclusive = "read-beside-exclusive-writer",
-        OddPath = "read-through-odd-path",
-        ReadOnlyClean = "read-only-folder-without-sidecars",
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, IntoStaticStr, VariantArray,
+)]
+pub enum Situation {
+    #[strum(serialize = "cold-read-without-sidecars")]
+    ColdClean,
+    #[strum(serialize = "cold-read-of-live-wal")]
+    ColdLive,
+    #[strum(serialize = "warm-read-after-wal-commit")]
+    AfterWalCommit,
+    #[strum(serialize = "warm-read-after-write-cycle")]
+    AfterWriteCycle,
+    #[strum(serialize = "warm-read-after-wal-reuse")]
+    AfterWalReuse,
+    #[strum(serialize = "warm-read-after-rollback")]
+    AfterRollback,
+    #[strum(serialize = "warm-read-after-vacuum")]
+    AfterVacuum,
+    #[strum(serialize = "read-beside-open-transaction")]
+    DuringSpill,
+    #[strum(serialize = "writer-opens-inside-read")]
+    OpenInside,
+    #[strum(serialize = "commit-inside-read")]
+    CommitInside,
+    #[strum(serialize = "writer-closes-inside-read")]
+    CloseInside,
+    #[strum(serialize = "checkpoint-inside-read")]
+    CheckpointInside,
+    #[strum(serialize = "checkpoint-inside-immutable-scan")]
+    RewriteInsideImmutable,
+    #[strum(serialize = "file-grows-inside-read")]
+    GrowthInside,
+    #[strum(serialize = "large-rewrite-inside-read")]
+    LargeRewriteInside,
+    #[strum(serialize = "read-inside-writer-open")]
+    InsideOpen,
+    #[strum(serialize = "read-inside-commit")]
+    InsideCommit,
+    #[strum(serialize = "read-inside-half-done-checkpoint")]
+    InsideCheckpoint,
+    #[strum(serialize = "read-inside-writer-close")]
+    InsideClose,
+    #[strum(serialize = "read-after-kill")]
+    AfterKill,
+    #[strum(serialize = "read-with-commit-in-doubt")]
+    InDoubt,
+    #[strum(serialize = "read-beside-lone-empty-wal")]
+    LoneEmptyWal,
+    #[strum(serialize = "read-beside-lone-wal-with-data")]
+    LoneFullWal,
+    #[strum(serialize = "read-beside-lone-shm")]
+    LoneShm,
+    #[strum(serialize = "read-after-junk-in-wal")]
+    AfterJunk,
+    #[strum(serialize = "read-after-garbled-shm")]
+    AfterGarble,
+    #[strum(serialize = "warm-read-after-frozen-write")]
+    FrozenCycle,
+    #[strum(serialize = "warm-read-after-coarse-write")]
+    CoarseCycle,
+    #[strum(serialize = "warm-read-after-restore")]
+    AfterRestore,
+    #[strum(serialize = "read-beside-hot-journal")]
+    HotJournal,
+    #[strum(serialize = "read-beside-journal-spill")]
+    JournalSpill,
+    #[strum(serialize = "read-beside-exclusive-writer")]
+    Exclusive,
+    #[strum(serialize = "read-through-odd-path")]
+    OddPath,
+    #[strum(serialize = "read-only-folder-without-sidecars")]
+    ReadOnlyClean,
+}
+
+impl Situation {
+    /// As files and reports spell it.
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 }
 

@@ -6,8 +6,8 @@ use crate::schedule::{
     broad_read, values,
 };
 use crate::setup::Setup;
-use crate::text::Names;
 use staleproof_model::{Read, ReadKind, Request};
+use strum::VariantArray;
 
 /// A few rows to a page and a few pages, which is what tearing takes.
 pub const SEVERAL_PAGES: Start = Start::sized(12, 700);
@@ -131,7 +131,7 @@ fn changes_between_reads(setup: &Setup) -> Vec<Scene> {
         );
     }
     if setup.contract.has(Fault::OddPaths) {
-        for (path, _) in OddPath::NAMES {
+        for path in OddPath::VARIANTS {
             let changes = vec![vec![open.clone(), rewrite()], cycle(rewrite())];
             add(Start { path: Some(*path), ..plain }, vec![], changes);
         }

@@ -6,8 +6,8 @@ use crate::report::Results;
 use crate::run::Run;
 use crate::schedule::{Action, Checkpoint, Edit, FileStep, Times, Who, WriterStep, broad_read};
 use crate::setup::Setup;
-use crate::text::Names;
 use staleproof_model::Request;
+use strum::VariantArray;
 
 /// Lists everything that could happen with a count of zero, so that what did not is seen.
 pub fn expect_everything(results: &mut Results, setup: &Setup) {
@@ -46,7 +46,13 @@ pub fn expect_everything(results: &mut Results, setup: &Setup) {
         .chain(
             writes
                 .into_iter()
-                .chain(Checkpoint::all().filter(|_| setup.uses_wal()).map(WriterStep::Checkpoint))
+                .chain(
+                    Checkpoint::VARIANTS
+                        .iter()
+                        .copied()
+                        .filter(|_| setup.uses_wal())
+                        .map(WriterStep::Checkpoint),
+                )
                 .map(|step| Action::Writer(1, step)),
         )
         .chain(
@@ -57,12 +63,14 @@ pub fn expect_everything(results: &mut Results, setup: &Setup) {
         )
         .chain([Action::Kill(1), Action::Fail(1)])
         .chain(contract.stale_for.map(Action::Clock))
-        .chain(FileStep::all().map(Action::Files))
-        .chain(Times::all().map(Action::Stat));
+        .chain(FileStep::VARIANTS.iter().copied().map(Action::Files))
+        .chain(Times::VARIANTS.iter().copied().map(Action::Stat));
     let possible =
         actions.filter(|action| action.fault().is_none_or(|fault: Fault| contract.has(fault)));
     results.step_kinds.extend(possible.flat_map(|action| action.kinds()).map(|kind| (kind, 0)));
-    let situations = Situation::all()
+    let situations = Situation::VARIANTS
+        .iter()
+        .copied()
         .filter(|situation| situation.applies(contract, setup.pauses, setup.uses_wal()));
     results.situations.extend(situations.map(|situation| (situation.name().into(), 0)));
 }

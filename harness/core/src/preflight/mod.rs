@@ -33,6 +33,9 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(1);
 /// How many times longer than a whole quiet case one call may take before it counts as hung.
 const SLOWNESS_ALLOWED: u32 = 10;
+const MAX_TEMPLATE_BYTES: usize = 64 << 20;
+const MAX_OUTPUT_BYTES: usize = 32 << 20;
+
 type Checked<T> = std::result::Result<T, SetupFailure>;
 
 /// `budget` is the time for the whole run, within which a hang must be noticed.
@@ -55,7 +58,7 @@ pub fn examine(mut backend: BackendSpec, budget: Option<Duration>, halt: Halt) -
     if setup.capabilities.judged_by_reference {
         setup.effects = effects::learn(&setup)?;
         put_writes_in_order(&mut setup);
-        setup.templates = Cache::new();
+        setup.templates.clear();
     }
     if setup.backend.timeout.is_none() {
         let share = budget.map_or(DEFAULT_TIMEOUT, |budget| budget / 8);
@@ -124,6 +127,7 @@ fn before_reading(backend: BackendSpec, halt: Halt) -> Result<Setup> {
         variation: Default::default(),
         contract: backend.contract.clone(),
         notes: base.notes,
+        templates: Cache::new(MAX_TEMPLATE_BYTES + 8 * base.image.size()),
         base: base.image,
         halt,
         reads_times: false,
@@ -137,8 +141,8 @@ fn before_reading(backend: BackendSpec, halt: Halt) -> Result<Setup> {
         brief_timeout: Duration::ZERO,
         existing_rows: Table::default(),
         texts_query: None,
-        templates: Cache::new(),
-        outputs: Cache::new(),
+
+        outputs: Cache::new(MAX_OUTPUT_BYTES),
         capabilities,
         backend,
     };

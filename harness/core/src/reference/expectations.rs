@@ -18,6 +18,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+/// What an answer costs in the cache, besides its text.
+const CACHE_ENTRY_BYTES: usize = 256;
+
 /// One case's states.
 pub struct States<'a> {
     pub rows: &'a RowModel,
@@ -151,25 +154,22 @@ impl<'a> CleanCopies<'a> {
             return Ok(None);
         };
         let key = |read: &Read| (format!("{digest}{vacuum}"), format!("{read:?}"));
-        let sized = |outcome: Outcome| {
-            let bytes = format!("{outcome:?}").len() + 256;
-            Ok((outcome, bytes))
-        };
-        let make = || {
-            // One start serves all the queries, unless each may change the state.
-            let shares_start =
-                self.setup.capabilities.is_persistent && !self.setup.contract.rules.commits;
-            let others = self.setup.contract.reads.iter().map(|kind| broad_read(*kind));
-            let others = others
-                .filter(|other| shares_start && other != read && matches!(other, Read::Query(_)));
-            let reads: Vec<_> = [read.clone()].into_iter().chain(others).collect();
-            let mut outcomes = self.ask(state, vacuum, &reads)?;
-            for (other, outcome) in reads[1..].iter().zip(outcomes.split_off(1)) {
-                self.setup.output(key(other), || sized(outcome))?;
-            }
-            sized(outcomes.remove(0))
-        };
-        self.setup.output(key(read), make).map(Some)
+        let cache = &self.setup.outputs;
+        if let Some(outcome) = cache.get(&key(read)) {
+            return Ok(Some(outcome));
+        }
+        let mut reads = vec![read.clone()];
+        // One start serves all the queries, unless each may change the state.
+        if self.setup.capabilities.is_persistent && !self.setup.contract.rules.commits {
+            let all = self.setup.contract.reads.iter().map(|kind| broad_read(*kind));
+            reads.extend(all.filter(|other| other != read && matches!(other, Read::Query(_))));
+        }
+        let mut answers = Vec::new();
+        for (read, outcome) in reads.iter().zip(self.ask(state, vacuum, &reads)?) {
+            let bytes = format!("{outcome:?}").len() + CACHE_ENTRY_BYTES;
+            answers.push(cache.insert(key(read), outcome, bytes));
+        }
+        Ok(answers.into_iter().next())
     }
 
     /// It stops after a read that may have committed, since the next would be on another state.

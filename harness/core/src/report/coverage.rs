@@ -9,18 +9,22 @@ use std::collections::BTreeMap;
 const LINE_WIDTH: usize = 100;
 const NAMED_SCENARIOS: usize = 3;
 
+/// A list under its title. No item is broken across lines.
 fn wrapped(title: &str, items: impl IntoIterator<Item = String>) -> String {
-    let (mut text, mut width) = (format!("{title}:"), LINE_WIDTH);
-    for (index, item) in items.into_iter().enumerate() {
-        text += if index == 0 { "" } else { "," };
-        if width + item.len() + 2 > LINE_WIDTH {
-            text += "\n ";
-            width = 1;
-        }
-        text += &format!(" {item}");
-        width += item.len() + 2;
+    const NO_BREAK_SPACE: &str = "\u{a0}";
+    let items: Vec<_> = items.into_iter().map(|item| item.replace(' ', NO_BREAK_SPACE)).collect();
+    if items.is_empty() {
+        return format!("{title}:\n");
     }
-    text + "\n"
+    let options = textwrap::Options::new(LINE_WIDTH)
+        .initial_indent("  ")
+        .subsequent_indent("  ")
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
+    format!(
+        "{title}:\n{}\n",
+        textwrap::fill(&items.join(", "), options).replace(NO_BREAK_SPACE, " ")
+    )
 }
 
 fn counts(title: &str, counts: &BTreeMap<String, u64>) -> String {

@@ -3,22 +3,44 @@
 use super::cause::covers;
 use super::{Cause, Finding, Identity};
 use crate::error::{Error, Result};
-use crate::text::named;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use strum::{Display, IntoStaticStr, VariantArray};
 
 const CASES_PER_ABANDONED: u64 = 10;
 
-named! {
-    /// What a run concludes.
-    #[non_exhaustive]
-    pub enum Verdict {
-        /// No invariant broke, and enough ran for that to mean something.
-        Pass = "pass",
-        /// There is a new finding.
-        Fail = "fail",
-        /// The run shows neither.
-        Inconclusive = "inconclusive",
+/// What a run concludes.
+#[non_exhaustive]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    IntoStaticStr,
+    VariantArray,
+    Serialize,
+    Deserialize,
+)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// No invariant broke, and enough ran for that to mean something.
+    Pass,
+    /// There is a new finding.
+    Fail,
+    /// The run shows neither.
+    Inconclusive,
+}
+
+impl Verdict {
+    /// As files and reports spell it.
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 }
 

@@ -3,13 +3,9 @@
 use super::file::FORMAT;
 use super::tokens::{Parsed, Tokens};
 use super::{Scenario, Symptom, Vocabulary};
-use crate::schedule::{
-    Action, Checkpoint, Edit, FILES, FileStep, OPS, OddPath, Point, Start, Step, Times, Until, Who,
-    WriterStep,
-};
-use crate::text::Names;
+use crate::schedule::{Action, Edit, FILES, OPS, Point, Start, Step, Until, Who, WriterStep};
 use staleproof_intercept::{Event, Op, Role};
-use staleproof_model::{Argument, KINDS, Parameter, Read, Request, Verb};
+use staleproof_model::{Argument, Parameter, Read, Request, Verb};
 
 const MAX_STEPS: usize = 10_000;
 pub const MAX_ROWS: usize = 100_000;
@@ -87,9 +83,9 @@ fn header(name: &str, tokens: &mut Tokens, scenario: &mut Scenario) -> Parsed<()
             }
         }
         "backend" => scenario.backend = Some(tokens.text("a backend's name")?),
-        "expect" => scenario.expect = Some(tokens.choice("a kind of finding", &KINDS)?),
+        "expect" => scenario.expect = Some(tokens.variant("a kind of finding")?),
         "finding" => {
-            let kind = tokens.choice("a kind of finding", &KINDS)?;
+            let kind = tokens.variant("a kind of finding")?;
             let request = Some(tokens.text("a read's name")?).filter(|name| name != "-");
             scenario.finding = Some(Symptom { kind, request, detail: tokens.text("the detail")? });
         }
@@ -124,7 +120,7 @@ fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
             "rows" => start.rows = tokens.number(0..=MAX_ROWS)?,
             "width" => start.width = tokens.number(1..=MAX_WIDTH)?,
             "rollback-journal" => start.rollback_journal = true,
-            "path" => start.path = Some(tokens.choice("a kind of path", OddPath::NAMES)?),
+            "path" => start.path = Some(tokens.variant("a kind of path")?),
             "read-only-dir" => start.read_only = true,
             "old-writer" => start.old_writer = Some(true),
             "new-writer" => start.old_writer = Some(false),
@@ -138,7 +134,7 @@ fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
 
 fn step(tokens: &mut Tokens, vocabulary: &Vocabulary) -> Parsed<Step> {
     let action = if tokens.keyword("files") {
-        Action::Files(tokens.choice("a file step", FileStep::NAMES)?)
+        Action::Files(tokens.variant("a file step")?)
     } else if tokens.keyword("clock") {
         tokens.symbol("+");
         let span = crate::text::parse_span(tokens.peek()).map_err(|problem| {
@@ -147,7 +143,7 @@ fn step(tokens: &mut Tokens, vocabulary: &Vocabulary) -> Parsed<Step> {
         tokens.text("a time")?;
         Action::Clock(span)
     } else if tokens.keyword("stat") {
-        Action::Stat(tokens.choice("a stat step", Times::NAMES)?)
+        Action::Stat(tokens.variant("a stat step")?)
     } else {
         let mut actors =
             (1..=MAX_ACTORS).flat_map(|number| [Who::Reader(number), Who::Writer(number)]);
@@ -290,9 +286,7 @@ fn writer_step(number: u8, tokens: &mut Tokens) -> Parsed<Action> {
         "spill" if tokens.keyword("write") => WriterStep::Spill(named(tokens)?),
         "spill" => WriterStep::Spill(separated(tokens, edit)?),
         "rollback" => WriterStep::Rollback,
-        "checkpoint" => {
-            WriterStep::Checkpoint(tokens.choice("a checkpoint mode", Checkpoint::NAMES)?)
-        }
+        "checkpoint" => WriterStep::Checkpoint(tokens.variant("a checkpoint mode")?),
         "vacuum" => WriterStep::Vacuum,
         _ => WriterStep::Close,
     };

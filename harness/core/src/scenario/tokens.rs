@@ -4,6 +4,7 @@ use crate::schedule::{ends_word, is_word};
 use crate::text::{excerpt, suggest};
 use std::fmt;
 use std::ops::RangeInclusive;
+use strum::VariantArray;
 
 const MAX_VECTOR: usize = 8192;
 
@@ -81,6 +82,14 @@ impl<'a> Tokens<'a> {
         chosen.map(|(value, _)| *value).ok_or_else(|| {
             self.unknown(what, &choices.iter().map(|(_, name)| *name).collect::<Vec<_>>())
         })
+    }
+
+    pub fn variant<T>(&mut self, what: &str) -> Parsed<T>
+    where
+        T: VariantArray + Copy + Into<&'static str>,
+    {
+        let choices: Vec<_> = T::VARIANTS.iter().map(|it| (*it, (*it).into())).collect();
+        self.choice(what, &choices)
     }
 
     pub fn one_of(&mut self, what: &str, choices: &[&'static str]) -> Parsed<&'static str> {

@@ -10,9 +10,9 @@ pub use print::{ends_word, is_word, quoted, word};
 pub use step::{Action, Checkpoint, Edit, FileStep, Step, Times, Who, WriterStep};
 
 use crate::contract::Fault;
-use crate::text::named;
 use staleproof_model::{Read, ReadKind};
 use std::collections::BTreeSet;
+use strum::{Display, IntoStaticStr, VariantArray};
 
 /// A starting state and a list of steps. It prints as a scenario file and parses from one.
 #[derive(Clone, Default, PartialEq)]
@@ -66,15 +66,17 @@ impl Start {
 /// More rows than the round numbers at which readers batch and page.
 pub const MANY_ROWS: usize = 2100;
 
-named! {
-    pub enum OddPath {
-        Space = "space",
-        Hash = "hash",
-        Question = "question",
-        Percent = "percent",
-        Unicode = "unicode",
-        Symlink = "symlink",
-    }
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, IntoStaticStr, VariantArray,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum OddPath {
+    Space,
+    Hash,
+    Question,
+    Percent,
+    Unicode,
+    Symlink,
 }
 
 impl Schedule {

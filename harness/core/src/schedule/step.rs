@@ -2,8 +2,9 @@
 
 use super::Until;
 use crate::contract::Fault;
-use crate::text::named;
+use serde::{Deserialize, Serialize};
 use staleproof_model::{Read, Request};
+use strum::{Display, IntoStaticStr, VariantArray};
 
 /// An actor, numbered from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -105,39 +106,70 @@ impl Edit {
     }
 }
 
-named! {
-    pub enum Checkpoint {
-        Passive = "passive",
-        Full = "full",
-        Restart = "restart",
-        Truncate = "truncate",
-    }
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    IntoStaticStr,
+    VariantArray,
+    Serialize,
+    Deserialize,
+)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
+pub enum Checkpoint {
+    Passive,
+    Full,
+    Restart,
+    Truncate,
 }
 
-named! {
-    pub enum FileStep {
-        CreateWal = "create-wal",
-        RemoveWal = "remove-wal",
-        JunkWal = "junk-wal",
-        CreateShm = "create-shm",
-        RemoveShm = "remove-shm",
-        GarbleShm = "garble-shm",
-        Backup = "backup",
-        Restore = "restore",
-        Overwrite = "overwrite",
-        Recreate = "recreate",
-    }
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, IntoStaticStr, VariantArray,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum FileStep {
+    CreateWal,
+    RemoveWal,
+    JunkWal,
+    CreateShm,
+    RemoveShm,
+    GarbleShm,
+    Backup,
+    Restore,
+    Overwrite,
+    Recreate,
 }
 
-named! {
-    /// How file times behave.
-    #[derive(Default)]
-    pub enum Times {
-        #[default]
-        Running = "thaw",
-        Frozen = "freeze",
-        Coarse = "coarsen",
-    }
+/// How file times behave.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    IntoStaticStr,
+    VariantArray,
+)]
+pub enum Times {
+    #[default]
+    #[strum(serialize = "thaw")]
+    Running,
+    #[strum(serialize = "freeze")]
+    Frozen,
+    #[strum(serialize = "coarsen")]
+    Coarse,
 }
 
 impl FileStep {

@@ -1,10 +1,12 @@
 //! A backend that has passed its set-up check, and what all workers share about it.
 
 pub(crate) mod base;
+mod cache;
 mod effects;
 mod pace;
 pub(crate) mod template;
 
+pub(crate) use cache::Cache;
 pub use effects::Effects;
 
 use crate::Fault;
@@ -19,13 +21,9 @@ use crate::scenario::{Scenario, Symptom};
 use crate::schedule::{Action, Start, WriterStep};
 use crate::text::excerpt;
 use staleproof_model::{Outcome, Read, ReadKind, Request, Table};
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use template::Template;
-
-const MAX_TEMPLATE_BYTES: usize = 64 << 20;
-const MAX_OUTPUT_BYTES: usize = 32 << 20;
 
 pub struct Setup {
     pub backend: BackendSpec,
@@ -72,51 +70,16 @@ pub struct Setup {
     pub(crate) outputs: Cache<(String, String), Outcome>,
 }
 
-/// Forgets everything when it is full. What it holds can always be made again.
-pub(crate) struct Cache<K, V>(Mutex<(HashMap<K, Arc<V>>, usize)>);
-
-impl<K: std::hash::Hash + Eq, V> Cache<K, V> {
-    pub fn new() -> Self {
-        Cache(Mutex::default())
-    }
-
-    fn get_or_make(
-        &self,
-        key: K,
-        limit: usize,
-        make: impl FnOnce() -> Result<(V, usize)>,
-    ) -> Result<Arc<V>> {
-        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(value) = lock().0.get(&key) {
-            return Ok(value.clone());
-        }
-        let (value, bytes) = make()?;
-        let (values, total) = &mut *lock();
-        if *total + bytes > limit {
-            (*values, *total) = Default::default();
-        }
-        *total += bytes;
-        Ok(values.entry(key).or_insert(Arc::new(value)).clone())
-    }
-}
-
 impl Setup {
     pub(crate) fn template(&self, start: &Start) -> Result<Arc<Template>> {
         let start = &self.effective(*start);
         let key = (start.rows, start.width, start.rollback_journal);
-        self.templates.get_or_make(key, MAX_TEMPLATE_BYTES + 8 * self.base.size(), || {
-            let template = template::build(self, start)?;
-            let bytes = template.image.size();
-            Ok((template, bytes))
-        })
-    }
-
-    pub(crate) fn output(
-        &self,
-        key: (String, String),
-        make: impl FnOnce() -> Result<(Outcome, usize)>,
-    ) -> Result<Arc<Outcome>> {
-        self.outputs.get_or_make(key, MAX_OUTPUT_BYTES, make)
+        if let Some(template) = self.templates.get(&key) {
+            return Ok(template);
+        }
+        let template = template::build(self, start)?;
+        let bytes = template.image.size();
+        Ok(self.templates.insert(key, template, bytes))
     }
 
     /// For the user's code, which may change the databases in `scratch` alone.

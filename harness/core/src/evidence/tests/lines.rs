@@ -46,7 +46,7 @@ fn the_last_line_knows_its_step_its_call_and_the_files() {
         let line = lines(observations).pop().unwrap();
         let flags = [
             ("wal", line.files.has(Role::Wal)),
-            (line.times.name(), line.times != Default::default()),
+            (line.times.into(), line.times != Default::default()),
             ("cleaned up", line.cleaned_up()),
         ];
         let parts = [format!("{} of {}", line.step, line.call)]

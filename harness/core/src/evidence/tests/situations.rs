@@ -1,7 +1,7 @@
 use super::{check, list, words};
 use crate::contract::{Contract, Fault};
 use crate::evidence::{Observed, Situation, circumstances, situations};
-use crate::text::Names;
+use strum::VariantArray;
 
 /// Leaves out the cold read with which nearly every story begins.
 fn reached(observations: &[Observed]) -> String {
@@ -91,7 +91,11 @@ fn a_situation_is_expected_only_where_it_can_arise() {
     use Situation::*;
     let possible = |faults: &[Fault], pauses, uses_wal| -> Vec<_> {
         let contract = Contract::default().faults(faults.iter().copied());
-        Situation::all().filter(|it| it.applies(&contract, pauses, uses_wal)).collect()
+        Situation::VARIANTS
+            .iter()
+            .copied()
+            .filter(|it| it.applies(&contract, pauses, uses_wal))
+            .collect()
     };
     let added = |faults, pauses| {
         let mut all = possible(faults, pauses, true);

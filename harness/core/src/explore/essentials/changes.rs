@@ -12,9 +12,9 @@ use crate::schedule::{
     Action, Checkpoint, Edit, FileStep, OddPath, Start, Times, WriterStep, broad_read, values,
 };
 use crate::setup::Setup;
-use crate::text::Names;
 use staleproof_intercept::Op;
 use staleproof_model::Request;
+use strum::VariantArray;
 
 type Steps = Vec<Action>;
 
@@ -292,7 +292,7 @@ impl Builder<'_> {
     fn surroundings(&mut self) {
         let contract = &self.setup.contract;
         let changes = || vec![cycle(rewrite()), vec![open(), grow()]];
-        for path in OddPath::all().filter(|_| contract.has(Fault::OddPaths)) {
+        for path in OddPath::VARIANTS.iter().copied().filter(|_| contract.has(Fault::OddPaths)) {
             self.warm(Start { path: Some(path), ..usual_start(self.setup) }, Vec::new(), changes());
         }
         if contract.has(Fault::ReadOnlyDir) {

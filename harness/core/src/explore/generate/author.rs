@@ -10,9 +10,9 @@ use crate::schedule::{
     Action, Checkpoint, Edit, FileStep, MANY_ROWS, OddPath, Schedule, Step, Times, Who, WriterStep,
     broad_read,
 };
-use crate::text::Names;
 use staleproof_model::{ReadKind, Request};
 use std::collections::BTreeSet;
+use strum::VariantArray;
 
 const MAX_LARGE_STEPS: usize = 10;
 const MAX_BURST: usize = 16;
@@ -41,7 +41,7 @@ impl<'a> ScheduleBuilder<'a> {
         start.rollback_journal = sometimes(Fault::RollbackJournal, 6);
         start.read_only = sometimes(Fault::ReadOnlyDir, 6);
         let (odd, frozen) = (sometimes(Fault::OddPaths, 5), sometimes(Fault::CoarseStat, 3));
-        start.path = Some(setting.pick(OddPath::NAMES).0).filter(|_| odd);
+        start.path = Some(setting.pick(OddPath::VARIANTS)).filter(|_| odd);
         start.writers_in_children = setting.one_in(6) && profile.in_process;
         let times = profile.times(setting.pick(&[Times::Frozen, Times::Frozen, Times::Coarse]));
 
@@ -167,7 +167,7 @@ impl<'a> ScheduleBuilder<'a> {
             Move::Checkpoint => {
                 self.opened(Action::Writer(
                     keeper,
-                    WriterStep::Checkpoint(dice.pick(Checkpoint::NAMES).0),
+                    WriterStep::Checkpoint(dice.pick(Checkpoint::VARIANTS)),
                 ));
             }
             Move::Spill => {
@@ -215,10 +215,10 @@ impl<'a> ScheduleBuilder<'a> {
                 self.edit_sidecars(w, edits, dice);
                 self.opened(read);
             }
-            Move::Times => self.step(self.profile.times(dice.pick(Times::NAMES).0)),
+            Move::Times => self.step(self.profile.times(dice.pick(Times::VARIANTS))),
             Move::Backup | Move::Restore => {
                 self.close_all(|who| !who.is_reader());
-                let ways = FileStep::all().filter(|step| step.restores());
+                let ways = FileStep::VARIANTS.iter().copied().filter(|step| step.restores());
                 let allowed = |step: &FileStep| {
                     Action::Files(*step).fault().is_some_and(|it| self.profile.contract.has(it))
                 };
