@@ -28,21 +28,29 @@ pub enum Request {
     Read(Read),
     Close,
     /// An attempt to write through the reader, which must fail.
-    Write,
+    ForbiddenWrite,
     /// A read after an explicit close, which must fail as closed.
     UseAfterClose,
-    /// A named write that the reader's own process makes, with its number in the case.
-    Apply(String, usize),
+    /// One of the program's own writes, with its number in the case.
+    NamedWrite {
+        name: String,
+        serial: usize,
+    },
 }
 
 impl Request {
+    /// It gets its number when it is called.
+    pub fn named_write(name: &str) -> Self {
+        Request::NamedWrite { name: name.into(), serial: 0 }
+    }
+
     pub fn name(&self) -> String {
         match self {
             Request::Open => "open".into(),
             Request::Read(read) => read.kind().to_string(),
             Request::Close => "close".into(),
-            Request::Write => "write".into(),
-            Request::Apply(name, _) => format!("write {name}"),
+            Request::ForbiddenWrite => "write".into(),
+            Request::NamedWrite { name, .. } => format!("write {name}"),
             Request::UseAfterClose => "reuse".into(),
         }
     }
@@ -59,13 +67,17 @@ pub enum Outcome {
     Hung,
 }
 
-/// One call on a reader.
+/// One call of the user's code.
 #[derive(Clone, Debug)]
 pub struct Call {
     pub request: Request,
     pub called: Tick,
     pub returned: Tick,
     pub outcome: Outcome,
+    /// How often it waited for a lock.
+    pub waits: usize,
+    /// The states that it committed.
+    pub commits: Vec<StateId>,
     pub excuses: Excuses,
     /// Set if the reader may lag.
     pub lag: Option<Lag>,

@@ -54,9 +54,9 @@ fn misbehaviour(
             return None;
         }
         (_, Outcome::Crashed(message)) => return Some((Kind::Error, message.clone())),
-        (Request::Write | Request::Apply(..), Outcome::Failed(_)) => return None,
+        (Request::ForbiddenWrite | Request::NamedWrite { .. }, Outcome::Failed(_)) => return None,
         (_, Outcome::Failed(error)) => error,
-        (Request::Write, _) => {
+        (Request::ForbiddenWrite, _) => {
             return Some((Kind::Contract, "a write through the reader succeeded".into()));
         }
         (Request::UseAfterClose, _) => {

@@ -27,7 +27,16 @@ fn history(fate: Fate) -> History {
 }
 
 fn call(request: Request, (called, returned): (Tick, Tick), outcome: Outcome) -> Call {
-    Call { request, called, returned, outcome, lag: None, excuses: Excuses::default() }
+    Call {
+        request,
+        called,
+        returned,
+        outcome,
+        lag: None,
+        waits: 0,
+        commits: Vec::new(),
+        excuses: Excuses::default(),
+    }
 }
 
 fn scan(span: (Tick, Tick), texts: &[&str]) -> Call {
@@ -164,8 +173,8 @@ fn crashes_hangs_writes_and_uses_after_close() {
     assert_eq!(one(Request::Open, Outcome::Done), []);
     assert_eq!(one(Request::Close, Outcome::Crashed("panic".into())), [Kind::Error]);
     assert_eq!(one(Request::Open, Outcome::Hung), [Kind::Hang]);
-    assert_eq!(one(Request::Write, Outcome::Done), [Kind::Contract]);
-    assert_eq!(one(Request::Write, failure(ErrorKind::Other, "readonly")), []);
+    assert_eq!(one(Request::ForbiddenWrite, Outcome::Done), [Kind::Contract]);
+    assert_eq!(one(Request::ForbiddenWrite, failure(ErrorKind::Other, "readonly")), []);
     assert_eq!(one(Request::UseAfterClose, Outcome::Done), [Kind::Contract]);
     assert_eq!(one(Request::UseAfterClose, failure(ErrorKind::Closed, "")), []);
     assert_eq!(one(Request::UseAfterClose, failure(ErrorKind::Other, "")), [Kind::Error]);

@@ -131,3 +131,20 @@ fn mistakes_are_named() {
         shop(&reader, write, "plain").run(CHECK).exits(status).says(message);
     }
 }
+
+#[test]
+fn a_scenario_pauses_two_of_a_servers_writes_and_kills_it_and_starts_it_again() {
+    let write = "http = { path = '/order', body = '{\"n\": {n}}' }";
+    let project = shop(HTTP, write, "threads");
+    let both = "r1 open; r1 write order until open db #1; r1 write order until open db #1";
+    let trace = |steps: &str| {
+        project.write("two.scenario", &format!("{both}; {steps}").replace("; ", "\n"));
+        project.run("replay two.scenario").exits(0)
+    };
+    // The totals are the numbers of the writes, and the report lists the newest order first.
+    trace(r#"r1 resume; r1 resume; r1 query 1 => text "/orders/0/0 2, /orders/0/1 \"new\", /orders/0/2 2, /orders/1/0 1, /orders/1/1 \"new\", /orders/1/2 1, /prices 3""#)
+        .says("3  r1  write order ...")
+        .never_says("never reached");
+    trace(r#"r1 resume second; r1 kill; r1 query 1; r1 open; r1 query 1 => text "/orders/0/0 1, /orders/0/1 \"new\", /orders/0/2 2, /prices 2""#)
+        .says("skipped: r1 is not open");
+}

@@ -18,7 +18,7 @@ static SOURCE_LINE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?m)^ +File ".*", line \d+.*(\n {4}.*)*"#).expect("a valid pattern")
 });
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Patterns {
     masks: Vec<Regex>,
     /// JSON pointers, in which `*` stands for any one key or index.

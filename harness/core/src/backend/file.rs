@@ -8,10 +8,12 @@ use crate::database::Database;
 use crate::driver;
 use crate::driver::Keys;
 use crate::error::{Doing, Error, Result};
+use crate::halt::Halt;
 use crate::input::read_text;
-use crate::process::Program;
+use crate::process::{Launcher, Program};
 use crate::text::{sha256, shortened};
 use serde::Deserialize;
+use staleproof_intercept::tracing_refusal;
 use staleproof_model::ReadKind;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -113,6 +115,7 @@ pub fn describe(text: &str, path: &Path) -> Result<BackendSpec> {
         Contract { stale_for, ..contract.with(reads) },
         driver,
     );
+    backend.patterns = patterns;
     (backend.writes, backend.create) =
         (writes, create.transpose().map_err(|it| wrong(format!("`create`: {it}")))?);
     if let Some(writer) = writer {
@@ -122,7 +125,7 @@ pub fn describe(text: &str, path: &Path) -> Result<BackendSpec> {
     backend.timeout = timeout.map_err(|error| wrong(format!("`timeout`: {error}")))?;
     if let Some(words) = &reader.build {
         let program = Program::new(words, &reader.env, folder).map_err(wrong)?;
-        super::build::build(&program, backend.original.as_deref())?;
+        build(&program, backend.original.as_deref())?;
         // The build may be what makes it.
         backend.original = backend.database.from.as_ref().and_then(|path| path.canonicalize().ok());
     }
@@ -131,6 +134,12 @@ pub fn describe(text: &str, path: &Path) -> Result<BackendSpec> {
         backend.digests.iter().flat_map(|(name, _)| folder.join(name).canonicalize()).collect(),
     );
     Ok(backend)
+}
+
+/// Only the original is guarded, since build tools keep SQLite databases of their own.
+fn build(program: &Program, original: Option<&Path>) -> Result<()> {
+    let traced = original.is_some() && tracing_refusal().is_none();
+    Launcher::within(Path::new("/"), original, traced, Halt::default()).run_in_view(program)
 }
 
 /// A no-break space, as text copied from a web page has, cannot be seen in the quoted line.

@@ -1,6 +1,5 @@
 //! What is tested, as a backend file or the Rust API describes it.
 
-mod build;
 mod file;
 mod spec;
 mod writers;
@@ -8,5 +7,5 @@ mod writes;
 
 pub use file::{describe, load};
 pub use spec::{BackendSpec, OwnReads};
-pub use writers::{WriterCapabilities, writer_for};
+pub use writers::WriterKind;
 pub use writes::{How, NamedWrite};

@@ -1,3 +1,4 @@
+use crate::answers::Patterns;
 use crate::contract::Contract;
 use crate::database::Database;
 use crate::driver::{InProcess, ReaderDriver};
@@ -19,6 +20,8 @@ pub struct BackendSpec {
     pub original: Option<std::path::PathBuf>,
     pub redactor: Redactor,
     pub contract: Contract,
+    /// How to read the output of its commands that write.
+    pub patterns: Patterns,
     pub driver: Arc<dyn ReaderDriver>,
     pub workload: &'static dyn Workload,
     pub own_reads: Option<&'static dyn OwnReads>,
@@ -65,6 +68,7 @@ impl BackendSpec {
             database,
             contract,
             driver,
+            patterns: Patterns::default(),
             workload: &Statements,
             own_reads: None,
             writer: None,

@@ -7,8 +7,9 @@ use crate::halt::Halt;
 use crate::process;
 use crate::process::{
     Actor, CasePaths, Exit, Gate, Job, MAX_REPLY_BYTES, Placeholders, ProcessOptions, Program,
-    Reply, Segment, Slot, Supervised, TurnOptions, WriterJob,
+    Reply, Segment, Supervised, TurnOptions, WriterJob,
 };
+use crate::schedule::Slot;
 use crate::workload::WriterOutcome;
 use rustix::event::PollFlags;
 use serde::{Deserialize, Serialize};
@@ -116,7 +117,7 @@ pub struct AdapterProcess {
     /// Started on demand, and again after a crash.
     running: Option<(Supervised<Response>, PipeWriter)>,
     /// The request in flight in each lane. For a writer it is `None`.
-    requests: [Option<Request>; Slot::COUNT],
+    requests: [Option<Request>; Slot::ALL.len()],
     /// How many have been sent, if they carry numbers.
     serial: Option<u64>,
     /// A second request that was taken back, to be sent again at its next turn.
@@ -156,17 +157,12 @@ impl AdapterProcess {
         turn_options: TurnOptions,
     ) -> Result<(Supervised<Response>, PipeWriter)> {
         let (gate, is_numbered) =
-            (Gate::new(self.options.halt.clone(), turn_options.now), self.serial.is_some());
+            (self.options.launcher.gate(turn_options.now), self.serial.is_some());
         gate.begin(paths, turn_options);
         let listen =
             move |output, exit, gate: &Gate<Response>| listen(output, exit, gate, is_numbered);
-        let (process, input) = Supervised::spawn(
-            &self.program,
-            &self.placeholders,
-            &self.options.supervision,
-            gate,
-            listen,
-        )?;
+        let (process, input) =
+            self.options.launcher.start(&self.program, &self.placeholders, gate, listen)?;
         rustix::io::ioctl_fionbio(&input, true).doing("set up", "a pipe")?;
         Ok((process, input))
     }
@@ -204,10 +200,11 @@ impl AdapterProcess {
             Outcome::Crashed(problem)
         });
         match (&self.requests[slot as usize], outcome) {
-            (Some(Request::Read(Question::Query(_))), Outcome::Answered(Answer::Output(json))) => {
-                Reply::Reader(self.fields(&json))
-            }
-            (Some(_), outcome) => Reply::Reader(outcome),
+            (
+                Some(Request::Read(Question::Query(_)) | Request::NamedWrite { .. }),
+                Outcome::Answered(Answer::Output(json)),
+            ) => Reply::Outcome(self.fields(&json)),
+            (Some(_), outcome) => Reply::Outcome(outcome),
             (None, Outcome::Failed(error)) => {
                 Reply::Writer(WriterOutcome::Failed(crate::text::shortened(&error.message)))
             }
@@ -221,7 +218,7 @@ impl AdapterProcess {
 
 impl Actor for AdapterProcess {
     fn start(&mut self, job: Job, paths: &CasePaths, turn_options: TurnOptions) -> Result<Segment> {
-        if matches!(job, Job::Reader(Request::Open) | Job::Writer(WriterJob::Open { .. })) {
+        if matches!(job, Job::Request(Request::Open) | Job::Writer(WriterJob::Open { .. })) {
             self.placeholders = Placeholders::new(paths, self.options.number);
             if self.is_bound_to_its_case() || turn_options.now.is_some() {
                 self.running = None;
@@ -230,7 +227,7 @@ impl Actor for AdapterProcess {
         self.serial = self.serial.map(|serial| serial + 1);
         let line;
         (line, self.requests[turn_options.slot as usize]) = match job {
-            Job::Reader(request) => (
+            Job::Request(request) => (
                 protocol::reader_line(
                     &request,
                     &paths.path,
@@ -240,7 +237,7 @@ impl Actor for AdapterProcess {
             ),
             Job::Writer(job) => (protocol::writer_line(job, &paths.path), None),
             Job::Settle if self.running.is_some() => (String::new(), None),
-            Job::Settle | Job::Inspect | Job::Reset | Job::Errand(..) => {
+            Job::Settle | Job::Inspect | Job::Reset => {
                 return Ok(process::nothing());
             }
         };
@@ -251,15 +248,20 @@ impl Actor for AdapterProcess {
             }
             None => self.running.insert(self.spawn(paths, turn_options)?),
         };
-        send(input, line.as_bytes(), &turn_options, &self.options.halt);
+        send(input, line.as_bytes(), &turn_options, &self.options.launcher.halt);
         self.wait(turn_options)
     }
 
     fn resume(&mut self, turn_options: TurnOptions) -> Result<Segment> {
         if let Some((process, input)) = &mut self.running {
             process.release(turn_options);
-            if turn_options.slot == Slot::Beside {
-                send(input, &std::mem::take(&mut self.withheld), &turn_options, &self.options.halt);
+            if turn_options.slot == Slot::Second {
+                send(
+                    input,
+                    &std::mem::take(&mut self.withheld),
+                    &turn_options,
+                    &self.options.launcher.halt,
+                );
             }
         }
         self.wait(turn_options)
@@ -300,7 +302,7 @@ fn listen(output: PipeReader, exit: Exit, gate: &Gate<Response>, is_numbered: bo
         };
         let slot = match &received {
             Ok(line) if is_numbered => protocol::call_of(line).map(Slot::of_id),
-            other => other.as_ref().map(|_| Slot::Call).map_err(Clone::clone),
+            other => other.as_ref().map(|_| Slot::First).map_err(Clone::clone),
         };
         match slot {
             Ok(slot) if gate.finish_in(slot, received) => {}

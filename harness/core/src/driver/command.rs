@@ -1,4 +1,4 @@
-//! The driver for programs with no adapter: one process for each read.
+//! The driver for programs with no adapter: one process for each read or write.
 
 use super::{Capabilities, Described, Keys, ReaderDriver};
 use crate::answers::Patterns;
@@ -9,6 +9,7 @@ use crate::process::{
     Program, Reply, Segment, Stop, Supervised, TurnOptions,
 };
 use staleproof_model::{Answer, Outcome, Read, ReadError, ReadKind, Request};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -45,6 +46,7 @@ pub fn describe(keys: &Keys) -> Described {
     let programs = lists.iter().map(|words| keys.program(words));
     let commands = Commands {
         programs: programs.collect::<std::result::Result<_, _>>()?,
+        writes: BTreeMap::new(),
         patterns: keys.patterns.clone(),
         answers_database: matches!(answer, Some(Form::Database)),
     };
@@ -58,9 +60,21 @@ pub fn describe(keys: &Keys) -> Described {
     Ok((Arc::new(commands), (0..lists.len()).map(ReadKind::Run).collect()))
 }
 
+/// Runs the named writes that are commands.
+pub fn writing_commands(
+    writes: BTreeMap<String, Program>,
+    patterns: Patterns,
+    options: ProcessOptions,
+) -> Box<dyn Actor> {
+    let commands = Commands { programs: Vec::new(), writes, patterns, answers_database: false };
+    Box::new(CommandRunner { commands, options, running: None })
+}
+
 #[derive(Clone)]
 struct Commands {
+    /// Those that read.
     programs: Vec<Program>,
+    writes: BTreeMap<String, Program>,
     patterns: Patterns,
     answers_database: bool,
 }
@@ -76,7 +90,7 @@ impl ReaderDriver for Commands {
     }
 
     fn start(&self, options: ProcessOptions) -> Result<Box<dyn Actor>> {
-        Ok(Box::new(CommandReader { commands: self.clone(), options, running: None }))
+        Ok(Box::new(CommandRunner { commands: self.clone(), options, running: None }))
     }
 
     fn answer_from(&self, database: &Path) -> Option<Answer> {
@@ -91,7 +105,7 @@ impl ReaderDriver for Commands {
 /// The output, and the status unless the output passed the limit.
 type Finished = (Vec<u8>, Option<ExitStatus>);
 
-struct CommandReader {
+struct CommandRunner {
     commands: Commands,
     /// `{out}` lies in its own path.
     options: ProcessOptions,
@@ -105,11 +119,11 @@ struct Running {
     out: Option<PathBuf>,
 }
 
-impl CommandReader {
+impl CommandRunner {
     fn wait(&mut self) -> Result<Segment> {
         let (stop, activity) =
             self.running.as_ref().expect("a call is in flight").process.wait()?;
-        Ok((stop.map(|finished| Reply::Reader(self.outcome(finished))), activity))
+        Ok((stop.map(|finished| Reply::Outcome(self.outcome(finished))), activity))
     }
 
     fn outcome(&mut self, (mut output, status): Finished) -> Outcome {
@@ -123,7 +137,8 @@ impl CommandReader {
         let Some(status) = status else {
             return Outcome::Crashed("the output is longer than the limit of 64 MiB".into());
         };
-        let last_words = log.lines().last().unwrap_or("no output");
+        let silence = if self.commands.writes.is_empty() { "no output" } else { "" };
+        let last_words = log.lines().last().unwrap_or(silence);
         if status.code().is_none() {
             return Outcome::Crashed(format!("the command ended with {status}; {last_words}"));
         }
@@ -161,32 +176,38 @@ fn bounded(source: impl std::io::Read) -> Option<Vec<u8>> {
     ((length as u64) < MAX_REPLY_BYTES).then_some(bytes)
 }
 
-impl Actor for CommandReader {
+impl Actor for CommandRunner {
     fn start(&mut self, job: Job, paths: &CasePaths, turn_options: TurnOptions) -> Result<Segment> {
-        let index = match job {
-            Job::Reader(Request::Read(Read::Run(index))) => index,
-            Job::Reader(_) => {
-                return Ok((Stop::Done(Reply::Reader(Outcome::Done)), Activity::default()));
+        let (program, placeholders, out) = match job {
+            Job::Request(Request::Read(Read::Run(index))) => {
+                let program = &self.commands.programs[index];
+                let out = self.options.own_path.join(paths.path.file_name().unwrap_or_default());
+                let placeholders = Placeholders::new(paths, self.options.number).with_out(&out);
+                (program, placeholders, program.mentions("{out}").then_some(out))
+            }
+            // Writes share the first reader's `{tmp}`.
+            Job::Request(Request::NamedWrite { name, serial }) => (
+                &self.commands.writes[&name],
+                Placeholders::new(paths, 1).with_serial(serial),
+                None,
+            ),
+            Job::Request(_) => {
+                return Ok((Stop::Done(Reply::Outcome(Outcome::Done)), Activity::default()));
             }
             _ => return Ok(process::nothing()),
         };
-        let program = &self.commands.programs[index];
-        let out = self.options.own_path.join(paths.path.file_name().unwrap_or_default());
-        let placeholders = Placeholders::new(paths, self.options.number).with_out(&out);
-        let out = program.mentions("{out}").then_some(out);
         if out.is_some() {
             let _ = std::fs::remove_dir_all(&self.options.own_path);
             std::fs::create_dir(&self.options.own_path).doing("create", &self.options.own_path)?;
         }
-        let gate = Gate::new(self.options.halt.clone(), turn_options.now);
+        let gate = self.options.launcher.gate(turn_options.now);
         gate.begin(paths, TurnOptions { stays_open: false, ..turn_options });
         let listen = |output, exit: Exit, gate: &Gate<Finished>| {
             gate.finish(
                 bounded(output).map_or((Vec::new(), None), |bytes| (bytes, Some(exit.wait()))),
             );
         };
-        let (process, _) =
-            Supervised::spawn(program, &placeholders, &self.options.supervision, gate, listen)?;
+        let (process, _) = self.options.launcher.start(program, &placeholders, gate, listen)?;
         self.running = Some(Running { process, placeholders, out });
         self.wait()
     }

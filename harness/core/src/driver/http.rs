@@ -5,9 +5,10 @@ use super::server::{Response, RunningServer, Sent, ServerDriver, Transport};
 use super::{Described, Keys};
 use crate::error::{Error, Result};
 use crate::process::{
-    Exit, Gate, MAX_REPLY_BYTES, Placeholders, ProcessOptions, Program, Slot, Supervised,
+    Exit, Gate, MAX_REPLY_BYTES, Placeholders, ProcessOptions, Program, Supervised,
 };
 use crate::redact::query;
+use crate::schedule::Slot;
 use crate::text::excerpt;
 use serde::Deserialize;
 use staleproof_model::ReadKind;
@@ -172,8 +173,7 @@ impl Transport for Http {
             let _ = exit.log.follow(output);
             gate.finish_all(Response::Ended(exit.wait()));
         };
-        let (process, input) =
-            Supervised::spawn(&self.program, placeholders, &options.supervision, gate, listen)?;
+        let (process, input) = options.launcher.start(&self.program, placeholders, gate, listen)?;
         let address = Cell::new((LOOPBACKS[0], port.number).into());
         Ok(Box::new(Running { http: self, process, _input: input, address, port }))
     }

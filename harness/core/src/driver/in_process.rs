@@ -25,7 +25,11 @@ impl ReaderDriver for InProcess {
 
     fn start(&self, options: ProcessOptions) -> crate::Result<Box<dyn Actor>> {
         let reader = LocalReader::new(self.0.clone());
-        Ok(Box::new(Threaded::new(reader, options.supervision.obeys_file_modes, options.halt)?))
+        Ok(Box::new(Threaded::new(
+            reader,
+            options.launcher.obeys_file_modes,
+            options.launcher.halt,
+        )?))
     }
 }
 
@@ -63,7 +67,7 @@ impl LocalReader {
             Request::Read(read) => {
                 return self.open.as_mut().ok_or_else(absent)?.read(read).map(Outcome::Answered);
             }
-            Request::Write | Request::Apply(..) => {
+            Request::ForbiddenWrite | Request::NamedWrite { .. } => {
                 self.open.as_mut().ok_or_else(absent)?.write()?
             }
             Request::Close => {
@@ -85,14 +89,14 @@ impl Callee for LocalReader {
 
     fn call(&mut self, job: Job, paths: &CasePaths) -> Reply {
         let call = AssertUnwindSafe(|| match job {
-            Job::Reader(request) => Reply::Reader(self.answer(&request, &paths.path)),
+            Job::Request(request) => Reply::Outcome(self.answer(&request, &paths.path)),
             Job::Inspect => {
                 Reply::Facts(self.open.iter_mut().flat_map(|open| open.inspect()).collect())
             }
             Job::Settle => Reply::Facts(Vec::new()),
-            Job::Reset | Job::Writer(_) | Job::Errand(..) => {
+            Job::Reset | Job::Writer(_) => {
                 (self.open, self.closed) = (None, None);
-                Reply::Reader(Outcome::Done)
+                Reply::Outcome(Outcome::Done)
             }
         });
         panic::catch_unwind(call).unwrap_or_else(|payload| {
@@ -100,7 +104,7 @@ impl Callee for LocalReader {
             let message = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
             let _ =
                 panic::catch_unwind(AssertUnwindSafe(|| (self.open, self.closed) = (None, None)));
-            Reply::Reader(Outcome::Crashed(format!("panicked: {message}")))
+            Reply::Outcome(Outcome::Crashed(format!("panicked: {message}")))
         })
     }
 }

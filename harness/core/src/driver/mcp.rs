@@ -4,8 +4,9 @@ use super::server::{Response, RunningServer, Sent, ServerDriver, Transport};
 use super::{Described, Keys};
 use crate::error::{Doing, Result};
 use crate::process::{
-    Exit, Gate, MAX_REPLY_BYTES, Placeholders, ProcessOptions, Program, Slot, Supervised,
+    Exit, Gate, MAX_REPLY_BYTES, Placeholders, ProcessOptions, Program, Supervised,
 };
+use crate::schedule::Slot;
 use crate::text::excerpt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -106,8 +107,7 @@ impl Transport for Mcp {
         let listen = move |output, exit, gate: &Gate<Response>| {
             listener.listen(output, &exit, gate, &written)
         };
-        let (process, input) =
-            Supervised::spawn(&self.program, placeholders, &options.supervision, gate, listen)?;
+        let (process, input) = options.launcher.start(&self.program, placeholders, gate, listen)?;
         process
             .child
             .companions()

@@ -8,6 +8,7 @@ pub mod protocol;
 mod server;
 
 pub use adapter::AdapterProcess;
+pub use command::writing_commands;
 pub use in_process::InProcess;
 pub use server::http_status;
 

@@ -54,13 +54,13 @@ pub fn reader_line(request: &Request, path: &Path, call: Option<u64>) -> String 
     let message = match request.clone() {
         Request::Open => Message::Open { path: path.into() },
         Request::Close => Message::Close,
-        Request::Write => Message::Write,
+        Request::ForbiddenWrite => Message::Write,
         Request::UseAfterClose => Message::Reuse,
         Request::Read(Read::Get(ids)) => Message::Get { ids },
         Request::Read(Read::Scan) => Message::Scan,
         Request::Read(Read::Nearest { vector, k }) => Message::Nearest { vector, k },
         Request::Read(Read::Query(name)) => Message::Query { name: name.into() },
-        Request::Apply(name, n) => Message::Apply { name, n },
+        Request::NamedWrite { name, serial } => Message::Apply { name, n: serial },
         Request::Read(_) => Message::Count,
     };
     let line = message.line();
@@ -100,7 +100,9 @@ pub fn parse_reply(line: &[u8], request: &Request) -> std::result::Result<Outcom
             .map(Answer::Count)
             .map_err(|_| broken("a count must be a whole number")),
         // The adapter's driver picks it apart.
-        Request::Read(Read::Query(_)) => Ok(Answer::Output(value.into())),
+        Request::Read(Read::Query(_)) | Request::NamedWrite { .. } => {
+            Ok(Answer::Output(value.into()))
+        }
         Request::Read(read) => {
             let needs_distance = matches!(read, Read::Nearest { .. });
             let complete = |row: &Found| row.distance.is_some() || !needs_distance;
@@ -138,7 +140,9 @@ pub fn serve(
                 return Err(crate::Error::Usage("a built-in backend has no named query".into()));
             }
             Message::Close => Request::Close,
-            Message::Write | Message::Commit { .. } | Message::Apply { .. } => Request::Write,
+            Message::Write | Message::Commit { .. } | Message::Apply { .. } => {
+                Request::ForbiddenWrite
+            }
             Message::Reuse => Request::UseAfterClose,
         };
         let reply = match reader.answer(&request, &database) {

@@ -6,8 +6,9 @@ use crate::error::{Error, Result};
 use crate::process;
 use crate::process::{
     Activity, Actor, CasePaths, Gate, Job, Placeholders, ProcessOptions, Program, Reply, Segment,
-    Slot, Stop, Supervised, TurnOptions,
+    Stop, Supervised, TurnOptions,
 };
+use crate::schedule::Slot;
 use serde_json::Value;
 use staleproof_model::{Answer, ErrorKind, Outcome, Read, ReadError, Request};
 use std::process::ExitStatus;
@@ -90,8 +91,8 @@ impl super::ReaderDriver for ServerDriver {
             options,
             placeholders: Placeholders::default(),
             running: None,
-            requests: [const { Request::Open }; Slot::COUNT],
-            slot: Slot::Call,
+            requests: [const { Request::Open }; Slot::ALL.len()],
+            slot: Slot::First,
         }))
     }
 
@@ -111,7 +112,7 @@ struct Server {
     placeholders: Placeholders,
     running: Option<Box<dyn RunningServer>>,
     /// In flight, by lane.
-    requests: [Request; Slot::COUNT],
+    requests: [Request; Slot::ALL.len()],
     slot: Slot,
 }
 
@@ -127,7 +128,7 @@ pub fn http_status(outcome: &Outcome) -> Option<u16> {
 }
 
 fn done(outcome: Outcome, activity: Activity) -> Result<Segment> {
-    Ok((Stop::Done(Reply::Reader(outcome)), activity))
+    Ok((Stop::Done(Reply::Outcome(outcome)), activity))
 }
 
 impl Server {
@@ -139,7 +140,7 @@ impl Server {
         let Some(running) = &self.running else { return Ok(process::ended(self.slot)) };
         let (process, ready) =
             (running.process(), || running.is_ready().then_some(Response::Ready));
-        let starts = self.slot == Slot::Call && *self.request() == Request::Open;
+        let starts = self.slot == Slot::First && *self.request() == Request::Open;
         match if starts {
             process.wait_until(Some(&ready), START_SETTLE_LIMIT)
         } else {
@@ -149,7 +150,7 @@ impl Server {
                 self.running = None;
                 done(Outcome::Done, activity)
             }
-            (Stop::Stuck, activity) if starts && !self.options.halt.is_set() => {
+            (Stop::Stuck, activity) if starts && !self.options.launcher.halt.is_set() => {
                 done(self.outcome(Response::Broken(self.transport.silence().into())), activity)
             }
             (
@@ -162,7 +163,7 @@ impl Server {
                 done(self.throttled(received)?, activity)
             }
             (stop, activity) => {
-                Ok((stop.map(|received| Reply::Reader(self.outcome(received))), activity))
+                Ok((stop.map(|received| Reply::Outcome(self.outcome(received))), activity))
             }
         }
     }
@@ -221,7 +222,9 @@ impl Server {
             {
                 return failure(ErrorKind::Other, with_log(format!("status {status}")));
             }
-            _ if !matches!(self.request(), Request::Read(_)) => return Outcome::Done,
+            _ if !matches!(self.request(), Request::Read(_) | Request::NamedWrite { .. }) => {
+                return Outcome::Done;
+            }
             Response::Json(status, value) => {
                 let mut fields = patterns.fields(&value, placeholders);
                 fields.extend(
@@ -262,12 +265,12 @@ impl Actor for Server {
             running.process().begin(paths, turn_options);
             return self.wait();
         }
-        let Job::Reader(request) = job else { return Ok(process::nothing()) };
+        let Job::Request(request) = job else { return Ok(process::nothing()) };
         self.requests[turn_options.slot as usize] = request.clone();
         if request == Request::Open {
             (self.running, self.placeholders) =
                 (None, Placeholders::new(paths, self.options.number));
-            let gate = Gate::new(self.options.halt.clone(), turn_options.now);
+            let gate = self.options.launcher.gate(turn_options.now);
             // Starting is the slowest thing that a server does.
             gate.begin(paths, TurnOptions { timeout: 2 * turn_options.timeout, ..turn_options });
             self.running =
@@ -297,7 +300,7 @@ impl Actor for Server {
                     self.placeholders.fill(text)
                 })
             }
-            Request::Apply(name, serial) => {
+            Request::NamedWrite { name, serial } => {
                 let placeholders = self.placeholders.clone().with_serial(*serial);
                 running.send(Sent::Write(name), turn_options.slot, &|text| placeholders.fill(text));
             }

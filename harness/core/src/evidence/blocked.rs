@@ -9,15 +9,15 @@ use staleproof_model::Tick;
 pub fn blocked_writes(observations: &[Observed]) -> Vec<(Tick, String, bool)> {
     let mut blocked = Vec::new();
     walk(observations, |now, at, what| {
-        let Observation::Wrote(who, WriterOutcome::Busy) = what else { return };
-        let call = &now.calls[who];
-        let step = match call.step() {
+        let Observation::Wrote(caller, WriterOutcome::Busy) = what else { return };
+        let call = &now.calls[caller];
+        let step = match call.writer_step() {
             Some(WriterStep::Open { exclusive: false } | WriterStep::Commit { .. }) => "writes",
             Some(WriterStep::Checkpoint(Checkpoint::Truncate)) => "a checkpoint",
             _ => return,
         };
-        let exclusive = now.writers.get(&who.number()).is_some_and(|writer| writer.exclusive);
-        blocked.push((at, step.into(), exclusive || now.is_contended(*who) || call.overtaken));
+        let exclusive = now.writers.get(&caller.number()).is_some_and(|writer| writer.exclusive);
+        blocked.push((at, step.into(), exclusive || now.is_contended(*caller) || call.overtaken));
     });
     blocked
 }

@@ -1,9 +1,9 @@
 //! Each call from its start to its end, across its pauses, and what its reader held meanwhile.
 
 use super::traces::{guarded_file, snapshots};
-use super::{CaseState, Observation, Observed, Operation, Stage, Trace, stages, walk};
+use super::{CaseState, Observation, Observed, Stage, Trace, stages, walk};
 use crate::process::Activity;
-use crate::schedule::{CallPoint, Who};
+use crate::schedule::{CallPoint, Caller, Operation, ProcessId};
 use staleproof_intercept::{Effect, Event, Op, Role};
 use staleproof_model::{Outcome, Request, Tick};
 use std::collections::BTreeMap;
@@ -30,12 +30,12 @@ pub struct Handles {
 
 pub struct CallTrace {
     pub trace: Trace,
-    pub work: Arc<Operation>,
+    pub operation: Arc<Operation>,
     pub outcome: Option<Outcome>,
     /// The line that it ran in last.
     pub ended: Tick,
     /// Who ran inside it, each with the index of the operation that came next.
-    pub breaks: Vec<(Option<Who>, usize)>,
+    pub breaks: Vec<(Option<Caller>, usize)>,
     /// The operation that the harness made fail.
     pub failed: Option<usize>,
     pub was_refused: bool,
@@ -49,7 +49,7 @@ pub struct CallTrace {
 impl CallTrace {
     pub fn call_point(&self, index: usize) -> Option<CallPoint> {
         self.trace.points.get(index).map(|point| CallPoint {
-            who: self.trace.who,
+            caller: self.trace.caller,
             step: self.trace.step,
             point: *point,
         })
@@ -57,7 +57,7 @@ impl CallTrace {
 
     /// `None` in the background.
     pub fn request(&self) -> Option<String> {
-        self.work.request().map(Request::name)
+        self.operation.request().map(Request::name)
     }
 
     pub fn event(&self, index: usize) -> Event {
@@ -160,12 +160,12 @@ impl Handles {
 /// In the order in which they began. Unless a reader `is_persistent`, each call is a new process.
 pub fn call_traces(observations: &[Observed], is_persistent: bool) -> Vec<CallTrace> {
     let mut all: Vec<CallTrace> = Vec::new();
-    let (mut latest, mut handles) = (BTreeMap::new(), BTreeMap::<Who, Handles>::new());
+    let (mut latest, mut handles) = (BTreeMap::new(), BTreeMap::<ProcessId, Handles>::new());
     walk(observations, |now, at, what| {
-        let actor = if let Observation::Ran(who, ..) = what { Some(*who) } else { None };
+        let actor = if let Observation::Ran(caller, ..) = what { Some(*caller) } else { None };
         if let Some(change) = what.change() {
-            for who in now.calls.keys().filter(|who| Some(**who) != actor) {
-                let traced: &mut CallTrace = &mut all[latest[who]];
+            for caller in now.calls.keys().filter(|caller| Some(**caller) != actor) {
+                let traced: &mut CallTrace = &mut all[latest[caller]];
                 traced.breaks.push((actor, traced.trace.points.len()));
             }
             let is_restore = matches!(what, Observation::Edited(step, _) if step.restores());
@@ -174,27 +174,28 @@ pub fn call_traces(observations: &[Observed], is_persistent: bool) -> Vec<CallTr
                 || [Role::Wal, Role::Shm]
                     .iter()
                     .any(|role| change.before.has(*role) && !change.after.has(*role));
-            for (_, held) in
-                handles.iter_mut().filter(|(who, _)| Some(**who) != actor.map(Who::actor))
+            for (_, held) in handles
+                .iter_mut()
+                .filter(|(caller, _)| Some(**caller) != actor.map(|caller| caller.process))
             {
                 held.was_replaced |= is_restore;
                 held.was_overlooked |= lost_sidecar && held.is_attached && !held.was_replaced;
             }
         }
         match what {
-            Observation::Called(who, work) => {
-                let held = handles.entry(who.actor()).or_default();
-                if matches!(**work, Operation::Request(Request::Open)) || !is_persistent {
+            Observation::Called(caller, operation) => {
+                let held = handles.entry(caller.process).or_default();
+                if matches!(**operation, Operation::Request(Request::Open)) || !is_persistent {
                     *held = Handles {
                         was_replaced: held.was_replaced && !is_persistent,
                         ..Handles::default()
                     };
                 }
                 let (outcome, breaks, failed, was_refused, opened, guards) = Default::default();
-                latest.insert(*who, all.len());
+                latest.insert(*caller, all.len());
                 all.push(CallTrace {
-                    trace: Trace::begun(now, at, *who),
-                    work: work.clone(),
+                    trace: Trace::begun(now, at, *caller),
+                    operation: operation.clone(),
                     outcome,
                     ended: at,
                     breaks,
@@ -206,13 +207,15 @@ pub fn call_traces(observations: &[Observed], is_persistent: bool) -> Vec<CallTr
                     guards,
                 });
             }
-            Observation::Ran(who, activity, _) => {
+            Observation::Ran(caller, activity, _) => {
                 let (traced, held) =
-                    (&mut all[latest[who]], handles.entry(who.actor()).or_default());
+                    (&mut all[latest[caller]], handles.entry(caller.process).or_default());
                 traced.run(activity, now, held);
                 (traced.ended, traced.after) = (at, held.clone());
             }
-            Observation::Replied(who, outcome) => all[latest[who]].outcome = Some(outcome.clone()),
+            Observation::Replied(caller, outcome) => {
+                all[latest[caller]].outcome = Some(outcome.clone())
+            }
             _ => {}
         }
     });

@@ -19,13 +19,13 @@ pub fn circumstances(
 ) -> BTreeMap<Tick, Circumstance> {
     let (mut found, mut exposures) = (BTreeMap::new(), Exposures::default());
     walk(observations, |now, at, what| {
-        if let Observation::Replied(who, _) = what {
-            let exposure = exposures.of(*who);
+        if let Observation::Replied(caller, _) = what {
+            let exposure = exposures.of(*caller);
             let exposed = if is_persistent { exposure.since_open } else { exposure.since_call };
             found.insert(
                 at,
                 Circumstance {
-                    wal_held_data: now.calls[who].files_at_call.wal_holds_data(),
+                    wal_held_data: now.calls[caller].files_at_call.wal_holds_data(),
                     main_file_rewritten: exposed.has(Disturbance::MainFileWritten),
                     restored: exposed.has(Disturbance::Restore),
                 },

@@ -1,9 +1,9 @@
 //! Why a call went wrong, as far as its reader's operations show, and which of them gave it away.
 
 use super::call_traces::{CallTrace, call_traces};
-use super::{Observation, Observed, Operation};
+use super::{Observation, Observed};
 use crate::contract::Fault;
-use crate::schedule::{CallPoint, Who};
+use crate::schedule::{CallPoint, Caller, Operation};
 use serde::{Deserialize, Serialize};
 use staleproof_intercept::{Op, Role};
 use staleproof_model::{ErrorKind, Kind, Outcome, Request, Tick, Touch};
@@ -68,12 +68,12 @@ pub fn diagnose(observations: &[Observed], failure: &Failure, is_persistent: boo
     let found = match (failure.kind, failed) {
         (Kind::Obstruction, _) => all
             .iter()
-            .rfind(|traced| traced.trace.who.is_reader() && traced.after.snapshot.is_some())
+            .rfind(|traced| traced.trace.caller.is_reader() && traced.after.snapshot.is_some())
             .map(held_snapshot),
         (Kind::Invariant, Some(call)) => split_write(call, observations),
         (Kind::SideEffect, Some(call)) => Some(side_effect(call, failure)),
-        (Kind::Contract, Some(call)) => match &*call.work {
-            Operation::Request(Request::Write) => {
+        (Kind::Contract, Some(call)) => match &*call.operation {
+            Operation::Request(Request::ForbiddenWrite) => {
                 Some(because(Why::Writable, call.opened.iter().rev().find_map(|it| *it)))
             }
             Operation::Request(Request::UseAfterClose) => {
@@ -85,7 +85,8 @@ pub fn diagnose(observations: &[Observed], failure: &Failure, is_persistent: boo
             Kind::Stale | Kind::Torn | Kind::Uncommitted | Kind::Backwards | Kind::Error,
             Some(call),
         ) => {
-            let is_own = |traced: &&CallTrace| traced.trace.who.actor() == call.trace.who.actor();
+            let is_own =
+                |traced: &&CallTrace| traced.trace.caller.process == call.trace.caller.process;
             let mut own: Vec<_> = all.iter().filter(is_own).collect();
             own.sort_by_key(|traced| traced.ended);
             wrong_reply(call, &own, failure)
@@ -94,7 +95,7 @@ pub fn diagnose(observations: &[Observed], failure: &Failure, is_persistent: boo
     };
     // With no reason to give, the place where the call was overtaken still helps.
     let paused = failed
-        .filter(|call| call.trace.who.is_reader())
+        .filter(|call| call.trace.caller.is_reader())
         .and_then(|call| call.call_point(call.breaks.first()?.1));
     found.unwrap_or(Diagnosis { at: paused, ..Diagnosis::default() })
 }
@@ -185,12 +186,12 @@ fn wrong_reply(call: &CallTrace, own: &[&CallTrace], failure: &Failure) -> Optio
 
 /// A call that was waiting for the other has no operation to show, so the other's last stands in.
 fn beside_itself(call: &CallTrace, own: &[&CallTrace]) -> Option<Diagnosis> {
-    let is_own = |who: Who| who.actor() == call.trace.who.actor();
+    let is_own = |caller: Caller| caller.process == call.trace.caller.process;
     let (other, index) = call
         .breaks
         .iter()
-        .find_map(|(who, index)| Some((who.filter(|who| is_own(*who))?, *index)))?;
-    let other = own.iter().rfind(|traced| traced.trace.who == other)?;
+        .find_map(|(caller, index)| Some((caller.filter(|caller| is_own(*caller))?, *index)))?;
+    let other = own.iter().rfind(|traced| traced.trace.caller == other)?;
     Some(because(
         Why::SharedBetweenCalls,
         call.call_point(index).or_else(|| other.call_point(other.whole().last()?)),

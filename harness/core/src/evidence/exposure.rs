@@ -1,7 +1,7 @@
 //! What has happened to the database since each reader opened, last answered, or was called.
 
-use super::{CaseState, Observation, Operation};
-use crate::schedule::{Edit, FileStep, MANY_ROWS, Times, Who, WriterStep};
+use super::{CaseState, Observation};
+use crate::schedule::{Caller, Edit, FileStep, MANY_ROWS, Operation, Times, WriterStep};
 use crate::workload::WriterOutcome;
 use staleproof_intercept::Role;
 use staleproof_model::{Outcome, Request};
@@ -49,14 +49,14 @@ pub struct Exposure {
 
 #[derive(Default)]
 pub struct Exposures {
-    readers: BTreeMap<Who, Exposure>,
+    readers: BTreeMap<Caller, Exposure>,
     /// Since any reader opened or read.
     pub unseen: Disturbances,
 }
 
 impl Exposures {
-    pub fn of(&self, who: Who) -> Exposure {
-        self.readers.get(&who).copied().unwrap_or_default()
+    pub fn of(&self, caller: Caller) -> Exposure {
+        self.readers.get(&caller).copied().unwrap_or_default()
     }
 
     /// `now` is how things stood before `what`.
@@ -68,20 +68,23 @@ impl Exposures {
             .flat_map(|it| [&mut it.since_open, &mut it.since_answer, &mut it.since_call]);
         all.chain([&mut self.unseen]).for_each(|seen| seen.0 |= new.0);
         match what {
-            Observation::Called(who, work)
-                if matches!(**work, Operation::Request(Request::Open)) =>
+            Observation::Called(caller, operation)
+                if matches!(**operation, Operation::Request(Request::Open)) =>
             {
-                self.readers.insert(*who, Exposure::default());
+                self.readers.insert(*caller, Exposure::default());
             }
-            Observation::Called(who, _) if who.is_reader() => {
-                self.readers.entry(*who).or_default().since_call = Disturbances::default()
+            Observation::Called(caller, _) if caller.is_reader() => {
+                self.readers.entry(*caller).or_default().since_call = Disturbances::default()
             }
-            Observation::Replied(who, outcome)
-                if matches!(now.calls[who].request(), Some(Request::Read(_) | Request::Open)) =>
+            Observation::Replied(caller, outcome)
+                if matches!(
+                    now.calls[caller].request(),
+                    Some(Request::Read(_) | Request::Open)
+                ) =>
             {
                 self.unseen = Disturbances::default();
                 if let Outcome::Answered(_) = outcome {
-                    self.readers.entry(*who).or_default().since_answer = Disturbances::default();
+                    self.readers.entry(*caller).or_default().since_answer = Disturbances::default();
                 }
             }
             _ => {}
@@ -102,10 +105,10 @@ fn disturbances(now: &CaseState, what: &Observation) -> Disturbances {
         Observation::Edited(FileStep::GarbleShm, _) => GarbledShm,
         Observation::Edited(step, _) if step.restores() => Restore,
         Observation::Committed { .. } => Commit,
-        Observation::Wrote(who, WriterOutcome::Done) => {
-            let call = &now.calls[who];
+        Observation::Wrote(caller, WriterOutcome::Done) => {
+            let call = &now.calls[caller];
             let (before, after) = (call.files_at_call, now.files);
-            let disturbance = match call.step() {
+            let disturbance = match call.writer_step() {
                 Some(WriterStep::Commit { edits, .. }) => {
                     found.add_if(
                         before.wal_holds_data() && before.size(Role::Wal) == after.size(Role::Wal),

@@ -1,7 +1,7 @@
 //! How far behind a call may be: by `stale_for`, or because the harness has parked a watcher.
 
-use super::{Observation, Observed, Operation, walk};
-use crate::schedule::Who;
+use super::{Observation, Observed, walk};
+use crate::schedule::{Operation, Slot};
 use staleproof_intercept::{Effect, Op};
 use staleproof_model::{Lag, Request, Tick};
 use std::collections::BTreeMap;
@@ -45,22 +45,23 @@ pub fn lags(observations: &[Observed], stale_for: Option<Duration>) -> BTreeMap<
                 }
             }
         }
-        Observation::Called(who, work) if who.is_reader() => {
-            let reader = readers.entry(who.number()).or_default();
-            if matches!(**work, Operation::Request(Request::Open)) {
+        Observation::Called(caller, operation) if caller.is_reader() => {
+            let reader = readers.entry(caller.number()).or_default();
+            if matches!(**operation, Operation::Request(Request::Open)) {
                 reader.session = at;
             }
-            let is_parked = now.reader(who.number()).watches && now.paused(who.actor()).is_some();
+            let is_parked =
+                now.reader(caller.number()).watches && now.paused(caller.process).is_some();
             let due = stale_for.map(|_| reader.due).or(is_parked.then_some(0));
             lags.extend(due.map(|due| (at, Lag { due, session: reader.session })));
         }
-        Observation::Ran(who, activity, _) if who.is_reader() => {
-            let was_stopped = now.calls[who].called != at || matches!(who, Who::Beside(_));
+        Observation::Ran(caller, activity, _) if caller.is_reader() => {
+            let was_stopped = now.calls[caller].called != at || caller.slot == Slot::Second;
             let was_refused =
-                activity.effects.contains(&Effect::LockRefused) && now.is_contended(*who);
+                activity.effects.contains(&Effect::LockRefused) && now.is_contended(*caller);
             // Its time was moved on, though it may have been waiting for another process.
             let slept = activity.points.iter().any(|point| point.event.op == Op::Sleep);
-            readers.entry(who.number()).or_default().was_held_up |= was_stopped
+            readers.entry(caller.number()).or_default().was_held_up |= was_stopped
                 || was_refused
                 || slept
                 || activity.failed_with.is_some()

@@ -2,7 +2,7 @@
 
 use super::{Files, Observation, Observed, OngoingCall, walk};
 use crate::redact::Redactor;
-use crate::schedule::{Point, Times, Who, WriterStep};
+use crate::schedule::{Point, Times, WriterStep};
 use crate::workload::WriterOutcome;
 use staleproof_intercept::Role;
 use staleproof_model::{Outcome, Request, StateId};
@@ -123,7 +123,7 @@ impl Line {
     }
 
     fn end_write(&mut self, call: &OngoingCall, outcome: &WriterOutcome) {
-        let reason = match (outcome, call.step()) {
+        let reason = match (outcome, call.writer_step()) {
             (WriterOutcome::Done, Some(WriterStep::Commit { .. })) => return,
             (WriterOutcome::Done, Some(WriterStep::Spill(_))) => {
                 return self.notes.push(Note::NotCommitted);
@@ -145,7 +145,7 @@ impl Line {
         // A busy checkpoint has still copied what it could.
         if self.part == Part::Whole
             && self.notes.len() == 1
-            && !matches!(call.step(), Some(WriterStep::Checkpoint(_)))
+            && !matches!(call.writer_step(), Some(WriterStep::Checkpoint(_)))
         {
             self.part = Part::Skipped;
         }
@@ -167,10 +167,10 @@ pub fn lines(observations: &[Observed]) -> Vec<Line> {
         let line = &mut lines[at - 1];
         line.files = what.change().map_or(line.files, |change| change.after);
         match what {
-            Ran(who, activity, _) => {
-                let call = &now.calls[who];
+            Ran(caller, activity, _) => {
+                let call = &now.calls[caller];
                 line.part = if call.called == at { Part::Whole } else { Part::Last };
-                line.background = matches!(who, Who::Background(_)).then_some(who.number());
+                line.background = caller.is_background().then_some(caller.number());
                 line.notes.extend(
                     activity
                         .failed_with
@@ -190,17 +190,17 @@ pub fn lines(observations: &[Observed]) -> Vec<Line> {
             Skipped(reason) => {
                 (line.part, line.notes) = (Part::Skipped, vec![Note::Because(reason.clone())])
             }
-            Wrote(who, outcome) => line.end_write(&now.calls[who], outcome),
+            Wrote(caller, outcome) => line.end_write(&now.calls[caller], outcome),
             Inspected(_, facts) => line.facts.clone_from(facts),
             NeverReached(point) => line.notes.push(Note::NeverReached(*point)),
-            Committed { state, undid_doubt } => line.notes.push(Note::Committed {
+            Committed { state, undid_doubt, .. } => line.notes.push(Note::Committed {
                 state: *state,
                 undid_doubt: *undid_doubt && now.a_writer_is_in_a_call(),
             }),
-            Replied(who, Outcome::Failed(_))
+            Replied(caller, Outcome::Failed(_))
                 if line.part == Part::Whole
                     && line.notes.is_empty()
-                    && matches!(now.calls[who].request(), Some(Request::Apply(..))) =>
+                    && matches!(now.calls[caller].request(), Some(Request::NamedWrite { .. })) =>
             {
                 line.part = Part::Skipped
             }

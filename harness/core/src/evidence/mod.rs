@@ -3,9 +3,9 @@
 
 mod blocked;
 mod call_traces;
+mod calls;
 mod circumstances;
 mod diagnosis;
-mod excuses;
 mod exposure;
 mod lag;
 mod lines;
@@ -19,12 +19,12 @@ mod traces;
 mod windows;
 
 pub use blocked::blocked_writes;
+pub use calls::{Visibility, calls};
 pub use circumstances::{Circumstance, circumstances};
 pub use diagnosis::{Diagnosis, Failure, Why, diagnose};
-pub use excuses::{Visibility, calls};
 pub use lag::{beyond, lags};
 pub use lines::{Line, Note, Part, lines};
-pub use observation::{FileChange, FileState, Files, Observation, Observed, Operation};
+pub use observation::{FileChange, FileState, Files, Observation, Observed};
 pub use side_effects::side_effects;
 pub use situations::{Situation, situations};
 pub use state::{CaseState, OngoingCall, WriterState, walk};

@@ -1,10 +1,10 @@
 //! The things that the recorder can be told.
 
 use crate::process::Activity;
-use crate::schedule::{FileStep, Point, Start, Times, Who, WriterStep};
+use crate::schedule::{Caller, FileStep, Operation, Point, ProcessId, Start, Times};
 use crate::workload::WriterOutcome;
 use staleproof_intercept::Role;
-use staleproof_model::{Outcome, Request, StateId, Tick};
+use staleproof_model::{Outcome, StateId, Tick};
 use std::sync::Arc;
 
 #[derive(Debug)]
@@ -23,20 +23,24 @@ pub enum Observation {
         reader: Option<u8>,
     },
     Skipped(String),
-    Called(Who, Arc<Operation>),
+    Called(Caller, Arc<Operation>),
     /// One stretch in which only this actor ran, and what it did to the files.
-    Ran(Who, Activity, Box<FileChange>),
-    Paused(Who, Point),
+    Ran(Caller, Activity, Box<FileChange>),
+    Paused(Caller, Point),
     /// The actor that ran last waits for a lock.
     Yielded,
     /// The call did not return while a peer was in its way, so the case is abandoned.
-    Stuck(Who),
-    Replied(Who, Outcome),
-    Inspected(Who, Vec<(String, String)>),
-    Wrote(Who, WriterOutcome),
+    Stuck(Caller),
+    Replied(Caller, Outcome),
+    Inspected(Caller, Vec<(String, String)>),
+    /// The reply of a write that is a command, just before `Wrote`.
+    Printed(Caller, Outcome),
+    Wrote(Caller, WriterOutcome),
     NeverReached(Point),
     /// With `undid_doubt`, it first wrote again the rows that commits in doubt had touched.
     Committed {
+        /// `None` for a restore.
+        by: Option<Caller>,
         state: StateId,
         undid_doubt: bool,
     },
@@ -49,7 +53,7 @@ pub enum Observation {
         state: StateId,
         matters: bool,
     },
-    Killed(Who, Box<FileChange>),
+    Killed(ProcessId, Box<FileChange>),
     /// The writer removed the sidecars as only older SQLite would.
     CleanedUp(Box<FileChange>),
     Edited(FileStep, Box<FileChange>),
@@ -60,7 +64,7 @@ pub enum Observation {
     /// A step that has nothing to show but that it ran.
     Passed,
     /// A reader has nothing more to do in the background.
-    Settled(Who),
+    Settled(Caller),
     /// The reads from here on must succeed.
     ExcusesEnded,
     /// The texts that a fresh connection found at the very end.
@@ -76,21 +80,6 @@ impl Observation {
             }
             _ => None,
         }
-    }
-}
-
-/// What a call is for.
-#[derive(Debug)]
-pub enum Operation {
-    Request(Request),
-    Inspect,
-    Settle,
-    Write(WriterStep),
-}
-
-impl Operation {
-    pub fn request(&self) -> Option<&Request> {
-        if let Operation::Request(request) = self { Some(request) } else { None }
     }
 }
 

@@ -1,7 +1,6 @@
 //! What readers did to the files in the database's folder.
 
 use super::{FileChange, Observation, Observed, walk};
-use crate::schedule::Who;
 use staleproof_intercept::{Effect, Role};
 use staleproof_model::{self as model, Request, Touch};
 
@@ -14,8 +13,8 @@ pub fn side_effects(
     let mut found = Vec::new();
     let names = Role::FILES.map(|role| format!("{file}{}", role.suffix()));
     walk(observations, |now, at, what| {
-        let Observation::Ran(who, activity, change) = what else { return };
-        if !who.is_reader() {
+        let Observation::Ran(caller, activity, change) = what else { return };
+        if !caller.is_reader() {
             return;
         }
         let removed = activity.effects.iter().filter_map(|effect| match effect {
@@ -35,8 +34,8 @@ pub fn side_effects(
         let others = created.chain(gone).filter(|(_, _, name)| !is_own(name, own_files));
         found.extend(ours.chain(others).map(|(touch, role, name)| model::Effect {
             at,
-            during: now.calls[who].request().map_or_else(
-                || if let Who::Background(_) = who { "background work" } else { "inspect" }.into(),
+            during: now.calls[caller].request().map_or_else(
+                || if caller.is_background() { "background work" } else { "inspect" }.into(),
                 Request::name,
             ),
             touch,

@@ -3,7 +3,7 @@
 use super::exposure::{Disturbance, Exposures};
 use super::{CaseState, Observation, Observed, OngoingCall, walk};
 use crate::contract::{Contract, Fault};
-use crate::schedule::{Who, WriterStep};
+use crate::schedule::{Caller, WriterStep};
 use staleproof_intercept::{Op, Role};
 use staleproof_model::Request;
 use std::collections::BTreeSet;
@@ -148,27 +148,30 @@ pub fn situations(observations: &[Observed]) -> BTreeSet<Situation> {
     let (mut indexed, mut unprotected) = (BTreeSet::new(), BTreeSet::new());
     walk(observations, |now, _, what| {
         match what {
-            Observation::Called(who, _) => {
-                indexed.remove(who);
-                unprotected.remove(who);
+            Observation::Called(caller, _) => {
+                indexed.remove(caller);
+                unprotected.remove(caller);
             }
-            Observation::Ran(who, activity, _) if who.is_reader() => {
+            Observation::Ran(caller, activity, _) if caller.is_reader() => {
                 let mut events = activity.points.iter().map(|point| point.event);
                 indexed.extend(
                     events
                         .any(|event| (event.op, event.role) == (Op::Lock, Role::Shm))
-                        .then_some(*who),
+                        .then_some(*caller),
                 );
             }
-            Observation::Paused(who, point)
-                if point.event.op == Op::Read && !indexed.contains(who) =>
+            Observation::Paused(caller, point)
+                if point.event.op == Op::Read && !indexed.contains(caller) =>
             {
-                unprotected.insert(*who);
+                unprotected.insert(*caller);
             }
-            Observation::Replied(who, _)
-                if matches!(now.calls[who].request(), Some(Request::Read(_) | Request::Open)) =>
+            Observation::Replied(caller, _)
+                if matches!(
+                    now.calls[caller].request(),
+                    Some(Request::Read(_) | Request::Open)
+                ) =>
             {
-                found.extend(at_reply(now, &exposures, *who, unprotected.contains(who)));
+                found.extend(at_reply(now, &exposures, *caller, unprotected.contains(caller)));
             }
             _ => {}
         }
@@ -180,19 +183,19 @@ pub fn situations(observations: &[Observed]) -> BTreeSet<Situation> {
 fn at_reply(
     now: &CaseState,
     exposures: &Exposures,
-    who: Who,
+    caller: Caller,
     immutable_scan: bool,
 ) -> impl Iterator<Item = Situation> {
     use Disturbance as H;
     use Situation::*;
-    let (reader, exposure) = (now.reader(who.number()), exposures.of(who));
-    let files = &now.calls[&who].files_at_call;
+    let (reader, exposure) = (now.reader(caller.number()), exposures.of(caller));
+    let files = &now.calls[&caller].files_at_call;
     let since =
         |disturbance| exposure.since_answer.has(disturbance) || exposures.unseen.has(disturbance);
     let warm_since = |disturbance| reader.warm && since(disturbance);
     let inside = |disturbance| exposure.since_call.has(disturbance);
     let paused = |test: fn(&WriterStep, &OngoingCall) -> bool| {
-        now.calls.values().any(|peer| peer.step().is_some_and(|step| test(step, peer)))
+        now.calls.values().any(|peer| peer.writer_step().is_some_and(|step| test(step, peer)))
     };
     let spilled = now.writers.values().any(|writer| writer.in_transaction);
     let no_sidecars = !files.has(Role::Wal) && !files.has(Role::Shm) && !now.start.rollback_journal;

@@ -1,7 +1,7 @@
 //! How things stand after some observations: who is open, who is in a call, what the files are.
 
-use super::{Files, Observation, Observed, Operation};
-use crate::schedule::{FileStep, Start, Times, Who, WriterStep};
+use super::{Files, Observation, Observed};
+use crate::schedule::{Caller, FileStep, Operation, ProcessId, Slot, Start, Times, WriterStep};
 use crate::workload::WriterOutcome;
 use staleproof_intercept::{Effect, Op, Role};
 use staleproof_model::{Outcome, Request, Tick};
@@ -15,7 +15,7 @@ pub struct CaseState {
     pub times: Times,
     /// The index of the step that is being carried out.
     pub step: usize,
-    pub calls: BTreeMap<Who, OngoingCall>,
+    pub calls: BTreeMap<Caller, OngoingCall>,
     /// All that a step has named.
     pub readers: BTreeMap<u8, ReaderState>,
     /// The open ones.
@@ -32,7 +32,7 @@ pub struct CaseState {
 
 /// A call that has begun and not returned.
 pub struct OngoingCall {
-    pub work: Arc<Operation>,
+    pub operation: Arc<Operation>,
     /// The index of the step that began it.
     pub step: usize,
     pub called: Tick,
@@ -77,11 +77,11 @@ pub fn walk<'a>(
 
 impl OngoingCall {
     pub fn request(&self) -> Option<&Request> {
-        self.work.request()
+        self.operation.request()
     }
 
-    pub fn step(&self) -> Option<&WriterStep> {
-        if let Operation::Write(step) = &*self.work { Some(step) } else { None }
+    pub fn writer_step(&self) -> Option<&WriterStep> {
+        self.operation.writer_step()
     }
 }
 
@@ -94,31 +94,48 @@ impl CaseState {
         self.readers.iter().filter(|(_, reader)| reader.open).map(|(number, _)| *number).collect()
     }
 
-    /// Which of a reader's lanes a step that resumes it means: a call before its background.
-    pub fn paused(&self, who: Who) -> Option<Who> {
-        let lanes = [Some(who), who.is_reader().then_some(Who::Background(who.number()))];
-        lanes.into_iter().flatten().find(|slot| self.calls.contains_key(slot))
+    /// The process's first call that has not returned, or else its paused background.
+    pub fn paused(&self, process: ProcessId) -> Option<Caller> {
+        self.calls.keys().copied().find(|caller| caller.process == process)
+    }
+
+    /// The call that a step which resumes `caller` means.
+    pub fn resumed(&self, caller: Caller) -> Option<Caller> {
+        match caller.slot {
+            Slot::First => self.paused(caller.process),
+            _ => self.calls.contains_key(&caller).then_some(caller),
+        }
+    }
+
+    /// Where the process would run a further call.
+    pub fn free_slot(&self, process: ProcessId) -> Option<Caller> {
+        let callers = [Slot::First, Slot::Second].map(|slot| process.slot(slot));
+        callers.into_iter().find(|caller| !self.calls.contains_key(caller))
     }
 
     pub fn a_writer_is_in_a_call(&self) -> bool {
-        self.calls.keys().any(|who| !who.is_reader())
+        self.calls.keys().any(|caller| !caller.is_reader())
     }
 
-    pub fn is_closing(&self, reader: Who) -> bool {
+    pub fn is_closing(&self, reader: Caller) -> bool {
         self.calls.get(&reader).is_some_and(|call| call.request() == Some(&Request::Close))
     }
 
-    pub fn is_committing(&self, who: Who) -> bool {
-        matches!(self.calls.get(&who).and_then(OngoingCall::step), Some(WriterStep::Commit { .. }))
+    pub fn is_committing(&self, caller: Caller) -> bool {
+        matches!(
+            self.calls.get(&caller).and_then(OngoingCall::writer_step),
+            Some(WriterStep::Commit { .. })
+        )
     }
 
-    /// Whether someone other than `who` and the idle readers may be holding a lock.
-    pub fn is_contended(&self, who: Who) -> bool {
-        let mut others = self.writers.iter().filter(|(number, _)| Who::Writer(**number) != who);
-        self.calls.keys().any(|other| *other != who)
+    /// Whether someone other than `caller` and the idle readers may be holding a lock.
+    pub fn is_contended(&self, caller: Caller) -> bool {
+        let mut others =
+            self.writers.iter().filter(|(number, _)| Caller::writer(**number) != caller);
+        self.calls.keys().any(|other| *other != caller)
             || others.any(|(_, writer)| writer.exclusive || writer.in_transaction)
             || self.readers.iter().any(|(number, reader)| {
-                reader.open && reader.sleeps_on_lock && who.actor() != Who::Reader(*number)
+                reader.open && reader.sleeps_on_lock && caller.process != ProcessId::Reader(*number)
             })
     }
 
@@ -144,41 +161,36 @@ impl CaseState {
                     self.readers.entry(*number).or_default();
                 }
             }
-            Observation::Called(who, work) => self.called(*who, work, *at),
-            Observation::Ran(who, activity, change) => {
-                if let Some(reader) =
-                    self.readers.get_mut(&who.number()).filter(|_| who.is_reader())
+            Observation::Called(caller, operation) => self.called(*caller, operation, *at),
+            Observation::Ran(caller, activity, change) => {
+                if caller.is_reader()
+                    && let Some(reader) = self.readers.get_mut(&caller.number())
                 {
                     reader.watches = activity.watches;
                     if let Some((_, last)) = activity.guards.last() {
                         reader.sleeps_on_lock =
-                            matches!((who, last), (Who::Background(_), Effect::Guarded(_)));
+                            caller.is_background() && matches!(last, Effect::Guarded(_));
                     }
                 }
-                for (caller, call) in &mut self.calls {
-                    call.overtaken |= caller != who;
-                    call.wrote_main_file |= caller == who && change.changed[Role::Db as usize];
+                for (other, call) in &mut self.calls {
+                    call.overtaken |= other != caller;
+                    call.wrote_main_file |= other == caller && change.changed[Role::Db as usize];
                 }
                 let mut events = activity.points.iter().map(|point| point.event);
                 self.wal_is_untouched = self.wal_is_untouched
                     && !events.any(|event| (event.op, event.role) == (Op::Open, Role::Wal));
             }
             Observation::Stuck(_) | Observation::Corrupted(_) => self.is_over = true,
-            Observation::Replied(who, outcome) => self.replied(*who, outcome),
-            Observation::Inspected(who, _) | Observation::Settled(who) => {
-                drop(self.calls.remove(who))
+            Observation::Replied(caller, outcome) => self.replied(*caller, outcome),
+            Observation::Inspected(caller, _) | Observation::Settled(caller) => {
+                drop(self.calls.remove(caller))
             }
-            Observation::Wrote(who, outcome) => self.wrote(*who, *outcome == WriterOutcome::Done),
+            Observation::Wrote(caller, outcome) => {
+                self.wrote(*caller, *outcome == WriterOutcome::Done)
+            }
             Observation::Committed { .. } => (self.in_doubt, self.unrecovered) = (false, false),
             Observation::LeftInDoubt { matters, .. } => self.in_doubt = *matters,
-            Observation::Killed(who, _) => {
-                self.calls.remove(who);
-                self.writers.remove(&who.number());
-                self.calls
-                    .values_mut()
-                    .for_each(|call| (call.overtaken, call.saw_kill) = (true, true));
-                self.unrecovered = true;
-            }
+            Observation::Killed(process, _) => self.killed(*process),
             Observation::Edited(
                 step @ (FileStep::CreateWal | FileStep::RemoveWal | FileStep::JunkWal),
                 _,
@@ -190,19 +202,19 @@ impl CaseState {
         }
     }
 
-    fn called(&mut self, who: Who, work: &Arc<Operation>, at: Tick) {
-        match &**work {
+    fn called(&mut self, caller: Caller, operation: &Arc<Operation>, at: Tick) {
+        match &**operation {
             Operation::Request(Request::Open) => {
-                self.readers.entry(who.number()).or_default().warm = false
+                self.readers.entry(caller.number()).or_default().warm = false
             }
             Operation::Write(WriterStep::Spill(_)) => {
-                self.writers.entry(who.number()).or_default().in_transaction = true
+                self.writers.entry(caller.number()).or_default().in_transaction = true
             }
             _ => {}
         }
         let (overtaken, wrote_main_file, saw_kill) = Default::default();
         let call = OngoingCall {
-            work: work.clone(),
+            operation: operation.clone(),
             step: self.step,
             called: at,
             files_at_call: self.files,
@@ -210,12 +222,25 @@ impl CaseState {
             wrote_main_file,
             saw_kill,
         };
-        self.calls.insert(who, call);
+        self.calls.insert(caller, call);
     }
 
-    fn replied(&mut self, who: Who, outcome: &Outcome) {
-        let Some(call) = self.calls.remove(&who) else { return };
-        let reader = self.readers.entry(who.number()).or_default();
+    fn killed(&mut self, process: ProcessId) {
+        self.calls.retain(|caller, _| caller.process != process);
+        match process {
+            ProcessId::Reader(number) => drop(self.readers.insert(number, ReaderState::default())),
+            ProcessId::Writer(number) => drop(self.writers.remove(&number)),
+        }
+        for call in self.calls.values_mut() {
+            call.overtaken = true;
+            call.saw_kill = true;
+        }
+        self.unrecovered = true;
+    }
+
+    fn replied(&mut self, caller: Caller, outcome: &Outcome) {
+        let Some(call) = self.calls.remove(&caller) else { return };
+        let reader = self.readers.entry(caller.number()).or_default();
         reader.last_call_failed = matches!(outcome, Outcome::Failed(_) | Outcome::Crashed(_));
         self.is_over |= *outcome == Outcome::Hung;
         match (call.request(), outcome) {
@@ -226,15 +251,15 @@ impl CaseState {
             (Some(Request::Close), _) => {
                 (reader.open, reader.was_closed) = (false, *outcome == Outcome::Done)
             }
-            (_, Outcome::Answered(_)) => reader.warm = true,
+            (Some(Request::Read(_)), Outcome::Answered(_)) => reader.warm = true,
             _ => {}
         }
     }
 
-    fn wrote(&mut self, who: Who, succeeded: bool) {
-        let Some(call) = self.calls.remove(&who) else { return };
-        let number = who.number();
-        match (call.step(), succeeded) {
+    fn wrote(&mut self, caller: Caller, succeeded: bool) {
+        let Some(call) = self.calls.remove(&caller) else { return };
+        let number = caller.number();
+        match (call.writer_step(), succeeded) {
             (Some(WriterStep::Close), _) => {
                 self.writers.remove(&number);
             }

@@ -1,7 +1,7 @@
 //! Each call's file operations up to its first stop, and which of them a snapshot protects.
 
 use super::{CaseState, Files, Observation, Observed, walk};
-use crate::schedule::{Point, Who};
+use crate::schedule::{Caller, Point};
 use staleproof_intercept::{Effect, Event, Role};
 use staleproof_model::Tick;
 use std::ops::Range;
@@ -11,7 +11,7 @@ pub struct Trace {
     /// The index of the step that made the call.
     pub step: usize,
     pub at: Tick,
-    pub who: Who,
+    pub caller: Caller,
     pub files: Files,
     pub writer_open: bool,
     pub points: Vec<Point>,
@@ -43,10 +43,10 @@ impl Shape {
 
 impl Trace {
     /// Of a call that has yet to do anything.
-    pub(super) fn begun(now: &CaseState, at: Tick, who: Who) -> Trace {
+    pub(super) fn begun(now: &CaseState, at: Tick, caller: Caller) -> Trace {
         let (points, snapshots, paused_at) = Default::default();
         let (step, files, writer_open) = (now.step, now.files, !now.writers.is_empty());
-        Trace { step, at, who, files, writer_open, points, snapshots, paused_at }
+        Trace { step, at, caller, files, writer_open, points, snapshots, paused_at }
     }
 
     /// Of the first `length` points.
@@ -111,12 +111,12 @@ pub(super) fn snapshots(
 pub fn traces(observations: &[Observed]) -> Vec<Trace> {
     let mut traces: Vec<Trace> = Vec::new();
     walk(observations, |now, at, what| match what {
-        Observation::Ran(who, activity, _) if now.calls[who].called == at => {
+        Observation::Ran(caller, activity, _) if now.calls[caller].called == at => {
             let snapshots = snapshots(&activity.guards, activity.points.len(), now);
             let points = activity.points.clone();
-            traces.push(Trace { points, snapshots, ..Trace::begun(now, at, *who) });
+            traces.push(Trace { points, snapshots, ..Trace::begun(now, at, *caller) });
         }
-        Observation::Paused(who, point) if now.calls[who].called == at => {
+        Observation::Paused(caller, point) if now.calls[caller].called == at => {
             traces.last_mut().into_iter().for_each(|trace| trace.paused_at = Some(*point));
         }
         _ => {}

@@ -6,7 +6,7 @@ use crate::contract::Fault;
 use crate::error::Result;
 use crate::report::Need;
 use crate::run::Runner;
-use crate::schedule::{Action, Schedule, WriterStep};
+use crate::schedule::{Action, ProcessId, Schedule, WriterStep};
 
 pub fn ablate(runner: &mut Runner, target: &Target, mut schedule: Schedule) -> Result<Schedule> {
     let mut tried = std::collections::BTreeSet::new();
@@ -27,7 +27,9 @@ pub fn without(schedule: &Schedule, need: Need) -> Vec<Schedule> {
         Need::WritersInChildren => first.start.writers_in_children = false,
         Need::PausedReader | Need::PausedWriter => {
             let chosen = |action: &Action| {
-                action.pauses().is_some_and(|who| who.is_reader() == (need == Need::PausedReader))
+                action
+                    .pauses()
+                    .is_some_and(|process| process.is_reader() == (need == Need::PausedReader))
             };
             let whole =
                 [false, true].map(|late| unpaused(schedule, late, |_, action| chosen(action)));
@@ -48,9 +50,9 @@ pub fn without(schedule: &Schedule, need: Need) -> Vec<Schedule> {
             for step in second.steps.iter_mut().filter(|step| step.action.fault() == Some(fault)) {
                 match &mut step.action {
                     Action::Fail(number) => {
-                        step.action = Action::Resume(crate::schedule::Who::Reader(*number))
+                        step.action = Action::resume(ProcessId::Reader(*number))
                     }
-                    Action::Kill(number) => {
+                    Action::Kill(ProcessId::Writer(number)) => {
                         step.action = Action::Writer(*number, WriterStep::Close)
                     }
                     Action::Writer(
@@ -95,7 +97,7 @@ pub fn unpaused(
             continue;
         }
         result.steps[index].until = None;
-        let resume = result.steps[index].action.pauses().map(Action::Resume);
+        let resume = result.steps[index].action.pauses().map(Action::resume);
         if let Some(offset) =
             result.steps[index + 1..].iter().position(|step| Some(&step.action) == resume.as_ref())
         {

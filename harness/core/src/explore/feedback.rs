@@ -6,7 +6,7 @@
 use super::essentials::decisive;
 use crate::evidence::{Gap, traces, windows};
 use crate::run::Run;
-use crate::schedule::{Action, Schedule, Step, Until};
+use crate::schedule::{Action, Schedule, Slot, Step, Until};
 use crate::setup::Setup;
 use std::collections::{BTreeSet, VecDeque};
 
@@ -37,7 +37,9 @@ impl FeedbackQueue {
             self.seen.clear();
         }
         let whole = traces(&run.observations).into_iter().filter(|trace| {
-            matches!(trace.who, crate::schedule::Who::Reader(_)) && trace.paused_at.is_none()
+            trace.caller.is_reader()
+                && trace.caller.slot == Slot::First
+                && trace.paused_at.is_none()
         });
         for trace in whole.filter(|trace| trace.step < run.own_steps.min(MAX_LEAD_IN)) {
             let call = &run.steps[trace.step].action;
@@ -55,7 +57,7 @@ impl FeedbackQueue {
                 until: Some(Until::Point(trace.points[window.index])),
                 ..call.clone().into()
             };
-            let rest = inside.into_iter().chain([Action::Resume(trace.who)]).map(Step::from);
+            let rest = inside.into_iter().chain([Action::Resume(trace.caller)]).map(Step::from);
             let steps =
                 run.steps[..trace.step].iter().cloned().chain([paused]).chain(rest).collect();
             self.waiting.push_back(Schedule { start: run.start, steps });

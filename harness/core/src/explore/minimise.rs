@@ -157,7 +157,7 @@ fn fewer_pairs(schedule: &Schedule) -> Vec<Schedule> {
     let pairs =
         (0..length).flat_map(|first| (first + 1..length - 1).map(move |second| (first, second)));
     let same_actor = |(first, second): &(usize, usize)| {
-        schedule.steps[*first].action.who() == schedule.steps[*second].action.who()
+        schedule.steps[*first].action.process() == schedule.steps[*second].action.process()
     };
     let worthwhile =
         pairs.filter(|pair| length <= MAX_STEPS_FOR_PAIRS && (same_actor(pair) || length > 9));
@@ -172,13 +172,13 @@ fn fewer_pairs(schedule: &Schedule) -> Vec<Schedule> {
 
 fn fewer_actors(schedule: &Schedule) -> Vec<Schedule> {
     let actors: std::collections::BTreeSet<_> =
-        schedule.steps.iter().filter_map(|step| step.action.who()).collect();
+        schedule.steps.iter().filter_map(|step| step.action.process()).collect();
     let mut candidates = Vec::new();
-    for who in actors {
-        candidates.push(dropping(schedule, |_, action| action.who() == Some(who)));
-        for lower in 1..who.number() {
+    for process in actors {
+        candidates.push(dropping(schedule, |_, action| action.process() == Some(process)));
+        for lower in 1..process.number() {
             let mut merged = schedule.clone();
-            let own = merged.steps.iter_mut().filter(|step| step.action.who() == Some(who));
+            let own = merged.steps.iter_mut().filter(|step| step.action.process() == Some(process));
             own.filter_map(|step| step.action.number_mut()).for_each(|number| *number = lower);
             candidates.push(merged);
         }
@@ -222,7 +222,7 @@ fn without_first_cycle(schedule: &Schedule) -> Vec<Schedule> {
     let closes = |step: &Step| matches!(step.action, Action::Writer(_, WriterStep::Close));
     let Some(close) = schedule.steps.iter().position(closes) else { return Vec::new() };
     let rest = dropping(schedule, |index, action| {
-        index <= close && action.who().is_some_and(|who| !who.is_reader())
+        index <= close && action.process().is_some_and(|process| !process.is_reader())
     });
     [(1, 5), (3, 5), (12, 700)].map(|size| resized(&rest, size)).into()
 }
@@ -295,7 +295,7 @@ fn without_preparation(schedule: &Schedule) -> Vec<Schedule> {
         return Vec::new();
     };
     let paused = schedule.steps[pause].action.pauses();
-    let opens_it = |action: &Action| action.who() == paused && action.opens();
+    let opens_it = |action: &Action| action.process() == paused && action.opens();
     let mut bare = dropping(schedule, |index, action| index < pause && !opens_it(action));
     let mut candidates = vec![bare.clone()];
     enlarge_commits(&mut bare);

@@ -41,21 +41,21 @@ fn without_dead_steps(schedule: &Schedule) -> Schedule {
     let (mut opened, mut paused) = (BTreeSet::new(), BTreeSet::new());
     let mut steps = schedule.steps.clone();
     steps.retain(|step| {
-        let Some(who) = step.action.who() else {
+        let Some(process) = step.action.process() else {
             paused.extend(step.until.and(step.action.pauses()));
             return true;
         };
-        opened.extend(step.action.opens().then_some(who));
+        opened.extend(step.action.opens().then_some(process));
         opened.extend(
             matches!(&step.action, Action::Writer(_, write) if write.named().is_some())
-                .then_some(who),
+                .then_some(process),
         );
         let is_alive = if let Action::Resume(_) | Action::Fail(_) = step.action {
-            paused.contains(&who)
+            paused.contains(&process)
         } else {
-            opened.contains(&who)
+            opened.contains(&process)
         };
-        paused.extend(step.until.filter(|_| is_alive).map(|_| who));
+        paused.extend(step.until.filter(|_| is_alive).map(|_| process));
         is_alive
     });
     Schedule { start: schedule.start, steps }
@@ -109,7 +109,7 @@ impl Target {
                 action,
                 Action::Writer(_, WriterStep::Commit { .. })
                     | Action::Files(_)
-                    | Action::Reader(_, Request::Apply(..))
+                    | Action::Reader(_, Request::NamedWrite { .. })
             )
         });
         is_made

@@ -2,7 +2,7 @@
 
 use crate::contract::Fault;
 use crate::schedule::{
-    Action, Checkpoint, Edit, FileStep, MANY_ROWS, OddPath, Start, Times, Who, WriterStep,
+    Action, Checkpoint, Edit, FileStep, MANY_ROWS, OddPath, ProcessId, Start, Times, WriterStep,
     broad_read, values,
 };
 use crate::setup::Setup;
@@ -112,7 +112,7 @@ fn changes_between_reads(setup: &Setup) -> Vec<Scene> {
         add(plain, [vec![Action::Stat(Times::Frozen)], live].concat(), vec![reuse]);
     }
     if setup.contract.has(Fault::Kill) && setup.contract.has(Fault::Sidecars) {
-        let lost = |step| vec![open.clone(), grow(), Action::Kill(1), Action::Files(step)];
+        let lost = |step| vec![open.clone(), grow(), Action::kill_writer(1), Action::Files(step)];
         let warm = [FileStep::RemoveShm, FileStep::GarbleShm, FileStep::JunkWal].map(lost);
         // A reader that holds a lock keeps the sidecars from being touched, so it also leaves.
         let leaves = vec![Action::Reader(1, Request::Close)];
@@ -219,7 +219,12 @@ fn reader_scenes(setup: &Setup) -> Vec<Scene> {
     }
     let read = Action::read(1, broad_read(widest_read(setup)));
     if has(Fault::Kill) {
-        scenes.push(scene(plain, &[&r1, &open, &grow, &Action::Kill(1)], &read, &arriving[..3]));
+        scenes.push(scene(
+            plain,
+            &[&r1, &open, &grow, &Action::kill_writer(1)],
+            &read,
+            &arriving[..3],
+        ));
     }
     if has(Fault::Sidecars) {
         let edits =
@@ -300,8 +305,10 @@ fn writer_scenes(setup: &Setup) -> Vec<Scene> {
     let mut scenes = Vec::new();
     for (index, (leading, call)) in calls.into_iter().enumerate() {
         let mut peer_steps = peer_steps.clone();
-        if let (Some(Who::Writer(number)), true) = (call.who(), setup.contract.has(Fault::Kill)) {
-            peer_steps.insert(0, vec![Action::Kill(number)]);
+        if let (Some(ProcessId::Writer(number)), true) =
+            (call.process(), setup.contract.has(Fault::Kill))
+        {
+            peer_steps.insert(0, vec![Action::kill_writer(number)]);
         }
         let mut add = |start, before: [&[Action]; 2], peer_steps: &[Vec<Action>]| {
             scenes.push(Scene {

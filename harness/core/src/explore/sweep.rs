@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::evidence::Part;
 use crate::run::{Ending, Run, Runner};
 use crate::schedule::{
-    Action, MANY_ROWS, Point, Schedule, Step, Until, Who, WriterStep, broad_read,
+    Action, MANY_ROWS, Point, ProcessId, Schedule, Step, Until, WriterStep, broad_read,
 };
 use crate::setup::Setup;
 use staleproof_intercept::{Event, Op, Role};
@@ -35,7 +35,7 @@ pub struct Sweep {
 fn commutes(scene: &Scene, peer: &[Action], points: &[Point], index: usize) -> bool {
     let event = |back: usize| index.checked_sub(back).map(|index| points[index].event);
     let is = |back, op, role| event(back) == Some(Event { op, role });
-    if scene.call.who().is_some_and(Who::is_reader) {
+    if scene.call.process().is_some_and(ProcessId::is_reader) {
         // Between two page reads, a peer that writes only to the WAL changes neither page.
         let stays_in_wal = |action: &Action| {
             use WriterStep::{Commit, Open, Spill};
@@ -84,11 +84,13 @@ fn stagger(setup: &Setup, call: &Action, points: &mut [Point]) {
 }
 
 fn points_of(run: &Run, step: usize) -> Vec<Point> {
-    let Some(who) = run.steps.get(step).map(|step| step.action.who()) else { return Vec::new() };
+    let Some(process) = run.steps.get(step).map(|step| step.action.process()) else {
+        return Vec::new();
+    };
     let own = run
         .lines
         .iter()
-        .filter(|line| line.step == step && run.steps[line.call].action.who() == who);
+        .filter(|line| line.step == step && run.steps[line.call].action.process() == process);
     own.filter(|line| line.part != Part::Audit && line.background.is_none())
         .flat_map(|line| line.points.iter().copied())
         .collect()
@@ -127,7 +129,8 @@ impl Sweep {
                 let mut kept = spread(distinct.map(|at| points[at]).collect());
                 stagger(setup, &scene.call, &mut kept);
                 commuting += (points.len() - kept.len()) as u64;
-                let between = scene.call.who().is_some_and(Who::is_reader).then_some(None);
+                let between =
+                    scene.call.process().is_some_and(ProcessId::is_reader).then_some(None);
                 let cases = between.into_iter().chain(kept.into_iter().map(Some));
                 // A large case costs as much as many small ones.
                 let cost = if scene.start.rows >= MANY_ROWS { 2 } else { 1 };
@@ -157,7 +160,7 @@ impl Sweep {
         steps.extend(point.map(|point| paused(call.clone(), point)));
         steps.extend(peer_steps[peer].iter().cloned().map(Step::from));
         steps.push(
-            call.who().filter(|_| point.is_some()).map_or(call.clone(), Action::Resume).into(),
+            call.process().filter(|_| point.is_some()).map_or(call.clone(), Action::resume).into(),
         );
         Schedule { start: *start, steps }
     }
@@ -171,23 +174,27 @@ pub fn deeper(setup: &Setup, run: &Run) -> Vec<Schedule> {
     };
     let mut schedules = Vec::new();
     for (index, step) in steps.iter().enumerate().skip(last_pause + 1) {
-        let Some(who) = step.action.who().filter(|_| step.action.can_pause()) else { continue };
-        let waiting = steps[last_pause].action.who().filter(|outer| *outer != who);
-        let peer_steps = match (waiting, who) {
+        let Some(process) = step.action.process().filter(|_| step.action.can_pause()) else {
+            continue;
+        };
+        let waiting = steps[last_pause].action.process().filter(|outer| *outer != process);
+        let peer_steps = match (waiting, process) {
             // The call that was paused overtakes the one that interrupted it.
-            (Some(outer), _) => vec![vec![Action::Resume(outer)]],
-            (None, Who::Reader(_) | Who::Beside(_) | Who::Background(_)) => vec![
+            (Some(outer), _) => vec![vec![Action::resume(outer)]],
+            (None, ProcessId::Reader(_)) => vec![
                 vec![Action::open_writer(1), grow()],
                 vec![Action::open_writer(1), rewrite(), writer(WriterStep::Close)],
                 vec![writer(WriterStep::Close)],
             ],
-            (None, Who::Writer(_)) => vec![vec![Action::read(1, broad_read(widest_read(setup)))]],
+            (None, ProcessId::Writer(_)) => {
+                vec![vec![Action::read(1, broad_read(widest_read(setup)))]]
+            }
         };
         for (point, peer) in points_of(run, index)
             .into_iter()
             .flat_map(|point| peer_steps.iter().map(move |all| (point, all)))
         {
-            let middle = peer.iter().cloned().chain([Action::Resume(who)]).map(Step::from);
+            let middle = peer.iter().cloned().chain([Action::resume(process)]).map(Step::from);
             let head = steps[..index].iter().cloned().chain([paused(step.action.clone(), point)]);
             let steps = head.chain(middle).chain(steps[index + 1..].iter().cloned()).collect();
             schedules.push(Schedule { start: run.start, steps });

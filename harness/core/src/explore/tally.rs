@@ -4,7 +4,9 @@ use crate::contract::Fault;
 use crate::evidence::{Part, Situation};
 use crate::report::Results;
 use crate::run::Run;
-use crate::schedule::{Action, Checkpoint, Edit, FileStep, Times, Who, WriterStep, broad_read};
+use crate::schedule::{
+    Action, Checkpoint, Edit, FileStep, ProcessId, Times, WriterStep, broad_read,
+};
 use crate::setup::Setup;
 use staleproof_model::Request;
 use strum::VariantArray;
@@ -14,7 +16,7 @@ pub fn expect_everything(results: &mut Results, setup: &Setup) {
     let contract = &setup.contract;
     let reads = contract.reads.iter().map(|kind| Request::Read(broad_read(*kind)));
     let optional = [
-        (contract.refuses_writes, Request::Write),
+        (contract.refuses_writes, Request::ForbiddenWrite),
         (contract.close_is_final, Request::UseAfterClose),
     ];
     let optional =
@@ -56,12 +58,12 @@ pub fn expect_everything(results: &mut Results, setup: &Setup) {
                 .map(|step| Action::Writer(1, step)),
         )
         .chain(
-            [Who::Reader(1), Who::Writer(1)]
+            [ProcessId::Reader(1), ProcessId::Writer(1)]
                 .into_iter()
                 .filter(|_| setup.pauses)
-                .map(Action::Resume),
+                .map(Action::resume),
         )
-        .chain([Action::Kill(1), Action::Fail(1)])
+        .chain([Action::kill_writer(1), Action::Fail(1)])
         .chain(contract.stale_for.map(Action::Clock))
         .chain(FileStep::VARIANTS.iter().copied().map(Action::Files))
         .chain(Times::VARIANTS.iter().copied().map(Action::Stat));
@@ -91,7 +93,7 @@ pub fn count(results: &mut Results, run: &Run) {
         }
         if let Some(point) = line.paused_at {
             let side =
-                if action.pauses().is_some_and(Who::is_reader) { "reader" } else { "writer" };
+                if action.pauses().is_some_and(ProcessId::is_reader) { "reader" } else { "writer" };
             *results.pause_points.entry(format!("{side} {}", point.operation())).or_default() += 1;
         }
     }

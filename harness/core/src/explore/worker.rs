@@ -290,10 +290,10 @@ fn remarks(run: &Run, scenario: &Scenario) -> Vec<String> {
     let notable = run.lines.iter().filter(|line| line.step < run.own_steps).filter(is_notable);
     let remark = |line: &crate::evidence::Line| {
         let action: &Action = &run.steps[line.step].action;
-        let (who, what) = action.words();
+        let (process, what) = action.words();
         let skipped = if line.part == Part::Skipped { "skipped: " } else { "" };
         format!(
-            "step {} ({who} {}): {skipped}{}",
+            "step {} ({process} {}): {skipped}{}",
             line.step + 1,
             crate::text::excerpt(&what, 40),
             crate::text::excerpt(&line.note(&run.redactor), 200)

@@ -218,7 +218,8 @@ impl<'a> Learner<'a> {
 fn failure(case: &Case) -> Option<String> {
     let redactor = &case.setup.backend.redactor;
     match &case.observations().last()?.what {
-        Observation::Wrote(_, WriterOutcome::Done) | Observation::Replied(_, Outcome::Done) => None,
+        Observation::Wrote(_, WriterOutcome::Done)
+        | Observation::Replied(_, Outcome::Done | Outcome::Answered(_)) => None,
         Observation::Wrote(_, WriterOutcome::Rejected(reason) | WriterOutcome::Failed(reason))
         | Observation::Skipped(reason) => Some(redactor.message(reason)),
         Observation::Replied(_, outcome) => Some(outline(outcome, redactor)),

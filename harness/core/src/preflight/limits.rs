@@ -4,6 +4,7 @@ use crate::Fault;
 use crate::error::{Error, Result};
 use crate::evidence::Line;
 use crate::run::Run;
+use crate::schedule::ProcessId;
 use crate::setup::Setup;
 use staleproof_intercept::{Op, Role, obey_file_modes};
 
@@ -37,7 +38,7 @@ pub fn leave_out_what_this_machine_lacks(setup: &mut Setup, tracing_refusal: Opt
 
 pub fn leave_out_what_cannot_reach(setup: &mut Setup, quiet: &Run) -> Result<()> {
     let of_reader =
-        |line: &&Line| quiet.steps[line.call].action.who() == Some(crate::schedule::Who::Reader(1));
+        |line: &&Line| quiet.steps[line.call].action.process() == Some(ProcessId::Reader(1));
     let mut points = quiet.lines.iter().filter(of_reader).flat_map(|line| &line.points);
     let silent = points.clone().next().is_none();
     if silent && setup.traced {

@@ -71,7 +71,7 @@ pub fn examine(mut backend: BackendSpec, budget: Option<Duration>, halt: Halt) -
         .observations
         .iter()
         .any(|it| matches!(&it.what, Observation::Ran(_, activity, _) if activity.watches));
-    let calls = traces(&quiet.observations).into_iter().filter(|trace| trace.who.is_reader());
+    let calls = traces(&quiet.observations).into_iter().filter(|trace| trace.caller.is_reader());
     setup.skips_snapshots = calls.clone().all(|trace| trace.snapshots.is_empty());
     setup.quiet_windows = calls.map(|trace| windows(&trace).len()).sum();
     leave_out_what_cannot_reach(&mut setup, &quiet)?;

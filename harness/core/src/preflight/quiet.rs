@@ -110,7 +110,8 @@ pub fn require_pass(setup: &Setup, run: Run) -> Result<Run> {
         !matches!(violation.kind, Kind::SideEffect | Kind::Invariant | Kind::Corrupt)
     });
     let failed = run.history.calls.iter().find(|call| {
-        matches!(call.outcome, Outcome::Failed(_)) && !matches!(call.request, Request::Apply(..))
+        matches!(call.outcome, Outcome::Failed(_))
+            && !matches!(call.request, Request::NamedWrite { .. })
     });
     let problem = match (wrong, failed) {
         (Some(violation), _) if violation.kind == Kind::Hang => format!(

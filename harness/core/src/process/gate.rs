@@ -1,8 +1,9 @@
 //! Where a running call and the runner hand control back and forth.
 
 use super::turns::Turns;
-use super::{Activity, CasePaths, Slot, Stop, TurnOptions};
+use super::{Activity, CasePaths, Stop, TurnOptions};
 use crate::halt::Halt;
+use crate::schedule::Slot;
 use staleproof_intercept::{Effect, Event, Folder, Observer, Order, Role, Task, VirtualClock};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -24,7 +25,7 @@ struct State<R> {
     turns: Turns<R>,
     /// A call is over only once it has replied and has not stopped. A server may reply first and
     /// close its connection afterwards.
-    replies: [Option<R>; Slot::COUNT],
+    replies: [Option<R>; Slot::ALL.len()],
     /// Who is asleep. Waking nobody still costs a system call, and most calls never sleep.
     runner_waits: bool,
     reply_waits: bool,
@@ -79,7 +80,7 @@ impl<R> Gate<R> {
     }
 
     pub fn finish(&self, reply: R) -> bool {
-        self.finish_in(Slot::Call, reply)
+        self.finish_in(Slot::First, reply)
     }
 
     /// Hands over a reply, once the one before it has been taken, so a flood backs up in its pipe.
@@ -108,7 +109,7 @@ impl<R> Gate<R> {
     where
         R: Clone,
     {
-        self.offer(Slot::Beside, reply.clone());
+        self.offer(Slot::Second, reply.clone());
         self.finish(reply);
     }
 

@@ -1,8 +1,9 @@
 //! Attends a turn that no reply may end by itself: one in the background, one beside a paused
 //! call, or one on a virtual clock. Each time that the process is quiet, it decides what is next.
 
-use super::{Gate, Slot, Stop, TurnOptions};
+use super::{Gate, Stop, TurnOptions};
 use crate::error::{Error, Result};
+use crate::schedule::Slot;
 use staleproof_intercept::{Child, VirtualClock};
 use std::time::{Duration, Instant};
 
@@ -66,7 +67,7 @@ impl<'a, R> IdleWatcher<'a, R> {
         let (gate, slot) = (self.gate, self.turn_options.slot);
         let may_be_blocked =
             self.turn_options.may_yield && gate.turns(|turns| turns.has_paused_call());
-        let mut holds_blocked = slot == Slot::Call && gate.turns(|turns| turns.holds_blocked());
+        let mut holds_blocked = slot == Slot::First && gate.turns(|turns| turns.holds_blocked());
         let minds_quiet =
             may_be_blocked || holds_blocked || slot == Slot::Background || gate.clock.is_some();
         let (mut started, mut nudged, mut look) = (Instant::now(), Instant::now(), Duration::ZERO);
@@ -97,7 +98,7 @@ impl<'a, R> IdleWatcher<'a, R> {
             } else if self.pass_time(may_be_blocked) {
                 look = SHORTEST_LOOK;
             } else if may_be_blocked {
-                self.stop(if slot == Slot::Beside { Stop::Blocked } else { Stop::Yielded });
+                self.stop(if slot == Slot::Second { Stop::Blocked } else { Stop::Yielded });
             }
         }
         Ok(())

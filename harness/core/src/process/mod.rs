@@ -1,10 +1,10 @@
 //! Readers and writers behind one interface: start a call, run it to a pause point or its end,
 //! resume it, kill it. The drivers build their actors from these parts.
 
-mod errand;
 mod gate;
 mod helper;
 mod idle;
+mod launcher;
 mod log;
 mod placeholders;
 mod program;
@@ -13,20 +13,20 @@ mod threaded;
 mod turns;
 mod writer;
 
-pub use errand::{Errands, run_to_end};
 pub use gate::Gate;
 pub use helper::{Helper, become_helper, helper_is_available};
+pub use launcher::Launcher;
 pub use log::{Log, last_lines};
 pub use placeholders::Placeholders;
 pub use program::Program;
-pub use supervised::{Exit, MAX_REPLY_BYTES, Supervised, Supervision, endangered};
+pub use supervised::{Exit, MAX_REPLY_BYTES, Supervised};
 pub use threaded::{Callee, Threaded};
 pub use turns::errno;
 pub use writer::{LocalWriter, WriterJob};
 
 use crate::error::Result;
 use crate::halt::Halt;
-use crate::schedule::{Point, Until};
+use crate::schedule::{Point, Slot, Until};
 use crate::workload::WriterOutcome;
 use serde::{Deserialize, Serialize};
 use staleproof_intercept::{Effect, Folder};
@@ -53,20 +53,17 @@ pub struct ProcessOptions {
     pub number: u8,
     /// A path in scratch space that is the actor's own, and does not exist at first.
     pub own_path: std::path::PathBuf,
-    pub supervision: Supervision,
-    pub halt: Halt,
+    pub launcher: Launcher,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Job {
     #[serde(skip)]
-    Reader(Request),
+    Request(Request),
     Inspect,
     /// Lets a reader do what it does with no call, until it is quiet.
     Settle,
     Writer(WriterJob),
-    /// A named write that is a command, with its number in the case.
-    Errand(String, usize),
     /// Drops whatever the case left open.
     Reset,
 }
@@ -74,32 +71,9 @@ pub enum Job {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     #[serde(skip)]
-    Reader(Outcome),
+    Outcome(Outcome),
     Facts(Vec<(String, String)>),
     Writer(WriterOutcome),
-}
-
-/// One actor's work goes on in lanes, of which one has the turn.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Slot {
-    #[default]
-    Call,
-    /// A second call, made while the first is paused.
-    Beside,
-    Background,
-}
-
-impl Slot {
-    pub const COUNT: usize = 3;
-
-    /// For a request and its reply. It is unique with `serial`, and tells the lane.
-    pub fn id(self, serial: u64) -> u64 {
-        2 * serial + u64::from(self == Slot::Beside)
-    }
-
-    pub fn of_id(id: u64) -> Slot {
-        if id % 2 == 1 { Slot::Beside } else { Slot::Call }
-    }
 }
 
 /// On what conditions an actor runs until it next stops.
@@ -155,6 +129,8 @@ pub struct Activity {
     pub effects: Vec<Effect>,
     /// Each `Guarded` and `Releasing`, after the number of points that came before it.
     pub guards: Vec<(usize, Effect)>,
+    /// How often it waited for a lock.
+    pub waits: usize,
     pub read_times: bool,
     /// What its virtual clock shows now.
     pub now: Option<Duration>,
@@ -183,6 +159,7 @@ impl Activity {
             .extend(later.guards.into_iter().map(|(index, effect)| (offset + index, effect)));
         self.points.extend(later.points);
         self.effects.extend(later.effects);
+        self.waits += later.waits;
         self.read_times |= later.read_times;
         self.skipped_ticks |= later.skipped_ticks;
         (self.now, self.watches, self.failed_with) =
@@ -219,7 +196,7 @@ pub fn nothing() -> Segment {
 
 /// The segment of a lane whose process another lane has found dead.
 pub fn ended(slot: Slot) -> Segment {
-    let crashed = Stop::Done(Reply::Reader(Outcome::Crashed("the process has ended".into())));
+    let crashed = Stop::Done(Reply::Outcome(Outcome::Crashed("the process has ended".into())));
     (if slot == Slot::Background { Stop::Quiet } else { crashed }, Activity::default())
 }
 

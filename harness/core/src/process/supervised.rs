@@ -2,11 +2,11 @@
 
 use super::gate::Gate;
 use super::idle::{IdleWatcher, never_quiet};
-use super::{Activity, CasePaths, Log, Placeholders, Program, Slot, Stop, TurnOptions};
+use super::{Activity, CasePaths, Log, Stop, TurnOptions};
 use crate::error::{Error, Result};
+use crate::schedule::Slot;
 use crate::text::excerpt;
-use staleproof_intercept::{Child, Effect, Guard, Launch, OWNER, Observer};
-use std::io::{PipeReader, PipeWriter};
+use staleproof_intercept::{Child, Effect};
 use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{Arc, mpsc};
@@ -18,26 +18,8 @@ pub const MAX_REPLY_BYTES: u64 = 64 << 20;
 /// How long a task may keep running after its process has replied.
 const SETTLE_LIMIT: Duration = Duration::from_millis(500);
 
-#[derive(Clone)]
-pub struct Supervision {
-    /// The scratch folder whose end is also the end of whatever the process leaves running.
-    pub owner: std::path::PathBuf,
-    /// What the process must not change, if it is traced.
-    pub guard: Guard,
-    pub traced: bool,
-    pub obeys_file_modes: bool,
-}
-
-impl Supervision {
-    /// For a process that may change the databases in `scratch`, and no other.
-    pub fn within(scratch: &Path, original: Option<&Path>, traced: bool) -> Self {
-        let guard = Guard { scratch: scratch.into(), original: original.map(Into::into) };
-        Supervision { owner: scratch.into(), guard, traced, obeys_file_modes: false }
-    }
-}
-
 /// The error for a command that the tracer has kept from changing a database.
-pub fn endangered(command: &str, database: &Path) -> Error {
+pub(super) fn endangered(command: &str, database: &Path) -> Error {
     Error::Usage(format!(
         "`{}` was about to write to {}, a database that is not one of the harness's copies. It was stopped, and the file is \
          unchanged. Make the command use the path that it is given as {{db}}, and keep any other database under {{dir}} or {{tmp}}",
@@ -48,7 +30,7 @@ pub fn endangered(command: &str, database: &Path) -> Error {
 
 /// What the thread that reads stdout may need besides.
 pub struct Exit {
-    status: mpsc::Receiver<ExitStatus>,
+    pub(super) status: mpsc::Receiver<ExitStatus>,
     pub log: Log,
 }
 
@@ -63,47 +45,10 @@ pub struct Supervised<R> {
     pub child: Child,
     pub log: Log,
     /// As the backend file gives it.
-    command: String,
+    pub(super) command: String,
 }
 
 impl<R: Send + 'static> Supervised<R> {
-    /// `listen` reads stdout on a thread of its own and hands replies to the gate.
-    pub fn spawn(
-        program: &Program,
-        placeholders: &Placeholders,
-        supervision: &Supervision,
-        gate: Arc<Gate<R>>,
-        listen: impl FnOnce(PipeReader, Exit, &Gate<R>) + Send + 'static,
-    ) -> Result<(Self, PipeWriter)> {
-        let mut command = program.command(&|word| placeholders.fill(word))?;
-        let name = command.get_program().to_string_lossy().into_owned();
-        let failed = |error| Error::Inconclusive(format!("cannot start `{name}`: {error}"));
-        command.env(OWNER, &supervision.owner);
-        let sampler = gate.turns(|turns| turns.sampler.clone());
-        sampler.iter().for_each(|sampler| sampler.add_agents(&mut command));
-        let (exited, status) = mpsc::channel();
-        let (child, pipes) = Child::spawn(Launch {
-            command,
-            observer: supervision.traced.then(|| gate.clone() as Arc<dyn Observer>),
-            guard: supervision.guard.clone(),
-            clock: gate.clock.clone(),
-            obey_file_modes: supervision.obeys_file_modes,
-            on_exit: Box::new(move |status| exited.send(status).unwrap_or(())),
-        })
-        .map_err(failed)?;
-        let process = Supervised {
-            gate: gate.clone(),
-            child,
-            log: Log::new(sampler),
-            command: program.words.join(" "),
-        };
-        let log = process.log.clone();
-        log.follow(pipes.errors).map_err(failed)?;
-        let listen = move || listen(pipes.output, Exit { status, log }, &gate);
-        process.child.companions().spawn(listen).map_err(failed)?;
-        Ok((process, pipes.input))
-    }
-
     pub fn begin(&self, paths: &CasePaths, turn_options: TurnOptions) {
         self.gate.begin(paths, turn_options);
         self.wake(turn_options);

@@ -1,7 +1,7 @@
 //! Decides, for each operation that a task announces, whether it proceeds, stands still or fails.
 
-use super::{Activity, Slot, Stop, TurnOptions};
-use crate::schedule::{Point, Until};
+use super::{Activity, Stop, TurnOptions};
+use crate::schedule::{Point, Slot, Until};
 use staleproof_intercept::{Effect, Event, Op, Order, Role, Task};
 
 /// Bounds the memory that a spinning reader can cost.
@@ -12,7 +12,7 @@ pub(super) struct Turns<R> {
     /// Of the present turn, or else the last.
     pub turn_options: TurnOptions,
     in_turn: bool,
-    calls: [Call; Slot::COUNT],
+    calls: [Call; Slot::ALL.len()],
     parked: Vec<Parked>,
     since_resumed: u32,
     pub activity: Activity,
@@ -212,6 +212,7 @@ impl<R> Turns<R> {
     }
 
     pub fn waits_for_lock(&mut self, task: Task) -> Order {
+        self.activity.waits += 1;
         match self.between_turns(task, None) {
             Some(order) => order,
             None if self.turn_options.may_yield => {
@@ -237,7 +238,7 @@ impl<R> Turns<R> {
                 && self.in_turn
                 && match parked.reason {
                     Reason::Stopped(slot, _) => slot == self.turn_options.slot,
-                    Reason::Blocked => self.turn_options.slot == Slot::Beside,
+                    Reason::Blocked => self.turn_options.slot == Slot::Second,
                     Reason::Early(_) => true,
                 }
         };

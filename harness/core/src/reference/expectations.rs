@@ -1,15 +1,12 @@
 //! A reader's expected answers: its own, started fresh on a clean, quiet copy of each state.
 
+use super::Reference;
+use crate::answers::difference::outline;
 use crate::answers::{Variation, busy_phrases};
-use crate::error::{Doing, Error, Result};
+use crate::error::{Error, Result};
 use crate::image::Image;
-use crate::process::{Job, ProcessOptions, Reply, Stop, TurnOptions};
 use crate::schedule::broad_read;
-use crate::scratch::Scratch;
 use crate::setup::Setup;
-use crate::sql::connect;
-use crate::temporary::Temporary;
-use staleproof_intercept::{Effect, Role};
 use staleproof_model::{
     self as model, Answer, ErrorKind, Expectations, History, Judgement, Outcome, Read, ReadError,
     Request, RowModel, StateId, Tick,
@@ -30,9 +27,15 @@ pub struct States<'a> {
     pub vacuumed: bool,
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Form {
+    AsCommitted,
+    Vacuumed,
+}
+
 pub struct CleanCopies<'a> {
     setup: &'a Setup,
-    root: &'a Temporary,
+    reference: &'a Reference<'a>,
     states: States<'a>,
     error: Option<Error>,
 }
@@ -41,8 +44,8 @@ pub struct CleanCopies<'a> {
 type Due = BTreeMap<Tick, Arc<Outcome>>;
 
 impl<'a> CleanCopies<'a> {
-    pub fn new(setup: &'a Setup, root: &'a Temporary, states: States<'a>) -> Self {
-        CleanCopies { setup, root, states, error: None }
+    pub fn new(reference: &'a Reference<'a>, states: States<'a>) -> Self {
+        CleanCopies { setup: reference.setup, reference, states, error: None }
     }
 
     /// With `recheck`, makes sure that an answer which matches nothing is not merely volatile.
@@ -75,7 +78,7 @@ impl<'a> CleanCopies<'a> {
             let wrong = judgement.placements.get(&call.returned).filter(|it| it.fault.is_some());
             let (Some(wrong), Request::Read(read)) = (wrong, &call.request) else { continue };
             if !self.is_modelled(read)
-                && let Some(answer) = self.answer(wrong.oldest, false, read)?
+                && let Some(answer) = self.answer(wrong.oldest, Form::AsCommitted, read)?
             {
                 due.insert(call.returned, answer);
             }
@@ -90,7 +93,7 @@ impl<'a> CleanCopies<'a> {
         reads
             .collect::<Vec<_>>()
             .iter()
-            .filter_map(|read| self.answer(state, false, read).transpose())
+            .filter_map(|read| self.answer(state, Form::AsCommitted, read).transpose())
             .collect()
     }
 
@@ -122,7 +125,7 @@ impl<'a> CleanCopies<'a> {
             if self.setup.capabilities.is_persistent {
                 reads.extend_from_slice(&so_far);
             }
-            let outcomes = self.ask(placement.oldest, false, &reads)?;
+            let outcomes = self.ask(placement.oldest, Form::AsCommitted, &reads)?;
             // A reader that starts to fail with use has a fault, and not a variation.
             let mut answers =
                 reads.iter().zip(&outcomes).enumerate().filter(|(place, (other, outcome))| {
@@ -144,16 +147,11 @@ impl<'a> CleanCopies<'a> {
         !self.setup.learns_states && !matches!(read, Read::Run(_) | Read::Query(_))
     }
 
-    fn answer(
-        &mut self,
-        state: StateId,
-        vacuum: bool,
-        read: &Read,
-    ) -> Result<Option<Arc<Outcome>>> {
+    fn answer(&mut self, state: StateId, form: Form, read: &Read) -> Result<Option<Arc<Outcome>>> {
         let Some(digest) = self.states.images[state].as_ref().map(Image::digest) else {
             return Ok(None);
         };
-        let key = |read: &Read| (format!("{digest}{vacuum}"), format!("{read:?}"));
+        let key = |read: &Read| (format!("{digest}{form:?}"), format!("{read:?}"));
         let cache = &self.setup.outputs;
         if let Some(outcome) = cache.get(&key(read)) {
             return Ok(Some(outcome));
@@ -165,7 +163,7 @@ impl<'a> CleanCopies<'a> {
             reads.extend(all.filter(|other| other != read && matches!(other, Read::Query(_))));
         }
         let mut answers = Vec::new();
-        for (read, outcome) in reads.iter().zip(self.ask(state, vacuum, &reads)?) {
+        for (read, outcome) in reads.iter().zip(self.ask(state, form, &reads)?) {
             let bytes = format!("{outcome:?}").len() + CACHE_ENTRY_BYTES;
             answers.push(cache.insert(key(read), outcome, bytes));
         }
@@ -173,81 +171,56 @@ impl<'a> CleanCopies<'a> {
     }
 
     /// It stops after a read that may have committed, since the next would be on another state.
-    fn ask(&self, state: StateId, vacuum: bool, reads: &[Read]) -> Result<Vec<Outcome>> {
-        let (setup, image) = (self.setup, self.states.images[state].as_ref());
-        let image = image.expect("only a state with an image is asked about");
-        let copy = Scratch::create(self.root.new_path(), setup.file(), None, image)?
-            .with_extra_files(&setup.extra_files)?;
-        let path = &copy.paths.path;
-        if vacuum {
-            // If the schema does not allow it here, the case's own VACUUM was skipped too.
-            let _ = connect(path, &setup.halt).doing("open", path)?.execute_batch("VACUUM");
-        }
-        if let Some(answer) = setup.backend.driver.answer_from(path) {
-            return Ok(vec![Outcome::Answered(answer); reads.len()]);
-        }
-        let place = ProcessOptions {
-            number: 1,
-            own_path: copy.root.join("own"),
-            supervision: setup.supervision(self.root.path()),
-            halt: setup.halt.clone(),
-        };
-        let mut reader = setup.backend.driver.start(place)?;
-        let turn_options = TurnOptions::undisturbed(setup.timeout);
-        let mut ask = |request: Request| {
-            let name = request.name();
-            let (stop, activity) = reader.start(Job::Reader(request), &copy.paths, turn_options)?;
-            let has_written = [Role::Db, Role::Wal]
-                .iter()
-                .any(|role| activity.effects.contains(&Effect::Wrote(*role)));
-            match stop {
-                Stop::Done(Reply::Reader(Outcome::Answered(answer))) => {
-                    Ok((Outcome::Answered(unordered(&answer).into_owned()), has_written))
-                }
-                Stop::Done(Reply::Reader(outcome)) => Ok((outcome, has_written)),
-                _ => Err(Error::Inconclusive(format!(
-                    "{name} does not finish within {:.0?} on a clean copy of the database",
-                    setup.timeout
-                ))),
-            }
+    fn ask(&self, state: StateId, form: Form, reads: &[Read]) -> Result<Vec<Outcome>> {
+        let setup = self.setup;
+        let image =
+            self.states.images[state].as_ref().expect("only a state with an image is asked about");
+        let calls: Vec<_> = reads.iter().cloned().map(Request::Read).collect();
+        let replay = match form {
+            Form::AsCommitted => self.reference.replay(image, &calls)?,
+            Form::Vacuumed => self.reference.replay(&self.reference.vacuumed(image)?, &calls)?,
         };
         let broken = |outcome: &Outcome| {
-            let problem = crate::answers::difference::outline(outcome, &setup.backend.redactor);
+            let problem = outline(outcome, &setup.backend.redactor);
             Error::Inconclusive(format!("the reader fails on a clean copy of a state: {problem}"))
         };
-        match ask(Request::Open)?.0 {
+        match replay.start {
             Outcome::Done => {}
             failure @ Outcome::Failed(_) if reads.len() == 1 => return Ok(vec![failure]),
             failure => return Err(broken(&failure)),
         }
         let mut outcomes = Vec::new();
-        for read in reads {
-            let (outcome, has_written) = ask(Request::Read(read.clone()))?;
-            if let Outcome::Crashed(_) = outcome {
-                return Err(broken(&outcome));
-            }
-            outcomes.push(outcome);
-            if setup.contract.rules.commits && (has_written || !setup.pauses) {
+        for reply in replay.replies {
+            outcomes.push(match reply.outcome {
+                Outcome::Crashed(_) => return Err(broken(&reply.outcome)),
+                Outcome::Answered(answer) => Outcome::Answered(unordered(&answer).into_owned()),
+                outcome => outcome,
+            });
+            if setup.contract.rules.commits && (reply.has_written || !setup.pauses) {
                 break;
             }
-        }
-        // A reader in this process is let go of properly. A process is simply ended.
-        if setup.capabilities.shares_process {
-            ask(Request::Close)?;
         }
         Ok(outcomes)
     }
 
+    /// Whether the read's answer on some form of the state passes the test. An error is kept for later.
     fn any(&mut self, state: StateId, read: &Read, test: impl Fn(&Outcome) -> bool) -> bool {
-        let forms = [false, true].into_iter().take(1 + usize::from(self.states.vacuumed));
-        forms.into_iter().any(|vacuum| {
-            let due =
-                if self.error.is_some() { Ok(None) } else { self.answer(state, vacuum, read) };
-            due.map_err(|error| self.error = Some(error))
-                .ok()
-                .flatten()
-                .is_some_and(|due| test(&due))
-        })
+        let forms: &[Form] = if self.states.vacuumed {
+            &[Form::AsCommitted, Form::Vacuumed]
+        } else {
+            &[Form::AsCommitted]
+        };
+        for form in forms {
+            if self.error.is_some() {
+                break;
+            }
+            match self.answer(state, *form, read) {
+                Ok(Some(due)) if test(&due) => return true,
+                Ok(_) => {}
+                Err(error) => self.error = Some(error),
+            }
+        }
+        false
     }
 }
 

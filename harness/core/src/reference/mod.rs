@@ -1,5 +1,7 @@
 //! The right answers: those of the program itself, undisturbed.
 
 mod expectations;
+mod replay;
 
 pub use expectations::{CleanCopies, States};
+pub use replay::Reference;

@@ -84,7 +84,7 @@ pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
 
 /// Whether the same reader goes wrong again when next asked the same, if it was asked.
 pub fn persists(run: &Run, violation: &Violation) -> Option<bool> {
-    let reader = |at| run.steps[run.line(at).call].action.who();
+    let reader = |at| run.steps[run.line(at).call].action.process();
     let failed = run.call(violation.at).filter(|call| matches!(call.request, Request::Read(_)))?;
     let next = run.history.calls.iter().find(|call| {
         call.called > failed.returned

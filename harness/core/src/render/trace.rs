@@ -4,11 +4,11 @@ use crate::answers::difference::outline;
 use crate::evidence::{Line, Note, Part};
 use crate::redact::Redactor;
 use crate::run::Run;
-use crate::schedule::Times;
+use crate::schedule::{Action, Times};
 use crate::text::excerpt;
 use serde::{Deserialize, Serialize};
 use staleproof_intercept::Role;
-use staleproof_model::{Kind, Placement, Violation};
+use staleproof_model::{Kind, Outcome, Placement, Request, Violation};
 use std::fmt::Write;
 
 const MAX_ACTION: usize = 60;
@@ -86,7 +86,7 @@ fn row(run: &Run, line: &Line, number: usize, file: &str, redactor: &Redactor) -
         excerpt(&line.note(redactor), 200)
     );
     let parts = [
-        run.call(number).map(|call| outline(&call.outcome, redactor)),
+        reply(run, line, number).map(|outcome| outline(outcome, redactor)),
         pause,
         Some(redactor.message(&facts)),
         Some(note),
@@ -124,6 +124,18 @@ fn row(run: &Run, line: &Line, number: usize, file: &str, redactor: &Redactor) -
         unfinished: matches!(line.part, Part::First | Part::Middle),
         ending: line.step >= run.own_steps || line.part == Part::Audit,
         window,
+    }
+}
+
+/// A write's reply may hold a time or a random id, which no trace shows. A command's failure is in
+/// the line's notes.
+fn reply<'a>(run: &'a Run, line: &Line, number: usize) -> Option<&'a Outcome> {
+    let call = run.call(number)?;
+    let is_command = matches!(run.steps[line.call].action, Action::Writer(..));
+    match (&call.request, &call.outcome) {
+        (Request::NamedWrite { .. }, Outcome::Answered(_)) => None,
+        _ if is_command => None,
+        (_, outcome) => Some(outcome),
     }
 }
 

@@ -33,7 +33,9 @@ impl Need {
             .filter(|step| step.until.is_some())
             .filter_map(|step| step.action.pauses());
         let pauses =
-            paused.map(|who| if who.is_reader() { Need::PausedReader } else { Need::PausedWriter });
+            paused.map(
+                |process| if process.is_reader() { Need::PausedReader } else { Need::PausedWriter },
+            );
         let writers_in_children =
             schedule.start.writers_in_children.then_some(Need::WritersInChildren);
         schedule

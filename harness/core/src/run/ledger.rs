@@ -4,9 +4,11 @@ use crate::error::{Doing, Result};
 use crate::evidence::Observation;
 use crate::image::Image;
 use crate::schedule::values::Values;
-use crate::schedule::{Edit, Who};
+use crate::schedule::{Caller, Edit};
+use crate::setup::template::Template;
 use staleproof_model::{Change, Fate, RowModel, State, StateId, Table, Tick};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -15,8 +17,7 @@ pub struct Ledger {
     pub rows: RowModel,
     /// By state. A commit has none unless answers come from clean copies and its writer got that far.
     pub images: Vec<Option<Image>>,
-    /// Where answers come from clean copies: the file in which a writer leaves its commit's image.
-    image_file: Option<PathBuf>,
+    source: Source,
     values: Values,
     /// What the open transaction holds. There is one at a time.
     draft: Option<Table>,
@@ -27,35 +28,57 @@ pub struct Ledger {
     touched: BTreeSet<Arc<str>>,
     /// How many named writes have been made.
     serial: usize,
-    /// The state that each actor's call has written and not yet made visible.
-    unpublished: BTreeMap<Who, StateId>,
-    /// The rows that each writer's commit will leave.
-    intended: BTreeMap<Who, Table>,
+}
+
+/// How a ledger comes to know its states. That is the same for the whole case.
+pub enum Source {
+    /// With `put` and `delete` alone, each state is known before it is written.
+    Rows {
+        /// Where answers come from clean copies: the file in which a writer leaves its commit's image.
+        image_file: Option<PathBuf>,
+        committing: Option<Caller>,
+    },
+    /// Otherwise a state is known once the files show it.
+    Files {
+        /// The rows that each writer's commit will leave.
+        intended: BTreeMap<Caller, Table>,
+        /// The state that each call has written and not yet made visible.
+        unpublished: BTreeMap<Caller, StateId>,
+    },
+}
+
+/// What became of a call's commit, as far as the way in which the call ended tells.
+#[derive(Clone, Copy)]
+pub enum CallEnd {
+    Succeeded,
+    RolledBack,
+    /// It was killed, or it is the user's code and failed.
+    Unknown,
+}
+
+impl Source {
+    pub fn rows(image_file: Option<PathBuf>) -> Self {
+        Source::Rows { image_file, committing: None }
+    }
+
+    pub fn files() -> Self {
+        Source::Files { intended: BTreeMap::new(), unpublished: BTreeMap::new() }
+    }
 }
 
 impl Ledger {
     /// `rows` holds the first state.
-    pub fn new(
-        rows: RowModel,
-        values: Values,
-        first: Image,
-        image_file: Option<PathBuf>,
-        serial: usize,
-    ) -> Self {
-        let states = vec![State { started: 0, fate: Fate::Acknowledged(0) }];
-        let (draft, doubtful, touched, unpublished, intended) = Default::default();
+    pub fn new(source: Source, rows: RowModel, template: &Template) -> Self {
         Ledger {
-            states,
+            states: vec![State { started: 0, fate: Fate::Acknowledged(0) }],
             rows,
-            images: vec![Some(first)],
-            image_file,
-            values,
-            draft,
-            doubtful,
-            touched,
-            serial,
-            unpublished,
-            intended,
+            images: vec![Some(template.image.clone())],
+            source,
+            values: template.values.clone(),
+            draft: None,
+            doubtful: BTreeSet::new(),
+            touched: BTreeSet::new(),
+            serial: template.writes,
         }
     }
 
@@ -64,24 +87,34 @@ impl Ledger {
         self.states.iter().rposition(|state| state.fate != Fate::InDoubt).unwrap_or(0)
     }
 
+    pub fn latest_image(&self) -> &Image {
+        self.images.iter().flatten().next_back().expect("the first state has an image")
+    }
+
     /// Every id that the case has used, with `a` first.
     pub fn ids(&self) -> Vec<String> {
         let others = self.values.ids.iter().filter(|id| ***id != *"a");
         ["a".into()].into_iter().chain(others.map(|id| id.to_string())).collect()
     }
 
+    /// The numbers for the next `times` named writes.
+    pub fn number_writes(&mut self, times: usize) -> Range<usize> {
+        let first = self.serial + 1;
+        self.serial += times;
+        first..first + times
+    }
+
     /// With `continues`, the edits follow those of the open transaction.
     fn resolve(&mut self, edits: &[Edit], continues: bool) -> (Table, Vec<Change>) {
-        let settled = &self.rows.states[self.settled()];
-        let (mut table, mut changes) = match self.draft.take().filter(|_| continues) {
-            Some(draft) => (draft, Vec::new()),
-            None => {
+        let (mut table, mut changes) = match self.draft.take() {
+            Some(draft) if continues => (draft, Vec::new()),
+            _ => {
                 self.touched.clear();
+                let settled = &self.rows.states[self.settled()];
                 // Deleting first gives each row the same place in either case.
-                let doubtful = self.doubtful.iter();
-                let restored =
-                    doubtful.clone().filter_map(|id| settled.get(id).cloned()).map(Change::Put);
-                let undo: Vec<_> = doubtful.cloned().map(Change::Delete).chain(restored).collect();
+                let mut undo: Vec<_> = self.doubtful.iter().cloned().map(Change::Delete).collect();
+                let restored = self.doubtful.iter().filter_map(|id| settled.get(id).cloned());
+                undo.extend(restored.map(Change::Put));
                 (settled.with(&undo), undo)
             }
         };
@@ -90,6 +123,7 @@ impl Ledger {
         (table, changes)
     }
 
+    /// Returns what to write and leave uncommitted.
     pub fn begin_draft(&mut self, edits: &[Edit], continues: bool, now: Tick) -> Vec<Change> {
         let (table, changes) = self.resolve(edits, continues);
         self.rows.drafts.push((now, table.clone()));
@@ -97,32 +131,39 @@ impl Ledger {
         changes
     }
 
-    /// Returns what to write, and where the new state's image belongs.
+    /// Returns what to write, and where the writer is to leave the new state's image.
     pub fn begin_commit(
         &mut self,
+        caller: Caller,
         edits: &[Edit],
         continues: bool,
         now: Tick,
     ) -> (Vec<Change>, Option<PathBuf>) {
         let (table, changes) = self.resolve(edits, continues);
-        self.begin_state(table, None, now);
-        (changes, self.image_file.clone())
+        match &mut self.source {
+            Source::Rows { image_file, committing } => {
+                let image_file = image_file.clone();
+                *committing = Some(caller);
+                self.add_state(table, None, now);
+                (changes, image_file)
+            }
+            Source::Files { intended, .. } => {
+                intended.insert(caller, table);
+                (changes, None)
+            }
+        }
     }
 
-    /// Adds a state, in doubt for now.
-    pub fn begin_state(&mut self, table: Table, image: Option<Image>, now: Tick) {
+    /// It is in doubt for now.
+    fn add_state(&mut self, table: Table, image: Option<Image>, now: Tick) {
         self.states.push(State { started: now, fate: Fate::InDoubt });
         self.rows.states.push(table);
         self.images.push(image);
     }
 
-    pub fn latest_image(&self) -> &Image {
-        self.images.iter().flatten().next_back().expect("the first state has an image")
-    }
-
     /// Takes in the image that the commit under way has left, if it has.
     pub fn collect_image(&mut self) -> Result<()> {
-        if let Some(path) = &self.image_file
+        if let Source::Rows { image_file: Some(path), .. } = &self.source
             && path.exists()
         {
             let image = Image::load(path, self.latest_image())?;
@@ -132,56 +173,65 @@ impl Ledger {
         Ok(())
     }
 
-    /// The numbers for the next `times` named writes.
-    pub fn number_writes(&mut self, times: usize) -> std::ops::Range<usize> {
-        self.serial += times;
-        self.serial + 1 - times..self.serial + 1
-    }
-
-    /// Returns what to write. The state comes only once the files show it.
-    pub fn intend(&mut self, who: Who, edits: &[Edit], continues: bool) -> Vec<Change> {
-        let (table, changes) = self.resolve(edits, continues);
-        self.intended.insert(who, table);
-        changes
-    }
-
-    /// Adds the state that `who` has left in the files, unless they may have held it already.
+    /// Adds the state that the call has left in the files, unless they may have held it already.
     /// Returns whether it is new.
-    pub fn learn(&mut self, who: Who, image: Image, now: Tick) -> bool {
-        let mut possible = self.images[self.settled()..].iter().flatten();
-        if possible.any(|known| known.digest() == image.digest()) {
+    pub fn learn(&mut self, caller: Caller, image: Image, now: Tick) -> bool {
+        let (settled, next) = (self.settled(), self.states.len());
+        let Source::Files { intended, unpublished } = &mut self.source else { return false };
+        if self.images[settled..].iter().flatten().any(|known| known.digest() == image.digest()) {
             return false;
         }
-        let table =
-            self.intended.remove(&who).unwrap_or_else(|| self.rows.states[self.settled()].clone());
-        self.begin_state(table, Some(image), now);
-        self.unpublished.insert(who, self.states.len() - 1);
+        let table = intended.remove(&caller).unwrap_or_else(|| self.rows.states[settled].clone());
+        unpublished.insert(caller, next);
+        self.add_state(table, Some(image), now);
         true
     }
 
-    /// `who` has ended its transaction, so the state that it wrote is visible.
-    pub fn publish(&mut self, who: Who, now: Tick) -> Option<Observation> {
-        let state = self.unpublished.remove(&who)?;
+    /// The call has ended a transaction, so a state that was learnt from it is visible.
+    pub fn publish(&mut self, caller: Caller, now: Tick) -> Option<Observation> {
+        let Source::Files { unpublished, .. } = &mut self.source else { return None };
+        let state = unpublished.remove(&caller)?;
         self.states[state].fate = Fate::Acknowledged(now);
-        Some(Observation::Committed { state, undid_doubt: false })
+        Some(Observation::Committed { by: Some(caller), state, undid_doubt: false })
     }
 
-    /// `who` is gone, perhaps with a state that it wrote and did not make visible.
-    pub fn orphan(&mut self, who: Who) -> Option<Observation> {
-        self.intended.remove(&who);
-        self.unpublished.remove(&who).map(|state| Observation::LeftInDoubt { state, matters: true })
-    }
-
-    pub fn acknowledge(&mut self, now: Tick) -> Observation {
-        let state = self.states.len() - 1;
-        self.states[state].fate = Fate::Acknowledged(now);
-        Observation::Committed {
-            state,
-            undid_doubt: !std::mem::take(&mut self.doubtful).is_empty(),
+    /// Settles what the call has begun.
+    pub fn end_call(&mut self, caller: Caller, end: CallEnd, now: Tick) -> Option<Observation> {
+        match &mut self.source {
+            Source::Files { intended, unpublished } => {
+                intended.remove(&caller);
+                let state = unpublished.remove(&caller)?;
+                Some(Observation::LeftInDoubt { state, matters: true })
+            }
+            Source::Rows { committing, .. } => {
+                committing.take_if(|other| *other == caller)?;
+                match end {
+                    CallEnd::Succeeded => Some(self.acknowledge(Some(caller), now)),
+                    CallEnd::Unknown => Some(self.leave_in_doubt()),
+                    CallEnd::RolledBack => {
+                        self.withdraw();
+                        None
+                    }
+                }
+            }
         }
     }
 
-    pub fn leave_in_doubt(&mut self) -> Observation {
+    /// An earlier state has come back, as this image.
+    pub fn restore(&mut self, state: StateId, image: Image, now: Tick) -> Observation {
+        self.add_state(self.rows.states[state].clone(), Some(image), now);
+        self.acknowledge(None, now)
+    }
+
+    fn acknowledge(&mut self, by: Option<Caller>, now: Tick) -> Observation {
+        let state = self.states.len() - 1;
+        self.states[state].fate = Fate::Acknowledged(now);
+        let undid_doubt = !self.doubtful.is_empty();
+        self.doubtful.clear();
+        Observation::Committed { by, state, undid_doubt }
+    }
+
+    fn leave_in_doubt(&mut self) -> Observation {
         self.doubtful.append(&mut self.touched);
         Observation::LeftInDoubt {
             state: self.states.len() - 1,
@@ -190,7 +240,7 @@ impl Ledger {
     }
 
     /// The newest state's commit has failed, so it was only a draft.
-    pub fn withdraw(&mut self) {
+    fn withdraw(&mut self) {
         let started = self.states.pop().map(|state| state.started);
         self.rows.drafts.extend(started.zip(self.rows.states.pop()));
         self.images.pop();

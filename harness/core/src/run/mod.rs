@@ -1,13 +1,16 @@
 //! Runs one schedule on real files, and has the model judge what happened.
 
-mod background;
+mod audit;
+mod binding;
 mod case;
 mod clock;
 mod commits;
 mod disk;
 mod ending;
+mod executor;
 mod expect;
 mod file_steps;
+mod jobs;
 mod ledger;
 mod permits;
 mod pool;
@@ -15,8 +18,8 @@ mod record;
 mod recorder;
 mod runner;
 mod scheduler;
+mod turns;
 mod verdict;
-mod writing;
 
 pub use case::Case;
 pub use ending::Ending;

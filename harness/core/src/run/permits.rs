@@ -9,8 +9,7 @@
 
 use crate::backend::How;
 use crate::evidence::CaseState;
-use crate::schedule::Who;
-use crate::schedule::{Action, FileStep, WriterStep};
+use crate::schedule::{Action, Caller, FileStep, ProcessId, Slot, WriterStep};
 use crate::setup::Setup;
 use staleproof_intercept::{Lock, Role};
 use staleproof_model::Request;
@@ -22,32 +21,30 @@ pub fn refusal(
     writers_in_children: bool,
     action: &Action,
 ) -> Option<String> {
-    let in_call = action.who().and_then(|who| now.paused(who));
-    let is_beside = |who: Who| {
-        matches!(who, Who::Background(_))
-            || (setup.capabilities.concurrent
-                && !now.calls.contains_key(&Who::Beside(who.number())))
-    };
-    match (action, in_call) {
-        (Action::Resume(_) | Action::Fail(_), None) => {
-            action.who().map(|who| format!("{who} is not paused"))
-        }
+    let paused = action.process().and_then(|process| now.paused(process));
+    match (action, paused) {
+        (Action::Stat(_), _) => None,
+        (Action::Files(step), _) => of_files(now, *step).map(Into::into),
         (Action::Clock(_), _) => {
-            now.calls.keys().find(|who| who.is_reader()).map(|who| format!("{who} is paused"))
+            let reader = now.calls.keys().find(|caller| caller.is_reader())?;
+            Some(format!("{} is paused", reader.process))
         }
-        (Action::Reader(number, request @ (Request::Read(_) | Request::Apply(..))), Some(who))
-            if is_beside(who) =>
+        (Action::Resume(caller), _)
+            if caller.slot == Slot::Second && now.resumed(*caller).is_none() =>
+        {
+            Some(format!("{} has no second call", caller.process))
+        }
+        (Action::Resume(_) | Action::Fail(_), None) => {
+            Some(format!("{} is not paused", action.process()?))
+        }
+        (Action::Resume(_) | Action::Fail(_), Some(_)) => None,
+        (Action::Kill(process), _) => of_kill(setup, now, writers_in_children, *process),
+        (Action::Reader(number, request @ (Request::Read(_) | Request::NamedWrite { .. })), _)
+            if takes_another_call(setup, now, *number) =>
         {
             of_reader(setup, now, *number, request)
         }
-        (Action::Kill(number), None) if !now.writers.contains_key(number) => {
-            Some(format!("w{number} is not open"))
-        }
-        (Action::Kill(number), _) if !setup.writer(*number, writers_in_children).is_killable => {
-            Some("no helper process can be started".into())
-        }
-        (Action::Resume(_) | Action::Fail(_) | Action::Kill(_) | Action::Stat(_), _) => None,
-        (_, Some(who)) => Some(format!("{who} is paused")),
+        (_, Some(caller)) => Some(format!("{} is paused", caller.process)),
         (Action::Reader(number, request), _) => of_reader(setup, now, *number, request),
         (Action::Inspect(number) | Action::Settle(number), _) => {
             (!now.reader(*number).open).then(|| format!("r{number} is not open"))
@@ -56,27 +53,57 @@ pub fn refusal(
             of_named(setup, now, *number, step)
         }
         (Action::Writer(number, step), _) => {
-            of_writer(now, *number, setup.writer(*number, writers_in_children).is_users_code, step)
+            of_writer(now, *number, setup.is_application(*number), step)
         }
-        (Action::Files(step), _) => of_files(now, *step).map(Into::into),
+    }
+}
+
+fn takes_another_call(setup: &Setup, now: &CaseState, number: u8) -> bool {
+    let is_own =
+        |caller: &&Caller| caller.process == ProcessId::Reader(number) && !caller.is_background();
+    let room = if setup.capabilities.concurrent { 2 } else { 1 };
+    now.calls.keys().filter(is_own).count() < room
+}
+
+fn of_kill(
+    setup: &Setup,
+    now: &CaseState,
+    writers_in_children: bool,
+    process: ProcessId,
+) -> Option<String> {
+    let is_open = match process {
+        ProcessId::Reader(number) => now.reader(number).open,
+        ProcessId::Writer(number) => now.writers.contains_key(&number),
+    };
+    match process {
+        _ if !is_open && now.paused(process).is_none() => Some(format!("{process} is not open")),
+        ProcessId::Reader(_) if setup.capabilities.shares_process => {
+            Some("it runs in the harness's own process".into())
+        }
+        ProcessId::Writer(number) if !writers_in_children && !setup.is_application(number) => {
+            Some("no helper process can be started".into())
+        }
+        _ => None,
     }
 }
 
 fn of_reader(setup: &Setup, now: &CaseState, number: u8, request: &Request) -> Option<String> {
     let reader = now.reader(number);
     match request {
-        Request::Write if !setup.contract.refuses_writes => Some("not in the contract".into()),
+        Request::ForbiddenWrite if !setup.contract.refuses_writes => {
+            Some("not in the contract".into())
+        }
         Request::UseAfterClose if !setup.contract.close_is_final => {
             Some("not in the contract".into())
         }
         Request::UseAfterClose => {
             (!reader.was_closed).then(|| format!("r{number} was never closed"))
         }
-        Request::Apply(name, _) if !matches!(setup.write(name), Some(How::Reader)) => {
+        Request::NamedWrite { name, .. } if !matches!(setup.write(name), Some(How::Reader)) => {
             Some("not a write of the reader's".into())
         }
         Request::Open => reader.open.then(|| format!("r{number} is already open")),
-        _ if now.is_closing(Who::Reader(number)) => Some(format!("r{number} is closing")),
+        _ if now.is_closing(Caller::reader(number)) => Some(format!("r{number} is closing")),
         _ => (!reader.open).then(|| format!("r{number} is not open")),
     }
 }
@@ -84,11 +111,11 @@ fn of_reader(setup: &Setup, now: &CaseState, number: u8, request: &Request) -> O
 fn of_writer(
     now: &CaseState,
     number: u8,
-    is_users_code: bool,
+    is_application: bool,
     step: &WriterStep,
 ) -> Option<String> {
     use WriterStep::*;
-    if is_users_code
+    if is_application
         && !matches!(step, Open { exclusive: false } | Commit { bare: false, .. } | Close)
     {
         return Some("the application's writer has no such step".into());
@@ -110,8 +137,11 @@ fn of_writer(
 fn other_transaction(now: &CaseState, number: u8) -> Option<String> {
     let open =
         now.writers.iter().filter(|(_, writer)| writer.in_transaction).map(|(other, _)| *other);
-    let committing =
-        now.calls.keys().filter(|who| now.is_committing(**who)).map(|who| who.number());
+    let committing = now
+        .calls
+        .keys()
+        .filter(|process| now.is_committing(**process))
+        .map(|process| process.number());
     open.chain(committing)
         .filter(|other| *other != number)
         .min()
@@ -123,7 +153,7 @@ fn of_named(setup: &Setup, now: &CaseState, number: u8, step: &WriterStep) -> Op
     let (commits, writer) = (matches!(step, WriterStep::Commit { .. }), now.writers.get(&number));
     match step.named().and_then(|(name, _)| setup.write(name)) {
         None => Some("the backend has no such write".into()),
-        Some(How::Sql(_)) if setup.writer(number, false).is_users_code => {
+        Some(How::Sql(_)) if setup.is_application(number) => {
             Some("the application's writer has no such step".into())
         }
         Some(How::Sql(_)) if !commits && writer.is_none() => Some(format!("w{number} is not open")),

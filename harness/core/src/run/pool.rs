@@ -1,35 +1,24 @@
-//! One worker's actors, which are started on demand and kept from case to case.
+//! One worker's processes, which are started on demand and kept from case to case.
 
-use crate::backend::{WriterCapabilities, writer_for};
+use crate::backend::WriterKind;
 use crate::contract::Fault;
 use crate::error::Result;
-use crate::process::{Actor, Helper, ProcessOptions, Supervision};
-use crate::schedule::Who;
+use crate::process::{Actor, Helper, ProcessOptions};
+use crate::schedule::ProcessId;
 use crate::setup::Setup;
 use crate::temporary::Temporary;
 use staleproof_intercept::Lock;
-use std::collections::btree_map::{BTreeMap, Entry};
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// Room for the largest generated case, with its WAL and its images.
 const SCRATCH_BYTES: u64 = 48 << 20;
 const COPIES_OF_THE_BASE: u64 = 16;
 
-/// One writer may be played by several actors, of which each case uses one.
-type Seat = (Who, Option<WriterCapabilities>);
-
-/// Decides which actor plays a writer.
-#[derive(Clone, Copy)]
-pub struct Manner {
-    /// The harness's own writers run in helper processes.
-    pub writers_in_children: bool,
-    /// The call is a named write that is a command.
-    pub errand: bool,
-}
-
 pub struct ProcessPool<'a> {
-    setup: &'a Setup,
+    pub(super) setup: &'a Setup,
     /// How long a call may take.
     pub timeout: Duration,
     /// A known failure is being cut down. It is confirmed afterwards, so no check need be made twice.
@@ -37,10 +26,11 @@ pub struct ProcessPool<'a> {
     /// Whether short timeouts may end late, so that a long step of the clock is quick.
     pub skips_ticks: bool,
     pub sampler: Option<std::sync::Arc<crate::source::Sampler>>,
-    actors: BTreeMap<Seat, Box<dyn Actor>>,
+    /// A writer may be of several kinds, from case to case or from call to call.
+    actors: BTreeMap<(ProcessId, Option<WriterKind>), Box<dyn Actor>>,
     prober: Option<Helper>,
     /// Last, so that it is removed after the actors are gone.
-    pub root: Temporary,
+    pub root: Arc<Temporary>,
 }
 
 impl<'a> ProcessPool<'a> {
@@ -54,54 +44,35 @@ impl<'a> ProcessPool<'a> {
             sampler: None,
             actors: BTreeMap::new(),
             prober: None,
-            root,
+            root: Arc::new(root),
         })
     }
 
-    fn seat(&self, who: Who, manner: Manner) -> Seat {
-        match who {
-            Who::Writer(number) => (
-                who,
-                Some(
-                    writer_for(
-                        &self.setup.backend,
-                        number,
-                        manner.writers_in_children,
-                        manner.errand,
-                    )
-                    .capabilities(),
-                ),
-            ),
-            _ => (who.actor(), None),
+    pub fn reader(&mut self, number: u8) -> Result<&mut dyn Actor> {
+        let key = (ProcessId::Reader(number), None);
+        if !self.actors.contains_key(&key) {
+            let mut options = self.options(number);
+            options.launcher.obeys_file_modes = self.setup.contract.has(Fault::ReadOnlyDir);
+            self.actors.insert(key, self.setup.backend.driver.start(options)?);
         }
+        Ok(&mut **self.actors.get_mut(&key).expect("it has been started"))
     }
 
-    pub fn actor(&mut self, who: Who, manner: Manner) -> Result<&mut dyn Actor> {
-        let setup = self.setup;
-        let vacant = match self.actors.entry(self.seat(who, manner)) {
-            Entry::Occupied(actor) => return Ok(&mut **actor.into_mut()),
-            Entry::Vacant(vacant) => vacant,
-        };
-        let obeys_file_modes = who.is_reader() && setup.contract.has(Fault::ReadOnlyDir);
-        let supervision = Supervision { obeys_file_modes, ..setup.supervision(self.root.path()) };
-        let options = ProcessOptions {
-            number: who.number(),
-            own_path: self.root.new_path(),
-            supervision,
-            halt: setup.halt.clone(),
-        };
-        let actor = match who {
-            Who::Writer(number) => {
-                writer_for(&setup.backend, number, manner.writers_in_children, manner.errand)
-                    .start(options)
-            }
-            _ => setup.backend.driver.start(options),
-        };
-        Ok(&mut **vacant.insert(actor?))
+    pub fn writer(&mut self, number: u8, kind: WriterKind) -> Result<&mut dyn Actor> {
+        let key = (ProcessId::Writer(number), Some(kind));
+        if !self.actors.contains_key(&key) {
+            self.actors.insert(key, kind.start(&self.setup.backend, self.options(number))?);
+        }
+        Ok(&mut **self.actors.get_mut(&key).expect("it has been started"))
     }
 
-    pub fn stop(&mut self, who: Who, manner: Manner) {
-        self.actors.remove(&self.seat(who, manner));
+    fn options(&self, number: u8) -> ProcessOptions {
+        let launcher = self.setup.launcher(self.root.path());
+        ProcessOptions { number, own_path: self.root.new_path(), launcher }
+    }
+
+    pub fn stop(&mut self, process: ProcessId) {
+        self.actors.retain(|(other, _), _| *other != process);
     }
 
     pub fn stop_all(&mut self) {

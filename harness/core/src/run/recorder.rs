@@ -22,6 +22,15 @@ impl Recorder {
         self.observations.push(observed);
     }
 
+    pub fn record_all(&mut self, all: impl IntoIterator<Item = Observation>) {
+        all.into_iter().for_each(|what| self.record(what));
+    }
+
+    pub fn record_line(&mut self, last: Observation) {
+        self.record(last);
+        self.end_line();
+    }
+
     pub fn end_line(&mut self) {
         self.lines_ended += 1;
     }

@@ -49,13 +49,13 @@ impl<'a> Runner<'a> {
     /// Copies the files as they are after the schedule's last step.
     pub fn keep_files(&mut self, schedule: &Schedule, destination: &Path) -> Result<()> {
         let case = self.begin(schedule)?;
-        case.disk.copy_to(destination)?;
+        case.copy_files_to(destination)?;
         case.finish(Ending::Abrupt).map(drop)
     }
 
     /// Runs the schedule's steps, and leaves the case open for more.
     pub fn begin(&mut self, schedule: &Schedule) -> Result<Case<'_, 'a>> {
-        let mut case = Case::new(self.setup, &mut self.pool, schedule)?;
+        let mut case = Case::new(&mut self.pool, schedule)?;
         schedule.steps.iter().try_for_each(|step| case.perform(step.clone()))?;
         Ok(case)
     }

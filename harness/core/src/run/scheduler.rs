@@ -1,32 +1,39 @@
-//! Lets one actor run at a time, and knows which are paused. It knows nothing of SQL or files.
+//! Lets one call run at a time, and knows which are paused. It knows nothing of SQL or files.
 
-use super::pool::{Manner, ProcessPool};
+use super::pool::ProcessPool;
+use crate::backend::WriterKind;
 use crate::error::Result;
-use crate::process::Slot;
 use crate::process::{CasePaths, Job, Segment, Stop, TurnOptions};
-use crate::schedule::Who;
-use std::collections::BTreeSet;
+use crate::schedule::{Caller, ProcessId, Until};
+use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Scheduler<'c, 'a> {
     pub pool: &'c mut ProcessPool<'a>,
     /// Whether the harness's writers run in helper processes.
     pub writers_in_children: bool,
     /// Paused by a step, as opposed to running or waiting for a lock.
-    paused: BTreeSet<Who>,
-    /// Second calls that wait for their first.
-    pub blocked: BTreeSet<Who>,
-    /// The writers whose last call was a command.
-    errands: BTreeSet<Who>,
-    /// Every actor is idle and closed, and so fit for the next case.
-    tidy: bool,
+    paused: BTreeSet<Caller>,
+    /// Second calls that wait for their first, each with the pause that it has yet to reach.
+    blocked: BTreeMap<Caller, Option<Pause>>,
+    /// What has run each writer's last call.
+    writers: BTreeMap<u8, WriterKind>,
+    /// Every process is idle and closed, and so fit for the next case.
+    keeps_processes: bool,
 }
 
-/// What an actor is to do next.
+/// What a call is to do next.
 pub enum Turn {
     Start(Job),
     Resume,
     /// Resume, and have the next operation fail.
     Fail,
+}
+
+/// Where a call is to pause, and the index of the step that says so.
+#[derive(Clone, Copy)]
+pub struct Pause {
+    pub until: Until,
+    pub step: usize,
 }
 
 impl<'c, 'a> Scheduler<'c, 'a> {
@@ -35,75 +42,83 @@ impl<'c, 'a> Scheduler<'c, 'a> {
             pool,
             writers_in_children,
             paused: BTreeSet::new(),
-            blocked: BTreeSet::new(),
-            errands: BTreeSet::new(),
-            tidy: false,
+            blocked: BTreeMap::new(),
+            writers: BTreeMap::new(),
+            keeps_processes: false,
         }
     }
 
     /// Writers first, since theirs are the locks that others wait for.
-    pub fn next_paused(&self) -> Option<Who> {
-        self.paused.last().copied()
+    pub fn next_paused(&self) -> Option<Caller> {
+        self.paused.iter().copied().max_by_key(|it| (!it.is_reader(), it.slot, it.number()))
     }
 
-    /// Runs `who` until it next stops. The scheduler fills in the terms that are its own to decide.
+    pub fn block(&mut self, caller: Caller, pause: Option<Pause>) {
+        self.blocked.insert(caller, pause);
+    }
+
+    /// If the call was blocked, returns the pause that it has yet to reach.
+    pub fn unblock(&mut self, caller: Caller) -> Option<Option<Pause>> {
+        self.blocked.remove(&caller)
+    }
+
+    /// Runs the call until it next stops. The scheduler fills in the options that are its own to decide.
     pub fn give_turn(
         &mut self,
-        who: Who,
+        caller: Caller,
         turn: Turn,
         paths: &CasePaths,
-        turn_options: TurnOptions,
+        options: TurnOptions,
     ) -> Result<Segment> {
-        self.paused.remove(&who);
-        match turn {
-            Turn::Start(Job::Errand(..)) => self.errands.insert(who),
-            Turn::Start(_) => self.errands.remove(&who),
-            Turn::Resume | Turn::Fail => false,
-        };
-        let slot = match who {
-            Who::Beside(_) => Slot::Beside,
-            Who::Background(_) => Slot::Background,
-            _ => Slot::Call,
-        };
-        let turn_options = TurnOptions {
-            slot,
+        self.paused.remove(&caller);
+        self.blocked.remove(&caller);
+        let options = TurnOptions {
+            slot: caller.slot,
             skips_ticks: self.pool.skips_ticks,
             may_yield: !self.paused.is_empty(),
-            ..turn_options
+            ..options
         };
-        let actor = self.pool.actor(
-            who,
-            Manner {
-                writers_in_children: self.writers_in_children,
-                errand: self.errands.contains(&who),
-            },
-        )?;
+        let actor = match caller.process {
+            ProcessId::Reader(number) => self.pool.reader(number)?,
+            ProcessId::Writer(number) => {
+                if let Turn::Start(job) = &turn {
+                    self.writers.insert(number, self.writer_for(number, job));
+                }
+                self.pool.writer(number, self.writers[&number])?
+            }
+        };
         let segment = match turn {
-            Turn::Start(job) => actor.start(job, paths, turn_options)?,
-            Turn::Resume => actor.resume(turn_options)?,
-            Turn::Fail => actor.resume(TurnOptions { fails: true, ..turn_options })?,
+            Turn::Start(job) => actor.start(job, paths, options)?,
+            Turn::Resume => actor.resume(options)?,
+            Turn::Fail => actor.resume(TurnOptions { fails: true, ..options })?,
         };
         if matches!(segment.0, Stop::Paused(_)) {
-            self.paused.insert(who);
+            self.paused.insert(caller);
         }
         Ok(segment)
     }
 
-    pub fn kill(&mut self, who: Who) {
-        self.paused.remove(&who);
-        for errand in [false, true] {
-            self.pool.stop(who, Manner { writers_in_children: self.writers_in_children, errand });
+    fn writer_for(&self, number: u8, job: &Job) -> WriterKind {
+        match job {
+            Job::Request(_) => WriterKind::Commands,
+            _ => WriterKind::of(&self.pool.setup.backend, number, self.writers_in_children),
         }
     }
 
-    pub fn keep_actors(&mut self) {
-        self.tidy = true;
+    pub fn kill(&mut self, process: ProcessId) {
+        self.paused.retain(|caller| caller.process != process);
+        self.blocked.retain(|caller, _| caller.process != process);
+        self.pool.stop(process);
+    }
+
+    pub fn keep_processes(&mut self) {
+        self.keeps_processes = true;
     }
 }
 
 impl Drop for Scheduler<'_, '_> {
     fn drop(&mut self) {
-        if !self.tidy {
+        if !self.keeps_processes {
             self.pool.stop_all();
         }
     }

@@ -1,98 +1,113 @@
 //! From a finished case's observations to a judged run.
 
-use super::{Case, Run};
+use super::ledger::Ledger;
+use super::record::Run;
+use super::recorder::Recorder;
 use crate::error::Result;
-use crate::evidence;
-use crate::evidence::{Observation, Visibility};
-use crate::reference::{CleanCopies, States};
-use crate::schedule::{Action, WriterStep};
-use staleproof_model::{self as model, History};
+use crate::evidence::{self, Observation, Observed, Visibility};
+use crate::reference::{CleanCopies, Reference, States};
+use crate::schedule::{Action, Start, Step, WriterStep};
+use crate::setup::Setup;
+use staleproof_model::{History, State};
+use std::collections::BTreeMap;
 
-pub fn judge(case: Case, own_steps: usize) -> Result<Run> {
-    let Case { setup, scheduler, disk, ledger, recorder, start, steps, skipped_ticks, .. } = case;
-    if recorder.state().is_over {
-        scheduler.pool.stop_all();
-    }
+/// All that a case leaves.
+pub struct Finished {
+    pub start: Start,
+    pub steps: Vec<Step>,
+    pub own_steps: usize,
+    pub ledger: Ledger,
+    pub recorder: Recorder,
+    pub skipped_ticks: bool,
+    pub crossed_second: bool,
+}
+
+/// With `rechecks`, makes sure that an answer which matches nothing is not merely volatile.
+pub fn judge(reference: &Reference, finished: Finished, rechecks: bool) -> Result<Run> {
+    let Finished { start, steps, own_steps, ledger, recorder, skipped_ticks, crossed_second } =
+        finished;
+    let setup = reference.setup;
     let has_watcher = recorder.state().readers.values().any(|reader| reader.watches);
     let observations = recorder.into_observations();
-    let visibility = if setup.pauses { Visibility::Operations } else { Visibility::RepliesOnly };
-    let mut calls = evidence::calls(&observations, visibility);
-    if setup.contract.stale_for.is_some() || has_watcher {
-        let lags = evidence::lags(&observations, setup.contract.stale_for);
-        calls.iter_mut().for_each(|call| call.lag = lags.get(&call.called).copied());
-    }
-    let mut history = History {
-        states: ledger.states,
-        calls,
-        effects: evidence::side_effects(&observations, setup.file(), &setup.contract.own_files),
-        blocked_writes: evidence::blocked_writes(&observations),
-        broken: observations
-            .iter()
-            .filter_map(|it| {
-                if let Observation::Broke(message) = &it.what {
-                    Some((it.at, message.clone()))
-                } else {
-                    None
-                }
-            })
-            .collect(),
-        corrupted: observations.iter().find_map(|it| match &it.what {
-            Observation::Corrupted(problem) => Some((it.at, problem.clone())),
-            _ => None,
-        }),
-        survivors: observations.last().and_then(|last| match &last.what {
-            Observation::Audited(texts) => Some((last.at, texts.clone())),
-            _ => None,
-        }),
-    };
+    let mut history = history(setup, &observations, ledger.states, has_watcher);
     let mut rows = ledger.rows;
     let (judgement, due_outputs) = if setup.capabilities.judged_by_reference {
-        let vacuumed =
-            steps.iter().any(|step| matches!(step.action, Action::Writer(_, WriterStep::Vacuum)));
-        let states = States {
-            rows: &rows,
-            images: &ledger.images,
-            vacuumed: vacuumed && !setup.learns_states,
-        };
-        CleanCopies::new(setup, &scheduler.pool.root, states)
-            .judge(&mut history, !scheduler.pool.is_shrinking)?
+        let vacuums = |step: &Step| matches!(step.action, Action::Writer(_, WriterStep::Vacuum));
+        let vacuumed = !setup.learns_states && steps.iter().any(vacuums);
+        let states = States { rows: &rows, images: &ledger.images, vacuumed };
+        CleanCopies::new(reference, states).judge(&mut history, rechecks)?
     } else {
-        (model::judge(&history, &setup.contract.rules, &mut rows), Default::default())
+        (staleproof_model::judge(&history, &setup.contract.rules, &mut rows), BTreeMap::new())
     };
-    let abandoned = match setup.halt.is_set() {
-        true => Some("the run was stopped".into()),
-        false => observations.iter().find_map(|observed| match observed.what {
-            Observation::Stuck(who) => {
-                Some(format!("{who} did not return while a peer was in its way"))
-            }
-            _ => None,
-        }),
+    let circumstances = if judgement.violations.is_empty() {
+        BTreeMap::new()
+    } else {
+        evidence::circumstances(&observations, setup.capabilities.is_persistent)
     };
-    let run = Run {
+    let read_times =
+        |it: &Observed| matches!(&it.what, Observation::Ran(_, activity, _) if activity.read_times);
+    Ok(Run {
         start,
         steps,
         own_steps,
         lines: evidence::lines(&observations),
         history,
         rows,
-        circumstances: match judgement.violations.is_empty() {
-            true => Default::default(),
-            false => evidence::circumstances(&observations, setup.capabilities.is_persistent),
-        },
+        circumstances,
         placements: judgement.placements,
         violations: judgement.violations,
         due_outputs,
         situations: evidence::situations(&observations),
-        abandoned,
-        read_times: observations
-            .iter()
-            .any(|it| matches!(&it.what, Observation::Ran(_, activity, _) if activity.read_times)),
+        abandoned: why_abandoned(setup, &observations),
+        read_times: observations.iter().any(read_times),
         skipped_ticks,
         redactor: setup.backend.redactor.clone(),
-        crossed_second: disk.crossed_second(),
+        crossed_second,
         observations,
+    })
+}
+
+fn history(
+    setup: &Setup,
+    observations: &[Observed],
+    states: Vec<State>,
+    has_watcher: bool,
+) -> History {
+    let visibility = if setup.pauses { Visibility::Operations } else { Visibility::RepliesOnly };
+    let mut history = History {
+        states,
+        calls: evidence::calls(observations, visibility),
+        effects: evidence::side_effects(observations, setup.file(), &setup.contract.own_files),
+        blocked_writes: evidence::blocked_writes(observations),
+        ..History::default()
     };
-    // The actors go before their folder does.
-    drop(scheduler);
-    Ok(run)
+    if setup.contract.stale_for.is_some() || has_watcher {
+        let lags = evidence::lags(observations, setup.contract.stale_for);
+        for call in &mut history.calls {
+            call.lag = lags.get(&call.called).copied();
+        }
+    }
+    for Observed { at, what } in observations {
+        match what {
+            Observation::Broke(message) => history.broken.push((*at, message.clone())),
+            Observation::Corrupted(problem) if history.corrupted.is_none() => {
+                history.corrupted = Some((*at, problem.clone()))
+            }
+            Observation::Audited(texts) => history.survivors = Some((*at, texts.clone())),
+            _ => {}
+        }
+    }
+    history
+}
+
+fn why_abandoned(setup: &Setup, observations: &[Observed]) -> Option<String> {
+    if setup.halt.is_set() {
+        return Some("the run was stopped".into());
+    }
+    observations.iter().find_map(|observed| match observed.what {
+        Observation::Stuck(caller) => {
+            Some(format!("{} did not return while a peer was in its way", caller.process))
+        }
+        _ => None,
+    })
 }

@@ -3,7 +3,9 @@
 use super::file::FORMAT;
 use super::tokens::{Parsed, Tokens};
 use super::{Scenario, Symptom, Vocabulary};
-use crate::schedule::{Action, Edit, FILES, OPS, Point, Start, Step, Until, Who, WriterStep};
+use crate::schedule::{
+    Action, Edit, FILES, OPS, Point, ProcessId, Slot, Start, Step, Until, WriterStep,
+};
 use staleproof_intercept::{Event, Op, Role};
 use staleproof_model::{Argument, Parameter, Read, Request, Verb};
 
@@ -15,9 +17,9 @@ const MAX_ACTORS: u8 = 9;
 
 const HEADERS: [&str; 7] =
     ["staleproof", "backend", "expect", "finding", "accept", "origin", "start"];
-const READER_STEPS: [&str; 14] = [
-    "settle", "fail", "query", "open", "count", "get", "scan", "nearest", "run", "write", "close",
-    "reuse", "inspect", "resume",
+const READER_STEPS: [&str; 15] = [
+    "kill", "settle", "fail", "query", "open", "count", "get", "scan", "nearest", "run", "write",
+    "close", "reuse", "inspect", "resume",
 ];
 const WRITER_STEPS: [&str; 10] = [
     "write",
@@ -145,10 +147,10 @@ fn step(tokens: &mut Tokens, vocabulary: &Vocabulary) -> Parsed<Step> {
     } else if tokens.keyword("stat") {
         Action::Stat(tokens.variant("a stat step")?)
     } else {
-        let mut actors =
-            (1..=MAX_ACTORS).flat_map(|number| [Who::Reader(number), Who::Writer(number)]);
-        match actors.find(|who| tokens.keyword(&who.to_string())) {
-            Some(Who::Writer(number)) => writer_step(number, tokens)?,
+        let mut actors = (1..=MAX_ACTORS)
+            .flat_map(|number| [ProcessId::Reader(number), ProcessId::Writer(number)]);
+        match actors.find(|process| tokens.keyword(&process.to_string())) {
+            Some(ProcessId::Writer(number)) => writer_step(number, tokens)?,
             Some(reader) => reader_step(reader.number(), tokens, vocabulary)?,
             None => {
                 let choices = [&["r1", "w1", "files", "stat", "clock"][..], &HEADERS].concat();
@@ -208,14 +210,23 @@ fn reader_step(number: u8, tokens: &mut Tokens, vocabulary: &Vocabulary) -> Pars
     let read = match tokens.one_of("a reader's step", &choices)? {
         "open" => return Ok(Action::Reader(number, Request::Open)),
         "close" => return Ok(Action::Reader(number, Request::Close)),
-        "write" if is_at_step_end(tokens) => return Ok(Action::Reader(number, Request::Write)),
+        "write" if is_at_step_end(tokens) => {
+            return Ok(Action::Reader(number, Request::ForbiddenWrite));
+        }
         "write" => {
-            return Ok(Action::Reader(number, Request::Apply(tokens.text("a write's name")?, 0)));
+            return Ok(Action::Reader(
+                number,
+                Request::named_write(&tokens.text("a write's name")?),
+            ));
         }
         "query" => Read::Query(crate::text::intern(&tokens.text("a query's name or number")?)),
         "reuse" => return Ok(Action::Reader(number, Request::UseAfterClose)),
         "inspect" => return Ok(Action::Inspect(number)),
-        "resume" => return Ok(Action::Resume(Who::Reader(number))),
+        "resume" if tokens.keyword("second") => {
+            return Ok(Action::Resume(ProcessId::Reader(number).slot(Slot::Second)));
+        }
+        "resume" => return Ok(Action::resume(ProcessId::Reader(number))),
+        "kill" => return Ok(Action::Kill(ProcessId::Reader(number))),
         "settle" => return Ok(Action::Settle(number)),
         "fail" => return Ok(Action::Fail(number)),
         "count" => Read::Count,
@@ -276,8 +287,8 @@ fn ids(tokens: &mut Tokens) -> Parsed<Vec<String>> {
 
 fn writer_step(number: u8, tokens: &mut Tokens) -> Parsed<Action> {
     let step = match tokens.one_of("a writer's step", &WRITER_STEPS)? {
-        "kill" => return Ok(Action::Kill(number)),
-        "resume" => return Ok(Action::Resume(Who::Writer(number))),
+        "kill" => return Ok(Action::kill_writer(number)),
+        "resume" => return Ok(Action::resume(ProcessId::Writer(number))),
         "open" => WriterStep::Open { exclusive: tokens.keyword("exclusive") },
         "commit" => {
             WriterStep::Commit { bare: tokens.keyword("bare"), edits: separated(tokens, edit)? }

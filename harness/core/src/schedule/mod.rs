@@ -1,13 +1,15 @@
 //! Schedules: a starting state and a list of steps.
 
+mod call;
 mod point;
 mod print;
 mod step;
 pub mod values;
 
+pub use call::{Caller, ProcessId, Slot};
 pub use point::{CallPoint, FILES, OPS, Point, Until};
 pub use print::{ends_word, is_word, quoted, word};
-pub use step::{Action, Checkpoint, Edit, FileStep, Step, Times, Who, WriterStep};
+pub use step::{Action, Checkpoint, Edit, FileStep, Operation, Step, Times, WriterStep};
 
 use crate::contract::Fault;
 use staleproof_model::{Read, ReadKind};

@@ -1,6 +1,6 @@
 //! The names of pause points.
 
-use super::Who;
+use super::Caller;
 use serde::{Deserialize, Serialize};
 use staleproof_intercept::{Event, Op, Role};
 use std::fmt;
@@ -71,7 +71,7 @@ impl fmt::Display for Until {
 /// One operation of a schedule: the same in every run of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CallPoint {
-    pub who: Who,
+    pub caller: Caller,
     /// The index of the step that began the call.
     pub step: usize,
     pub point: Point,

@@ -1,8 +1,9 @@
 //! Writes the scenario format.
 
-use super::{Action, Edit, Schedule, Start, Step, Who, WriterStep};
+use super::{Action, Edit, Schedule, Slot, Start, Step, WriterStep};
 use staleproof_model::{Argument, Read, Request};
-use std::fmt::{self, Display, Formatter};
+use std::fmt;
+use std::fmt::{Display, Formatter};
 
 pub fn ends_word(letter: char) -> bool {
     letter.is_whitespace()
@@ -35,15 +36,6 @@ fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> St
 
 fn vector(numbers: &[f32]) -> String {
     format!("[{}]", joined(numbers, ", "))
-}
-
-impl Display for Who {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self {
-            Who::Writer(number) => write!(f, "w{number}"),
-            reader => write!(f, "r{}", reader.number()),
-        }
-    }
 }
 
 impl Display for Edit {
@@ -110,10 +102,11 @@ impl Action {
             Action::Files(step) => return ("files".into(), step.to_string()),
             Action::Stat(times) => return ("stat".into(), times.to_string()),
             Action::Reader(_, Request::Read(asked)) => read(asked),
-            Action::Reader(_, Request::Apply(name, _)) => format!("write {}", word(name)),
+            Action::Reader(_, Request::NamedWrite { name, .. }) => format!("write {}", word(name)),
             Action::Reader(_, request) => request.name(),
             Action::Inspect(_) => "inspect".into(),
             Action::Writer(_, step) => step.to_string(),
+            Action::Resume(caller) if caller.slot == Slot::Second => "resume second".into(),
             Action::Resume(_) => "resume".into(),
             Action::Kill(_) => "kill".into(),
             Action::Clock(span) => {
@@ -122,14 +115,14 @@ impl Action {
             Action::Settle(_) => "settle".into(),
             Action::Fail(_) => "fail".into(),
         };
-        (joined(self.who(), ""), what)
+        (joined(self.process(), ""), what)
     }
 }
 
 impl Display for Step {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (who, what) = self.action.words();
-        write!(f, "{who} {what}")?;
+        let (process, what) = self.action.words();
+        write!(f, "{process} {what}")?;
         if let Some(until) = self.until {
             write!(f, " until {until}")?;
         }

@@ -1,40 +1,10 @@
 //! One thing that an actor or the file system does. Every step may be attempted in every state.
 
-use super::Until;
+use super::{Caller, ProcessId, Slot, Until};
 use crate::contract::Fault;
 use serde::{Deserialize, Serialize};
 use staleproof_model::{Read, Request};
 use strum::{Display, IntoStaticStr, VariantArray};
-
-/// An actor, numbered from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Who {
-    Reader(u8),
-    /// The same reader's second call, made while its first is paused. No step names it.
-    Beside(u8),
-    /// What the same reader does with no call. No step names it either.
-    Background(u8),
-    Writer(u8),
-}
-
-impl Who {
-    pub fn number(self) -> u8 {
-        let (Who::Reader(number)
-        | Who::Beside(number)
-        | Who::Background(number)
-        | Who::Writer(number)) = self;
-        number
-    }
-
-    pub fn is_reader(self) -> bool {
-        !matches!(self, Who::Writer(_))
-    }
-
-    /// As steps name it.
-    pub fn actor(self) -> Who {
-        if self.is_reader() { Who::Reader(self.number()) } else { self }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
@@ -50,8 +20,9 @@ pub enum Action {
     Reader(u8, Request),
     Inspect(u8),
     Writer(u8, WriterStep),
-    Resume(Who),
-    Kill(u8),
+    /// With the first slot, it means whichever of the process's calls is paused, the first first.
+    Resume(Caller),
+    Kill(ProcessId),
     Files(FileStep),
     Stat(Times),
     /// Time passes. If `r1` is paused in the background on the way, it stops there.
@@ -60,6 +31,15 @@ pub enum Action {
     Settle(u8),
     /// The reader resumes, and the operation at which it was paused fails.
     Fail(u8),
+}
+
+/// What a call is a run of.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Operation {
+    Request(Request),
+    Inspect,
+    Settle,
+    Write(WriterStep),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -189,6 +169,16 @@ impl WriterStep {
     }
 }
 
+impl Operation {
+    pub fn request(&self) -> Option<&Request> {
+        if let Operation::Request(request) = self { Some(request) } else { None }
+    }
+
+    pub fn writer_step(&self) -> Option<&WriterStep> {
+        if let Operation::Write(step) = self { Some(step) } else { None }
+    }
+}
+
 impl From<Action> for Step {
     fn from(action: Action) -> Self {
         Step { action, until: None, expect: Vec::new() }
@@ -212,39 +202,54 @@ impl Action {
         Action::commit(writer, vec![Edit::Named { name: name.into(), times: 1 }])
     }
 
-    pub fn who(&self) -> Option<Who> {
+    pub fn resume(process: ProcessId) -> Self {
+        Action::Resume(process.slot(Slot::First))
+    }
+
+    pub fn kill_writer(writer: u8) -> Self {
+        Action::Kill(ProcessId::Writer(writer))
+    }
+
+    pub fn process(&self) -> Option<ProcessId> {
         match *self {
             Action::Reader(reader, _)
             | Action::Inspect(reader)
             | Action::Settle(reader)
-            | Action::Fail(reader) => Some(Who::Reader(reader)),
-            Action::Writer(writer, _) | Action::Kill(writer) => Some(Who::Writer(writer)),
-            Action::Resume(who) => Some(who),
+            | Action::Fail(reader) => Some(ProcessId::Reader(reader)),
+            Action::Writer(writer, _) => Some(ProcessId::Writer(writer)),
+            Action::Resume(caller) => Some(caller.process),
+            Action::Kill(process) => Some(process),
             Action::Files(_) | Action::Stat(_) | Action::Clock(_) => None,
         }
     }
 
     /// Whom an `until` on this step would pause.
-    pub fn pauses(&self) -> Option<Who> {
-        if let Action::Clock(_) = self { Some(Who::Reader(1)) } else { self.who() }
+    pub fn pauses(&self) -> Option<ProcessId> {
+        if let Action::Clock(_) = self { Some(ProcessId::Reader(1)) } else { self.process() }
     }
 
-    /// The number of the actor.
+    /// The number of its process.
     pub fn number_mut(&mut self) -> Option<&mut u8> {
         match self {
             Action::Reader(number, _)
             | Action::Inspect(number)
             | Action::Writer(number, _)
-            | Action::Kill(number)
             | Action::Settle(number)
-            | Action::Fail(number)
-            | Action::Resume(
-                Who::Reader(number)
-                | Who::Beside(number)
-                | Who::Background(number)
-                | Who::Writer(number),
-            ) => Some(number),
+            | Action::Fail(number) => Some(number),
+            Action::Kill(process) | Action::Resume(Caller { process, .. }) => {
+                let (ProcessId::Reader(number) | ProcessId::Writer(number)) = process;
+                Some(number)
+            }
             Action::Files(_) | Action::Stat(_) | Action::Clock(_) => None,
+        }
+    }
+
+    /// The name of the backend's write that it makes, in whichever process.
+    pub fn named_write(&self) -> Option<&str> {
+        match self {
+            Action::Reader(_, Request::NamedWrite { name, .. }) => Some(name),
+            Action::Writer(_, step) => step.named().map(|(name, _)| name),
+            _ => None,
         }
     }
 
@@ -296,12 +301,13 @@ impl Action {
         let one = match self {
             Action::Reader(_, request) => format!("reader {}", request.name()),
             Action::Inspect(_) => "reader inspect".into(),
-            Action::Resume(Who::Writer(_)) => "writer resume".into(),
+            Action::Resume(caller) if !caller.is_reader() => "writer resume".into(),
             Action::Resume(_) => "reader resume".into(),
             Action::Clock(_) => "clock".into(),
             Action::Settle(_) => "reader settle".into(),
             Action::Fail(_) => "reader fail".into(),
-            Action::Kill(_) => "writer kill".into(),
+            Action::Kill(ProcessId::Reader(_)) => "reader kill".into(),
+            Action::Kill(ProcessId::Writer(_)) => "writer kill".into(),
             Action::Files(step) => format!("files {step}"),
             Action::Stat(times) => format!("stat {times}"),
             Action::Writer(_, WriterStep::Spill(_)) => "writer spill".into(),

@@ -4,7 +4,7 @@ use crate::backend::BackendSpec;
 use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
 use crate::image::Image;
-use crate::process::{Supervision, TurnOptions, run_to_end};
+use crate::process::Launcher;
 use crate::scratch::{Scratch, broken_invariants};
 use crate::sql::{MAX_EXISTING_BYTES, connect, copy_consistently, damage};
 use crate::temporary::Temporary;
@@ -38,9 +38,9 @@ pub fn make(backend: &BackendSpec, traced: bool, halt: &Halt) -> Result<Base> {
         copy_consistently(existing, path)?;
     }
     if let Some(program) = &backend.create {
-        let supervision = Supervision::within(&scratch.root, backend.original.as_deref(), traced);
-        let turn_options = TurnOptions::undisturbed(CREATE_TIMEOUT);
-        let failure = run_to_end(program, &scratch.paths, &supervision, halt, turn_options)?;
+        let launcher =
+            Launcher::within(&scratch.root, backend.original.as_deref(), traced, halt.clone());
+        let failure = launcher.run_to_end(program, &scratch.paths, CREATE_TIMEOUT)?;
         staleproof_intercept::kill_strays(&scratch.root);
         scratch.refuse_links("the command in `create`")?;
         if let Some(ending) = failure {

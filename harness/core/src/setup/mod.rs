@@ -10,13 +10,13 @@ pub(crate) use cache::Cache;
 pub use effects::Effects;
 
 use crate::Fault;
-use crate::backend::{BackendSpec, How, WriterCapabilities, writer_for};
+use crate::backend::{BackendSpec, How, WriterKind};
 use crate::contract::Contract;
 use crate::database::Journal;
 use crate::driver::Capabilities;
 use crate::error::Result;
 use crate::halt::Halt;
-use crate::process::Supervision;
+use crate::process::Launcher;
 use crate::scenario::{Scenario, Symptom};
 use crate::schedule::{Action, Start, WriterStep};
 use crate::text::excerpt;
@@ -83,8 +83,8 @@ impl Setup {
     }
 
     /// For the user's code, which may change the databases in `scratch` alone.
-    pub(crate) fn supervision(&self, scratch: &std::path::Path) -> Supervision {
-        Supervision::within(scratch, self.backend.original.as_deref(), self.traced)
+    pub(crate) fn launcher(&self, scratch: &std::path::Path) -> Launcher {
+        Launcher::within(scratch, self.backend.original.as_deref(), self.traced, self.halt.clone())
     }
 
     pub fn uses_wal(&self) -> bool {
@@ -174,7 +174,7 @@ impl Setup {
                 .query(name)
                 .is_none()
                 .then(|| format!("needs the query {}", excerpt(name, 100))),
-            Action::Reader(_, Request::Apply(name, _)) => lacks(name),
+            Action::Reader(_, Request::NamedWrite { name, .. }) => lacks(name),
             Action::Writer(_, write @ (WriterStep::Commit { .. } | WriterStep::Spill(_))) => {
                 match write.named() {
                     Some((name, _)) => lacks(name),
@@ -206,7 +206,8 @@ impl Setup {
         versions.into_iter().map(|(name, value)| (name.into(), value)).chain(digests).collect()
     }
 
-    pub(crate) fn writer(&self, number: u8, writers_in_children: bool) -> WriterCapabilities {
-        writer_for(&self.backend, number, writers_in_children, false).capabilities()
+    /// Whether `[writer]` plays this writer.
+    pub(crate) fn is_application(&self, writer: u8) -> bool {
+        WriterKind::of(&self.backend, writer, false) == WriterKind::Application
     }
 }

@@ -1,8 +1,7 @@
 //! How long the reader's calls have taken so far. Budgets and estimates follow from it; which
 //! cases the essentials hold does not.
 
-use crate::evidence::Operation;
-use crate::schedule::WriterStep;
+use crate::schedule::{Operation, WriterStep};
 use staleproof_model::Request;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -22,16 +21,16 @@ pub struct Mean {
 
 impl Pace {
     /// Closing counts towards the open that it belongs to.
-    pub fn record(&self, work: &Operation, time: Duration) {
-        let mean = match work {
+    pub fn record(&self, operation: &Operation, time: Duration) {
+        let mean = match operation {
             Operation::Request(Request::Open | Request::Close) => &self.opens,
-            Operation::Request(Request::Apply(..))
+            Operation::Request(Request::NamedWrite { .. })
             | Operation::Write(WriterStep::Commit { .. }) => &self.commits,
             Operation::Request(_) => &self.reads,
             _ => return,
         };
         mean.count.fetch_add(
-            (!matches!(work, Operation::Request(Request::Close))).into(),
+            (!matches!(operation, Operation::Request(Request::Close))).into(),
             Ordering::Relaxed,
         );
         mean.microseconds.fetch_add(time.as_micros() as u64, Ordering::Relaxed);

@@ -8,7 +8,7 @@
 use super::installed::ProgramNames;
 use super::{Stack, dump};
 use crate::error::{Doing, Result};
-use crate::schedule::{CallPoint, Point, Who};
+use crate::schedule::{CallPoint, Caller, Point};
 use crate::temporary::Temporary;
 use rustix::process::Signal;
 use staleproof_intercept::Task;
@@ -41,7 +41,7 @@ pub struct Sampler {
 #[derive(Debug, Default)]
 struct State {
     /// The call that has the turn, and the step that began it.
-    call: Option<(Who, usize)>,
+    call: Option<(Caller, usize)>,
     /// Where the reader was started.
     working_folder: PathBuf,
     /// The words that tell which installed package is the program.
@@ -91,14 +91,14 @@ impl Sampler {
         }
     }
 
-    pub fn give_turn(&self, who: Who, step: usize) {
-        self.state().call = Some((who, step));
+    pub fn give_turn(&self, caller: Caller, step: usize) {
+        self.state().call = Some((caller, step));
     }
 
     fn mark(&self, word: &str, point: Point, before: impl FnOnce() -> String) -> Option<usize> {
         let call = self.state().call;
         let place = self.wanted.iter().position(|call_point| {
-            Some((call_point.who, call_point.step)) == call && call_point.point == point
+            Some((call_point.caller, call_point.step)) == call && call_point.point == point
         });
         // With no mark there is no location, and the finding stands without one.
         place.filter(|place| {

@@ -1,11 +1,9 @@
 //! Which writes a backend has, and how the harness's writer makes them.
 
-mod fit;
 mod named;
 mod outcome;
 mod statements;
 
-pub use fit::fit;
 pub use named::run_named;
 pub use outcome::WriterOutcome;
 pub use statements::Statements;

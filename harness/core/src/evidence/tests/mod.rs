@@ -1,7 +1,7 @@
 //! Each test is a table of stories, with what one function makes of each.
 
+mod calls;
 mod diagnosis;
-mod excuses;
 mod lag;
 mod lines;
 mod side_effects;

@@ -1,6 +1,6 @@
 use super::{check, list, words};
 use crate::evidence::{CaseState, Observed};
-use crate::schedule::Who;
+use crate::schedule::Caller;
 
 fn after(observations: &[Observed]) -> CaseState {
     let mut now = CaseState::default();
@@ -30,8 +30,8 @@ fn only_a_peer_that_may_hold_a_lock_is_in_the_way() {
     check(table, |observations| {
         let now = after(observations);
         words(
-            [("r1", Who::Reader(1)), ("w1", Who::Writer(1))]
-                .map(|(name, who)| (name, now.is_contended(who))),
+            [("r1", Caller::reader(1)), ("w1", Caller::writer(1))]
+                .map(|(name, caller)| (name, now.is_contended(caller))),
         )
     });
 }
@@ -87,7 +87,7 @@ fn a_reader_stands_as_its_replies_left_it() {
             ("open", now.open_readers().contains(&1)),
             ("closed", reader.was_closed),
             ("warm", reader.warm),
-            ("closing", now.is_closing(Who::Reader(1))),
+            ("closing", now.is_closing(Caller::reader(1))),
             ("failed", reader.last_call_failed),
             ("watches", reader.watches),
             ("over", now.is_over),
@@ -107,12 +107,12 @@ fn a_call_is_overtaken_only_by_a_peer() {
         w1 open; w1 close: ... + wrote-db; w1 resume: ... + wrote-db == Writer(1) from 1 wrote";
     check(table, |observations| {
         let now = after(observations);
-        let calls = now.calls.iter().map(|(who, call)| {
+        let calls = now.calls.iter().map(|(caller, call)| {
             words([
-                (&*format!("{who:?} from {}", call.step), true),
+                (&*format!("{caller:?} from {}", call.step), true),
                 ("overtaken", call.overtaken),
                 ("wrote", call.wrote_main_file),
-                ("committing", now.is_committing(*who)),
+                ("committing", now.is_committing(*caller)),
             ])
         });
         list(calls, ", ")

@@ -5,9 +5,11 @@
 //! `wal=0` and `-shm`, effects, and how the call ended. A writer's step changes the files as
 //! SQLite would, unless it is `inert` or does not succeed.
 
-use crate::evidence::{CaseState, FileChange, FileState, Files, Observation, Observed, Operation};
+use crate::evidence::{CaseState, FileChange, FileState, Files, Observation, Observed};
 use crate::process::Activity;
-use crate::schedule::{Action, FileStep, Point, Schedule, Until, Who, WriterStep};
+use crate::schedule::{
+    Action, Caller, FileStep, Operation, Point, ProcessId, Schedule, Slot, Until, WriterStep,
+};
 use crate::workload::WriterOutcome;
 use staleproof_intercept::{Effect, Role};
 use staleproof_model::{Answer, ErrorKind, Outcome, ReadError, Request};
@@ -31,7 +33,7 @@ struct Story {
     lines: usize,
     states: usize,
     /// Of each call so far.
-    points: BTreeMap<Who, Vec<Point>>,
+    points: BTreeMap<Caller, Vec<Point>>,
 }
 
 fn parse(line: &str) -> Schedule {
@@ -102,28 +104,27 @@ impl Story {
         if remarks.contains(&"final") {
             self.record(Observation::ExcusesEnded);
         }
-        let (who, work) = match action {
+        let (caller, operation) = match action {
             _ if remarks.contains(&"skipped") => {
                 return self.record(Observation::Skipped("cannot".into()));
             }
-            Action::Reader(number, request) => {
-                let is_second = self.now.calls.contains_key(&Who::Reader(number));
-                let who = if is_second { Who::Beside(number) } else { Who::Reader(number) };
-                (who, Some(Operation::Request(request)))
-            }
-            Action::Inspect(number) => (Who::Reader(number), Some(Operation::Inspect)),
-            Action::Settle(number) => (Who::Background(number), Some(Operation::Settle)),
-            Action::Writer(number, step) => (Who::Writer(number), Some(Operation::Write(step))),
-            Action::Resume(who) => (self.now.paused(who).unwrap(), None),
-            Action::Fail(number) => (Who::Reader(number), None),
-            Action::Kill(number) => {
-                let who = Who::Writer(number);
-                if self.now.is_committing(who) {
+            Action::Reader(number, request) => (
+                self.now.free_slot(ProcessId::Reader(number)).unwrap(),
+                Some(Operation::Request(request)),
+            ),
+            Action::Inspect(number) => (Caller::reader(number), Some(Operation::Inspect)),
+            Action::Settle(number) => (Caller::background(number), Some(Operation::Settle)),
+            Action::Writer(number, step) => (Caller::writer(number), Some(Operation::Write(step))),
+            Action::Resume(caller) => (self.now.resumed(caller).unwrap(), None),
+            Action::Fail(number) => (Caller::reader(number), None),
+            Action::Kill(process) => {
+                let caller = process.slot(Slot::First);
+                if self.now.is_committing(caller) {
                     self.states += 1;
                     let matters = !remarks.contains(&"inert");
                     self.record(Observation::LeftInDoubt { state: self.states, matters });
                 }
-                return self.record(Observation::Killed(who, edited(files, []).into()));
+                return self.record(Observation::Killed(process, edited(files, []).into()));
             }
             Action::Files(FileStep::Backup) => {
                 return self.record(Observation::BackedUp(self.states));
@@ -144,29 +145,33 @@ impl Story {
             Action::Stat(times) => return self.record(Observation::Times(times)),
             Action::Clock(_) => return self.record(Observation::Passed),
         };
-        if let Some(work) = work {
-            self.points.remove(&who);
-            self.record(Observation::Called(who, work.into()));
+        if let Some(operation) = operation {
+            self.points.remove(&caller);
+            self.record(Observation::Called(caller, operation.into()));
         }
         let pauses = operations.ends_with("...");
         let has = |remark| remarks.contains(&remark);
         let is_done = !pauses && !["busy", "error", "stuck", "yields"].into_iter().any(has);
-        let usual = if is_done && !has("inert") { self.usual_changes(who) } else { String::new() };
+        let usual =
+            if is_done && !has("inert") { self.usual_changes(caller) } else { String::new() };
         let change = edited(files, usual.split(' ').chain(remarks.iter().copied()));
-        let mut activity = self.activity(who, operations.trim_end_matches("..."), remarks);
+        let mut activity = self.activity(caller, operations.trim_end_matches("..."), remarks);
         activity.failed_with = fails.then_some(5);
-        self.record(Observation::Ran(who, activity, change.into()));
+        self.record(Observation::Ran(caller, activity, change.into()));
         if pauses {
-            self.record(Observation::Paused(who, until.unwrap_or_else(|| point("read db", &[]))));
+            self.record(Observation::Paused(
+                caller,
+                until.unwrap_or_else(|| point("read db", &[])),
+            ));
         } else {
-            self.end(who, remarks);
+            self.end(caller, remarks);
             until.into_iter().for_each(|point| self.record(Observation::NeverReached(point)));
         }
     }
 
-    fn usual_changes(&self, who: Who) -> String {
+    fn usual_changes(&self, caller: Caller) -> String {
         let wal = self.now.files.size(Role::Wal).unwrap_or(0);
-        match self.now.calls[&who].step() {
+        match self.now.calls[&caller].writer_step() {
             Some(WriterStep::Commit { .. }) if self.now.start.rollback_journal => "wrote-db".into(),
             _ if self.now.start.rollback_journal => String::new(),
             Some(WriterStep::Open { .. }) => format!("wal={wal} shm=32768"),
@@ -178,9 +183,9 @@ impl Story {
         }
     }
 
-    fn activity(&mut self, who: Who, operations: &str, remarks: &[&str]) -> Activity {
+    fn activity(&mut self, caller: Caller, operations: &str, remarks: &[&str]) -> Activity {
         let mut activity = Activity { watches: remarks.contains(&"watches"), ..Default::default() };
-        let earlier = self.points.entry(who).or_default();
+        let earlier = self.points.entry(caller).or_default();
         let operations = operations.split(',').map(str::trim).filter(|it| !it.is_empty());
         for (index, operation) in operations.enumerate() {
             let point = point(operation.trim_matches(['[', ']']), earlier);
@@ -205,37 +210,37 @@ impl Story {
         activity
     }
 
-    fn end(&mut self, who: Who, remarks: &[&str]) {
+    fn end(&mut self, caller: Caller, remarks: &[&str]) {
         let has = |remark| remarks.contains(&remark);
         let failed = |kind| Outcome::Failed(ReadError { kind, message: "no".into() });
-        let work = self.now.calls[&who].work.clone();
+        let operation = self.now.calls[&caller].operation.clone();
         if has("yields") {
             return self.record(Observation::Yielded);
         } else if has("stuck") {
-            return self.record(Observation::Stuck(who));
+            return self.record(Observation::Stuck(caller));
         }
         for remark in remarks {
             if *remark == "commits" {
-                self.commit();
+                self.commit(caller);
             } else if *remark == "breaks" {
                 self.record(Observation::Broke("broken".into()));
             }
         }
-        let ending = match &*work {
-            Operation::Inspect => Observation::Inspected(who, vec![("rows".into(), "1".into())]),
-            Operation::Settle => Observation::Settled(who),
-            Operation::Write(_) if has("busy") => Observation::Wrote(who, WriterOutcome::Busy),
+        let ending = match &*operation {
+            Operation::Inspect => Observation::Inspected(caller, vec![("rows".into(), "1".into())]),
+            Operation::Settle => Observation::Settled(caller),
+            Operation::Write(_) if has("busy") => Observation::Wrote(caller, WriterOutcome::Busy),
             Operation::Write(_) if has("error") => {
-                Observation::Wrote(who, WriterOutcome::Failed("no".into()))
+                Observation::Wrote(caller, WriterOutcome::Failed("no".into()))
             }
             Operation::Write(_) => {
-                if self.now.is_committing(who) {
-                    self.commit();
+                if self.now.is_committing(caller) {
+                    self.commit(caller);
                 }
-                Observation::Wrote(who, WriterOutcome::Done)
+                Observation::Wrote(caller, WriterOutcome::Done)
             }
             Operation::Request(request) => Observation::Replied(
-                who,
+                caller,
                 match request {
                     _ if has("busy") => failed(ErrorKind::Busy),
                     _ if has("error") => failed(ErrorKind::Other),
@@ -255,9 +260,13 @@ impl Story {
         }
     }
 
-    fn commit(&mut self) {
+    fn commit(&mut self, caller: Caller) {
         self.states += 1;
-        self.record(Observation::Committed { state: self.states, undid_doubt: self.now.in_doubt });
+        self.record(Observation::Committed {
+            by: Some(caller),
+            state: self.states,
+            undid_doubt: self.now.in_doubt,
+        });
     }
 }
 

@@ -242,7 +242,8 @@ impl Builder<'_> {
 
     fn promises(&mut self) {
         let contract = &self.setup.contract;
-        let write = contract.refuses_writes.then(|| vec![Action::Reader(1, Request::Write)]);
+        let write =
+            contract.refuses_writes.then(|| vec![Action::Reader(1, Request::ForbiddenWrite)]);
         let reuse =
             [Request::Close, Request::UseAfterClose, Request::Open].map(|it| Action::Reader(1, it));
         let promises: Vec<_> =
@@ -257,7 +258,7 @@ impl Builder<'_> {
         let (kills, sidecars, replace) =
             (has(Fault::Kill), has(Fault::Sidecars), has(Fault::Replace));
         let killed = |then: &[FileStep]| -> Steps {
-            [open(), grow(), Action::Kill(1)]
+            [open(), grow(), Action::kill_writer(1)]
                 .into_iter()
                 .chain(then.iter().copied().map(Action::Files))
                 .collect()
@@ -303,7 +304,7 @@ impl Builder<'_> {
                 Action::open_writer(2),
                 Action::Writer(2, WriterStep::Spill(vec![Edit::Rewrite])),
             ];
-            let kill = contract.has(Fault::Kill).then(|| vec![Action::Kill(2)]);
+            let kill = contract.has(Fault::Kill).then(|| vec![Action::kill_writer(2)]);
             let all = changes().into_iter().chain([spill]).chain(kill).collect();
             self.warm(
                 Start { rollback_journal: self.setup.uses_wal(), ..usual_start(self.setup) },

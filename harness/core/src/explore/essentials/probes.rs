@@ -8,8 +8,7 @@ use crate::explore::scenes::{
     writer,
 };
 use crate::run::Runner;
-use crate::schedule::Who;
-use crate::schedule::{Action, Checkpoint, Schedule, Start, WriterStep, broad_read};
+use crate::schedule::{Action, Caller, Checkpoint, Schedule, Start, WriterStep, broad_read};
 use crate::setup::Setup;
 
 /// To see what a reader does only now and then.
@@ -105,9 +104,9 @@ fn follow(runner: &mut Runner, start: Start, actions: Vec<Action>) -> Result<Pat
     let schedule = Schedule { start, steps: actions.iter().cloned().map(Into::into).collect() };
     let mut traces = traces(&runner.begin(&schedule)?.into_observations()?);
     // A commit that became the reader's own write is no call of the writer's.
-    traces.retain(|trace| match (actions.get(trace.step), trace.who) {
-        (Some(Action::Clock(_) | Action::Settle(_)), who) => who == Who::Background(1),
-        (action, who) => action.is_some_and(|action| action.who() == Some(who)),
+    traces.retain(|trace| match (actions.get(trace.step), trace.caller) {
+        (Some(Action::Clock(_) | Action::Settle(_)), process) => process == Caller::background(1),
+        (action, caller) => action.is_some_and(|action| action.process() == Some(caller.process)),
     });
     Ok(Path { start, is_at_learnt_size: start != usual_start(runner.setup), actions, traces })
 }

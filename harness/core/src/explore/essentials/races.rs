@@ -8,7 +8,7 @@ use crate::evidence::{Gap, Shape, Trace, Window, windows, writer_windows};
 use crate::explore::scenes::{grow, housekeeping, named_writes, open_reader, rewrite, writer};
 use crate::process::errno;
 use crate::schedule::Point;
-use crate::schedule::{Action, Checkpoint, Step, Until, Who, WriterStep, broad_read};
+use crate::schedule::{Action, Checkpoint, ProcessId, Step, Until, WriterStep, broad_read};
 use crate::setup::Setup;
 use staleproof_intercept::{Event, Op, Role};
 use staleproof_model::Request;
@@ -85,9 +85,9 @@ pub fn chains(setup: &Setup, probed: &[&Probed]) -> Vec<Chain> {
             probed_call.path.start.rows,
             probed_call.trace.shape(),
             reads_pages,
-            !probed_call.trace.who.is_reader() && probed_call.is_warm(),
+            !probed_call.trace.caller.is_reader() && probed_call.is_warm(),
         ));
-        if is_new && probed_call.trace.who.is_reader() {
+        if is_new && probed_call.trace.caller.is_reader() {
             chains.extend(probed_call.reader_chains(setup, &mut shared));
             if !probed_call.is_at_learnt_size() {
                 chains.extend(probed_call.concurrent_chains(setup));
@@ -127,7 +127,7 @@ impl ProbedCall<'_> {
         let point = self.trace.points[index];
         let paused = Step { until: Some(Until::Point(point)), ..self.call().clone().into() };
         let rest =
-            inside.into_iter().chain([Action::Resume(self.trace.who.actor())]).map(Step::from);
+            inside.into_iter().chain([Action::resume(self.trace.caller.process)]).map(Step::from);
         Experiment {
             steps: [paused].into_iter().chain(rest).collect(),
             aim: Some((point, self.trace.shape_until(index))),
@@ -146,7 +146,7 @@ impl ProbedCall<'_> {
             rank,
             start: crate::schedule::Start {
                 silent_commits: setup.contract.has(Fault::SilentCommit)
-                    && !self.trace.who.is_reader(),
+                    && !self.trace.caller.is_reader(),
                 ..self.path.start
             },
             before: self.before().into(),
@@ -154,8 +154,9 @@ impl ProbedCall<'_> {
             experiments,
         };
         // A different read in between would warm what this one must find cold.
-        let repeats =
-            !matches!(self.trace.who, Who::Reader(_)) || since_read.first() == Some(self.call());
+        let repeats = !self.trace.caller.is_reader()
+            || self.trace.caller.is_background()
+            || since_read.first() == Some(self.call());
         whole.divided(setup, self.is_warm() && repeats)
     }
 
@@ -174,8 +175,8 @@ impl ProbedCall<'_> {
     fn reader_chains(&self, setup: &Setup, shared: &mut BTreeSet<WayIn>) -> Vec<Chain> {
         let mut found = windows(self.trace);
         // A background task that ticks repeats itself.
-        if let (Who::Background(_), Some(later)) =
-            (self.trace.who, self.trace.snapshots.get(BACKGROUND_SNAPSHOTS))
+        if let (true, Some(later)) =
+            (self.trace.caller.is_background(), self.trace.snapshots.get(BACKGROUND_SNAPSHOTS))
         {
             found.retain(|window| self.is_at_learnt_size() || window.index < later.start);
             let first_reload = self
@@ -221,7 +222,7 @@ impl ProbedCall<'_> {
     /// A write and a whole second request, inside the first. Each needs a cache that is about to be
     /// filled or a handle that is in use, so the first and last operations count too.
     fn concurrent_chains(&self, setup: &Setup) -> Vec<Chain> {
-        let in_background = matches!(self.trace.who, Who::Background(_));
+        let in_background = self.trace.caller.is_background();
         let is_request = setup.capabilities.concurrent
             && matches!(self.call(), Action::Reader(_, Request::Read(_)));
         let (points, Some(last)) = (&self.trace.points, self.trace.points.len().checked_sub(1))
@@ -284,7 +285,7 @@ impl ProbedCall<'_> {
             let until = Some(Until::Point(Point { event, occurrence }));
             experiment.steps.insert(
                 whole.steps.len() - 1,
-                Step { until, ..Action::Resume(self.trace.who).into() },
+                Step { until, ..Action::Resume(self.trace.caller).into() },
             );
             experiment
         };
@@ -312,7 +313,9 @@ impl ProbedCall<'_> {
     }
 
     fn writer_chains(&self, setup: &Setup) -> Vec<Chain> {
-        let (Who::Writer(number), Action::Writer(_, step)) = (self.trace.who, self.call()) else {
+        let (ProcessId::Writer(number), Action::Writer(_, step)) =
+            (self.trace.caller.process, self.call())
+        else {
             return Vec::new();
         };
         let commits = matches!(step, WriterStep::Commit { .. });
@@ -331,8 +334,8 @@ impl ProbedCall<'_> {
             .filter(|_| setup.contract.has(Fault::Kill) && (commits || !self.is_warm()))
             .take(1 + usize::from(commits))
         {
-            let mut killed =
-                self.experiment(index, [vec![Action::Kill(number)], reading.clone()].concat());
+            let mut killed = self
+                .experiment(index, [vec![Action::kill_writer(number)], reading.clone()].concat());
             killed.steps.pop();
             chains.extend(self.chain(setup, Rank::Writer, vec![killed]));
         }

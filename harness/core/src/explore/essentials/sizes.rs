@@ -39,7 +39,7 @@ pub fn learn_sizes(runner: &mut Runner, notes: &mut Vec<String>) -> Result<Vec<(
         steps: steps.map(Into::into).collect(),
     };
     let mut table = Table { case: runner.begin(&schedule)?, rows: small, per_row: Duration::ZERO };
-    table.case.checks_invariants = false;
+    table.case.skip_invariants();
     let mut unchanged = Vec::new();
     for kind in reads {
         unchanged.extend(table.way(*kind, small)?.map(|way| (*kind, way)));
@@ -134,7 +134,7 @@ impl Table<'_, '_> {
         let since = self.case.observations().get(before).map_or(0, |first| first.at);
         let traces = traces(self.case.observations())
             .into_iter()
-            .filter(|trace| trace.at >= since && trace.who.is_reader());
+            .filter(|trace| trace.at >= since && trace.caller.is_reader());
         let way = |trace| stages(&trace).into_iter().map(|(stage, _)| stage);
         Ok(answered.then(|| traces.flat_map(way).collect()))
     }

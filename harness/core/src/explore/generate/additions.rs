@@ -3,7 +3,7 @@
 use super::{Dice, Profile, moves};
 use crate::contract::Fault;
 use crate::evidence::beyond;
-use crate::schedule::{Action, Schedule, Step, Who, WriterStep, broad_read};
+use crate::schedule::{Action, Caller, ProcessId, Schedule, Step, WriterStep, broad_read};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 use std::collections::BTreeSet;
@@ -19,21 +19,21 @@ pub(super) fn weave(
     // A background that is paused here goes on before the next step of a reader.
     let mut is_in_background = false;
     for mut step in steps {
-        let (dice, who) = (&mut Dice(stream.next_u64()), step.action.who());
-        if is_in_background && who.is_some_and(Who::is_reader) {
+        let (dice, process) = (&mut Dice(stream.next_u64()), step.action.process());
+        if is_in_background && process.is_some_and(ProcessId::is_reader) {
             is_in_background = false;
-            woven.push(Action::Resume(Who::Reader(1)).into());
+            woven.push(Action::resume(ProcessId::Reader(1)).into());
         }
-        if let Action::Resume(Who::Reader(number)) = step.action {
+        if let Action::Resume(Caller { process: ProcessId::Reader(number), .. }) = step.action {
             let second = Action::read(number, broad_read(dice.pick(&contract.reads)));
             woven.extend((profile.concurrent && dice.one_in(2)).then(|| second.into()));
             if contract.has(Fault::IoErrors) && step.until.is_none() && dice.one_in(2) {
                 step.action = Action::Fail(number);
             }
         }
-        match (who, step.until) {
-            (Some(who), Some(_)) => paused.insert(who),
-            (Some(who), None) => paused.remove(&who),
+        match (process, step.until) {
+            (Some(process), Some(_)) => paused.insert(process),
+            (Some(process), None) => paused.remove(&process),
             (None, _) => false,
         };
         let commits = matches!(step.action, Action::Writer(_, WriterStep::Commit { .. }));

@@ -7,8 +7,8 @@ use super::moves::{self, Move, SHAPES};
 use super::{Dice, Profile};
 use crate::contract::Fault;
 use crate::schedule::{
-    Action, Checkpoint, Edit, FileStep, MANY_ROWS, OddPath, Schedule, Step, Times, Who, WriterStep,
-    broad_read,
+    Action, Checkpoint, Edit, FileStep, MANY_ROWS, OddPath, ProcessId, Schedule, Step, Times,
+    WriterStep, broad_read,
 };
 use staleproof_model::{ReadKind, Request};
 use std::collections::BTreeSet;
@@ -25,10 +25,10 @@ pub(super) struct ScheduleBuilder<'a> {
     reads: Vec<ReadKind>,
     readers: usize,
     writers: usize,
-    open: BTreeSet<Who>,
+    open: BTreeSet<ProcessId>,
     change_points: usize,
     /// Each paused actor, with the number of moves it still has to wait.
-    paused: Vec<(Who, usize)>,
+    paused: Vec<(ProcessId, usize)>,
     /// Decides on pauses during the present move.
     timing: Dice,
 }
@@ -75,16 +75,16 @@ impl<'a> ScheduleBuilder<'a> {
             .into_iter()
             .filter(|kind| reads.contains(kind));
         let kind = dice.pick(&long.chain(self.reads.last().copied()).collect::<Vec<_>>());
-        self.ensure_open(Who::Reader(1));
+        self.ensure_open(ProcessId::Reader(1));
         let until = self.profile.pauses.then(|| moves::pause_in_race(&self.schedule.start, dice));
         self.schedule.steps.push(Step { until, ..Action::read(1, broad_read(kind)).into() });
-        self.paused.extend(until.map(|_| (Who::Reader(1), 0)));
-        self.ensure_open(Who::Writer(1));
+        self.paused.extend(until.map(|_| (ProcessId::Reader(1), 0)));
+        self.ensure_open(ProcessId::Writer(1));
         self.step(Action::commit(1, vec![Edit::Rewrite]));
         if dice.one_in(2) {
-            self.close(Who::Writer(1));
+            self.close(ProcessId::Writer(1));
         }
-        self.resume(Who::Reader(1));
+        self.resume(ProcessId::Reader(1));
     }
 
     pub fn finish(self) -> Schedule {
@@ -98,7 +98,7 @@ impl<'a> ScheduleBuilder<'a> {
         self.timing = timing;
         // While someone is paused, the other side moves.
         let useful = |choice: &Move| match self.paused.last() {
-            Some((who, _)) if who.is_reader() => !matches!(
+            Some((process, _)) if process.is_reader() => !matches!(
                 choice,
                 Move::Read
                     | Move::Race
@@ -114,15 +114,16 @@ impl<'a> ScheduleBuilder<'a> {
             None => true,
         };
         let mut choices: Vec<_> = self.moves.iter().copied().filter(useful).collect();
-        if matches!(self.paused.last(), Some((Who::Writer(_), _))) && choices.contains(&Move::Kill)
+        if matches!(self.paused.last(), Some((ProcessId::Writer(_), _)))
+            && choices.contains(&Move::Kill)
         {
             choices.extend([Move::Kill; 16]);
         }
         self.paused.iter_mut().for_each(|(_, wait)| *wait = wait.saturating_sub(1));
         self.make(dice.pick(&choices), &mut dice);
-        while let Some((who, _)) = self.paused.iter().find(|(_, wait)| *wait == 0).copied() {
-            self.paused.retain(|(other, _)| *other != who);
-            self.step(Action::Resume(who));
+        while let Some((process, _)) = self.paused.iter().find(|(_, wait)| *wait == 0).copied() {
+            self.paused.retain(|(other, _)| *other != process);
+            self.step(Action::resume(process));
         }
     }
 
@@ -130,7 +131,7 @@ impl<'a> ScheduleBuilder<'a> {
         let (r, w) = (1 + dice.below(self.readers) as u8, 1 + dice.below(self.writers) as u8);
         // The application's writer only commits, so another does the housekeeping.
         let keeper = if self.profile.has_application { 2 } else { w };
-        let (reader, writer) = (Who::Reader(r), Who::Writer(w));
+        let (reader, writer) = (ProcessId::Reader(r), ProcessId::Writer(w));
         let start = self.schedule.start;
         let edits = moves::edits(dice.pick(&self.shapes), &start, dice);
         let writes = &self.profile.writes;
@@ -152,7 +153,7 @@ impl<'a> ScheduleBuilder<'a> {
                 self.ensure_idle(writer);
                 let until = Some(moves::pause_in_commit(&start, &mut self.timing));
                 self.schedule.steps.push(Step { until, ..Action::commit(w, edits).into() });
-                let rest = [read.clone(), Action::Resume(writer), read];
+                let rest = [read.clone(), Action::resume(writer), read];
                 self.schedule.steps.extend(rest.map(Step::from));
             }
             Move::Burst => {
@@ -173,7 +174,7 @@ impl<'a> ScheduleBuilder<'a> {
             Move::Spill => {
                 self.opened(Action::Writer(keeper, WriterStep::Spill(edits)));
                 if dice.one_in(2) && self.moves.contains(&Move::Kill) {
-                    self.kill(Who::Writer(keeper));
+                    self.kill(ProcessId::Writer(keeper));
                 }
                 if dice.one_in(2) {
                     self.opened(read);
@@ -184,7 +185,7 @@ impl<'a> ScheduleBuilder<'a> {
             Move::CloseReader => self.close(reader),
             Move::Calm => self.calm(),
             Move::Race => self.race(r, read, w, edits, dice),
-            Move::Write => self.opened(Action::Reader(r, Request::Write)),
+            Move::Write => self.opened(Action::Reader(r, Request::ForbiddenWrite)),
             Move::Reuse => {
                 self.ensure_open(reader);
                 self.close(reader);
@@ -193,13 +194,13 @@ impl<'a> ScheduleBuilder<'a> {
             Move::Kill => self.kill(
                 self.paused
                     .iter()
-                    .map(|(who, _)| *who)
-                    .find(|who| !who.is_reader())
+                    .map(|(process, _)| *process)
+                    .find(|process| !process.is_reader())
                     .unwrap_or(writer),
             ),
             Move::Exclusive => {
-                self.close_all(|who| !who.is_reader());
-                self.open.insert(Who::Writer(keeper));
+                self.close_all(|process| !process.is_reader());
+                self.open.insert(ProcessId::Writer(keeper));
                 self.step(Action::Writer(keeper, WriterStep::Open { exclusive: true }));
                 self.step(Action::commit(keeper, edits));
                 self.opened(read);
@@ -210,14 +211,14 @@ impl<'a> ScheduleBuilder<'a> {
                     self.calm();
                     self.opened(read.clone());
                 } else if dice.one_in(2) {
-                    self.close_all(Who::is_reader);
+                    self.close_all(ProcessId::is_reader);
                 }
                 self.edit_sidecars(w, edits, dice);
                 self.opened(read);
             }
             Move::Times => self.step(self.profile.times(dice.pick(Times::VARIANTS))),
             Move::Backup | Move::Restore => {
-                self.close_all(|who| !who.is_reader());
+                self.close_all(|process| !process.is_reader());
                 let ways = FileStep::VARIANTS.iter().copied().filter(|step| step.restores());
                 let allowed = |step: &FileStep| {
                     Action::Files(*step).fault().is_some_and(|it| self.profile.contract.has(it))
@@ -234,14 +235,14 @@ impl<'a> ScheduleBuilder<'a> {
 
     fn calm(&mut self) {
         self.close_all(|_| true);
-        self.ensure_open(Who::Writer(1));
-        self.close(Who::Writer(1));
+        self.ensure_open(ProcessId::Writer(1));
+        self.close(ProcessId::Writer(1));
     }
 
     /// Needs no change point, and spends none.
     fn race(&mut self, number: u8, read: Action, writer: u8, edits: Vec<Edit>, dice: &mut Dice) {
         let change_points = std::mem::take(&mut self.change_points);
-        let (reader, start) = (Who::Reader(number), self.schedule.start);
+        let (reader, start) = (ProcessId::Reader(number), self.schedule.start);
         if !self.open.is_empty() && !dice.one_in(4) {
             self.calm();
         }
@@ -273,7 +274,7 @@ impl<'a> ScheduleBuilder<'a> {
             self.opened(commit);
         }
         if !dice.one_in(5) {
-            self.close(Who::Writer(writer));
+            self.close(ProcessId::Writer(writer));
         }
         self.resume(reader);
         self.change_points = change_points;
@@ -284,12 +285,12 @@ impl<'a> ScheduleBuilder<'a> {
         use FileStep::*;
         if dice.one_in(2) && self.profile.contract.has(Fault::Kill) {
             self.opened(Action::commit(writer, edits));
-            self.kill(Who::Writer(writer));
-            self.close_all(|who| !who.is_reader());
+            self.kill(ProcessId::Writer(writer));
+            self.close_all(|process| !process.is_reader());
             return self
                 .step(Action::Files(dice.pick(&[RemoveShm, RemoveShm, GarbleShm, JunkWal])));
         }
-        self.close_all(|who| !who.is_reader());
+        self.close_all(|process| !process.is_reader());
         let steps: [&[FileStep]; 7] = [
             &[CreateWal],
             &[CreateShm],
@@ -302,71 +303,80 @@ impl<'a> ScheduleBuilder<'a> {
         dice.pick(&steps).iter().for_each(|step| self.step(Action::Files(*step)));
     }
 
-    fn kill(&mut self, who: Who) {
-        if let (Who::Writer(number), true) = (who, self.open.remove(&who) || self.is_paused(who)) {
-            self.paused.retain(|(other, _)| *other != who);
-            self.schedule.steps.push(Action::Kill(number).into());
+    fn kill(&mut self, process: ProcessId) {
+        if let (ProcessId::Writer(number), true) =
+            (process, self.open.remove(&process) || self.is_paused(process))
+        {
+            self.paused.retain(|(other, _)| *other != process);
+            self.schedule.steps.push(Action::kill_writer(number).into());
         }
     }
 
-    fn is_paused(&self, who: Who) -> bool {
-        self.paused.iter().any(|(other, _)| *other == who)
+    fn is_paused(&self, process: ProcessId) -> bool {
+        self.paused.iter().any(|(other, _)| *other == process)
     }
 
-    fn resume(&mut self, who: Who) {
-        if self.is_paused(who) {
-            self.paused.retain(|(other, _)| *other != who);
-            self.schedule.steps.push(Action::Resume(who).into());
+    fn resume(&mut self, process: ProcessId) {
+        if self.is_paused(process) {
+            self.paused.retain(|(other, _)| *other != process);
+            self.schedule.steps.push(Action::resume(process).into());
         }
     }
 
-    fn ensure_open(&mut self, who: Who) {
-        if self.open.insert(who) {
-            self.step(match who {
-                Who::Writer(number) => Action::open_writer(number),
-                _ => Action::Reader(who.number(), Request::Open),
+    fn ensure_open(&mut self, process: ProcessId) {
+        if self.open.insert(process) {
+            self.step(match process {
+                ProcessId::Writer(number) => Action::open_writer(number),
+                _ => Action::Reader(process.number(), Request::Open),
             });
         }
     }
 
-    fn ensure_idle(&mut self, who: Who) {
-        self.ensure_open(who);
-        self.resume(who);
+    fn ensure_idle(&mut self, process: ProcessId) {
+        self.ensure_open(process);
+        self.resume(process);
     }
 
     fn opened(&mut self, action: Action) {
-        action.who().into_iter().for_each(|who| self.ensure_open(who));
+        action.process().into_iter().for_each(|process| self.ensure_open(process));
         self.step(action);
     }
 
-    fn close(&mut self, who: Who) {
-        if self.open.remove(&who) {
-            self.step(match who {
-                Who::Writer(number) => Action::Writer(number, WriterStep::Close),
-                _ => Action::Reader(who.number(), Request::Close),
+    fn close(&mut self, process: ProcessId) {
+        if self.open.remove(&process) {
+            self.step(match process {
+                ProcessId::Writer(number) => Action::Writer(number, WriterStep::Close),
+                _ => Action::Reader(process.number(), Request::Close),
             });
         }
     }
 
-    fn close_all(&mut self, chosen: fn(Who) -> bool) {
-        self.open.clone().into_iter().filter(|who| chosen(*who)).for_each(|who| self.close(who));
+    fn close_all(&mut self, chosen: fn(ProcessId) -> bool) {
+        self.open
+            .clone()
+            .into_iter()
+            .filter(|process| chosen(*process))
+            .for_each(|process| self.close(process));
     }
 
     fn step(&mut self, action: Action) {
         let mut step = Step::from(action);
-        if let Some(who) = step.action.who() {
-            self.resume(who);
+        if let Some(process) = step.action.process() {
+            self.resume(process);
             let odds = match &step.action {
                 Action::Reader(_, Request::Read(_)) => 2,
-                Action::Reader(_, Request::Close | Request::Write | Request::UseAfterClose) => 30,
+                Action::Reader(
+                    _,
+                    Request::Close | Request::ForbiddenWrite | Request::UseAfterClose,
+                ) => 30,
                 _ if self.paused.is_empty() => 7,
                 _ => 10,
             };
             if self.timing.one_in(odds) && self.change_points > 0 {
                 self.change_points -= 1;
                 step.until =
-                    Some(moves::pause(who.is_reader(), &self.schedule.start, &mut self.timing));
-                self.paused.push((who, self.timing.pick(&[1, 1, 2, 3])));
+                    Some(moves::pause(process.is_reader(), &self.schedule.start, &mut self.timing));
+                self.paused.push((process, self.timing.pick(&[1, 1, 2, 3])));
             }
         }
         self.schedule.steps.push(step);

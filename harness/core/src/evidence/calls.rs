@@ -1,9 +1,9 @@
-//! Each reader's call, with the evidence that may excuse its error.
+//! Each call of the user's code, with its reply, its waits, its commits and what may excuse its error.
 
-use super::{Observation, Observed, Operation, walk};
-use crate::schedule::Who;
+use super::{Observation, Observed, walk};
+use crate::schedule::{Caller, Operation, WriterStep};
 use staleproof_intercept::{Effect, Op, Role};
-use staleproof_model::{Call, Excuses, Request};
+use staleproof_model::{Call, Excuses, Request, StateId};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// How much of a reader the harness can see.
@@ -16,6 +16,8 @@ pub enum Visibility {
 #[derive(Default)]
 struct Gathered {
     excuses: Excuses,
+    waits: usize,
+    commits: Vec<StateId>,
     /// It did more with a sidecar than ask whether it exists.
     tried_sidecars: bool,
     /// It looked at a rollback journal that existed.
@@ -25,58 +27,68 @@ struct Gathered {
 /// In order of return.
 pub fn calls(observations: &[Observed], visibility: Visibility) -> Vec<Call> {
     let mut calls = Vec::new();
-    let mut ongoing: BTreeMap<Who, Gathered> = BTreeMap::new();
+    let mut ongoing: BTreeMap<Caller, Gathered> = BTreeMap::new();
     // The readers that were denied the right to write a file, since they were opened.
     let mut denied = BTreeSet::new();
     let (blind, mut excusable) = (visibility == Visibility::RepliesOnly, true);
     walk(observations, |now, at, what| match what {
-        Observation::Called(who, work) if who.is_reader() => {
-            if matches!(**work, Operation::Request(Request::Open)) {
-                denied.remove(who);
+        Observation::Called(caller, operation) => {
+            if matches!(**operation, Operation::Request(Request::Open)) {
+                denied.remove(&caller.process);
             }
-            ongoing.insert(*who, Gathered::default());
+            ongoing.insert(*caller, Gathered::default());
         }
-        Observation::Ran(who, activity, change) => {
+        Observation::Ran(caller, activity, change) => {
             let (before, after) = (&change.before, &change.after);
             let journal_ended = before.has(Role::Journal) && !after.has(Role::Journal);
-            for (_, peer) in ongoing.iter_mut().filter(|(other, _)| *other != who) {
+            for (_, peer) in ongoing.iter_mut().filter(|(other, _)| *other != caller) {
                 peer.excuses.wal_cut |= after.size(Role::Wal) < before.size(Role::Wal);
                 // SQLite takes a journal for hot if it vanishes between two of its checks.
                 peer.excuses.needs_writer |= peer.met_journal && journal_ended;
             }
-            let Some(own) = ongoing.get_mut(who) else { return };
+            let Some(own) = ongoing.get_mut(caller) else { return };
+            own.waits += activity.waits;
             for event in activity.points.iter().map(|point| point.event) {
                 own.met_journal |= event.role == Role::Journal && before.has(Role::Journal);
                 own.tried_sidecars |=
                     matches!(event.role, Role::Wal | Role::Shm) && event.op != Op::Stat;
             }
             if activity.effects.iter().any(|effect| matches!(effect, Effect::Denied(_))) {
-                denied.insert(who.actor());
+                denied.insert(caller.process);
             }
             let met_it = match now.start.rollback_journal {
                 true => own.met_journal,
-                false => denied.contains(&who.actor()) && own.tried_sidecars,
+                false => denied.contains(&caller.process) && own.tried_sidecars,
             };
             own.excuses.lone_sidecar |= before.lone_sidecar() || after.lone_sidecar();
             own.excuses.made_to_fail |= activity.failed_with.is_some();
             own.excuses.lock_refused |= activity.effects.contains(&Effect::LockRefused);
-            own.excuses.unseen_contention |= blind && now.is_contended(*who);
+            own.excuses.unseen_contention |= blind && now.is_contended(*caller);
             own.excuses.needs_writer |= now.needs_writer(before) && (met_it || blind);
         }
         Observation::Edited(..) => {
             ongoing.values_mut().for_each(|call| call.excuses.file_step = true)
         }
         Observation::ExcusesEnded => excusable = false,
-        Observation::Replied(who, outcome) => {
-            let call = &now.calls[who];
-            let gathered = ongoing.remove(who).filter(|_| excusable);
-            let excuses = gathered.map(|it| Excuses { peer_step: call.overtaken, ..it.excuses });
-            calls.extend(call.request().map(|request| Call {
-                request: request.clone(),
+        Observation::Committed { by: Some(caller), state, .. } => {
+            ongoing.entry(*caller).or_default().commits.push(*state)
+        }
+        Observation::Replied(caller, outcome) | Observation::Printed(caller, outcome) => {
+            let call = &now.calls[caller];
+            let Gathered { excuses, waits, commits, .. } =
+                ongoing.remove(caller).unwrap_or_default();
+            let excuses = Excuses { peer_step: call.overtaken, ..excuses };
+            let named = call.writer_step().and_then(WriterStep::named);
+            let request =
+                named.map(|(name, _)| Request::named_write(name)).or(call.request().cloned());
+            calls.extend(request.map(|request| Call {
+                request,
                 called: call.called,
                 returned: at,
                 outcome: outcome.clone(),
-                excuses: excuses.unwrap_or_default(),
+                waits,
+                commits,
+                excuses: if excusable { excuses } else { Excuses::default() },
                 lag: None,
             }));
         }
