@@ -28,6 +28,8 @@ def read_modules(source: Path) -> dict[Module, str]:
         if parts[-1] in ("mod", "lib", "main"):
             parts = parts[:-1]
         code = COMMENT_OR_STRING.sub("", path.read_text())
+        # A macro may declare a folder that has no file of its own.
+        modules.setdefault(parts[:-1], "")
         modules[parts] = code.split("#[cfg(test)]\nmod tests {")[0]
     return modules
 

@@ -44,6 +44,17 @@ impl Request {
         Request::NamedWrite { name: name.into(), serial: 0 }
     }
 
+    /// Whether the two differ in their arguments at most.
+    pub fn is_same_operation(&self, other: &Request) -> bool {
+        match (self, other) {
+            (Request::Read(ours), Request::Read(theirs)) => ours.kind() == theirs.kind(),
+            (Request::NamedWrite { name: ours, .. }, Request::NamedWrite { name: theirs, .. }) => {
+                ours == theirs
+            }
+            _ => self == other,
+        }
+    }
+
     pub fn name(&self) -> String {
         match self {
             Request::Open => "open".into(),

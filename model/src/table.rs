@@ -50,7 +50,9 @@ impl Table {
 
     pub fn with(&self, changes: &[Change]) -> Table {
         let mut next = self.clone();
-        changes.iter().for_each(|change| next.apply(change));
+        for change in changes.iter() {
+            next.apply(change);
+        }
         next
     }
 

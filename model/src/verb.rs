@@ -13,7 +13,12 @@ pub struct VerbSyntax {
     pub parameters: &'static [Parameter],
     /// The arguments with which it depends on as much of the database as it can.
     pub broad: fn() -> Vec<Argument>,
+    /// Arguments for the fuzzer, on a table of so many rows.
+    pub generate: fn(usize, &mut Below) -> Vec<Argument>,
 }
+
+/// Draws a number under its bound.
+pub type Below<'a> = dyn FnMut(usize) -> usize + 'a;
 
 #[derive(Debug)]
 pub enum Parameter {

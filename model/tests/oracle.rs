@@ -326,7 +326,13 @@ impl OwnModel for Doubler {
 fn a_subjects_own_read_is_judged_by_its_own_model() {
     let mut model = RowModel { own: Some(&Doubler), ..rows(vec![]) };
     let read = Read::Own(
-        Verb(&VerbSyntax { name: "double", place: 0, parameters: &[], broad: Vec::new }),
+        Verb(&VerbSyntax {
+            name: "double",
+            place: 0,
+            parameters: &[],
+            broad: Vec::new,
+            generate: |_, _| Vec::new(),
+        }),
         Vec::new(),
     );
     assert_eq!(model.expected(0, &read), Some(Answer::Count(4)));

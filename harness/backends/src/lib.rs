@@ -19,8 +19,6 @@ pub fn rust_backend(name: &str) -> Option<Result<Arc<dyn Backend>>> {
     let (list, wanted) = match name.split_once(':') {
         None if name == "store" => return Some(Ok(Arc::new(store::Store(Strategy::Signature)))),
         Some(("store", "locked")) => return Some(Ok(Arc::new(store::Store(Strategy::Locked)))),
-        // A released name for the same reader.
-        Some(("planted", "fingerprint-inside-commit")) => (PLANTED, "fingerprints-both-files"),
         Some(("planted", wanted)) => (PLANTED, wanted),
         Some(("control", wanted)) => (CONTROLS, wanted),
         _ => return None,

@@ -4,7 +4,7 @@ mod support;
 
 use staleproof_backends::built_in_scenarios;
 use staleproof_core::evidence::Part;
-use staleproof_core::explore::{GENERATOR, Plan, Profile};
+use staleproof_core::explore::{GENERATOR, Generator, Plan};
 use staleproof_core::render::trace;
 use staleproof_core::report::Verdict;
 use staleproof_core::{Fault, preflight};
@@ -89,22 +89,22 @@ fn the_store_survives_failing_io() {
 /// If this changes, seeds have changed their meaning: raise `GENERATOR`.
 #[test]
 fn seeds_keep_their_schedules() {
-    let profile = Profile::of(&setup("store"));
+    let generator = Generator::of(&setup("store"));
     let cases = [(0, 0), (1, 0), (1, 1), (1, 99_999), (u64::MAX, 7)];
     let text = cases
-        .map(|(seed, case)| format!("# seed {seed}, case {case}\n{}", profile.case(seed, case)));
+        .map(|(seed, case)| format!("# seed {seed}, case {case}\n{}", generator.case(seed, case)));
     snapshot("generated", &format!("seeds-of-generator-{GENERATOR}"), &text.join("\n"));
 }
 
 #[test]
 fn twenty_generated_cases_cover_every_step_kind_with_their_pinned_traces() {
     let store = setup("store");
-    let profile = Profile::of(&store);
+    let generator = Generator::of(&store);
     let mut missing: BTreeSet<_> = results(&store, fuzz(1, 0)).step_kinds.into_keys().collect();
     let mut pinned = 0;
     // The first short cases that each add their share of the missing kinds, and then the next short ones.
     for case in 0..5000 {
-        let schedule = profile.case(1, case);
+        let schedule = generator.case(1, case);
         let kinds = || schedule.steps.iter().flat_map(|step| step.action.kinds());
         if pinned == 20
             || schedule.steps.len() > 20

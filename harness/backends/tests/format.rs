@@ -5,13 +5,14 @@ mod support;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use staleproof_core::driver::protocol::parse_reply;
-use staleproof_core::explore::Profile;
+use staleproof_core::explore::Generator;
 use staleproof_core::scenario::Scenario;
 use staleproof_core::schedule::{Action, Edit, Schedule, Step};
 use staleproof_model::{Outcome, Read, Request};
 use std::sync::LazyLock;
 
-static PROFILE: LazyLock<Profile> = LazyLock::new(|| Profile::of(&support::setup("store:locked")));
+static GENERATOR: LazyLock<Generator> =
+    LazyLock::new(|| Generator::of(&support::setup("store:locked")));
 
 fn parse(text: &str) -> Result<Scenario, String> {
     staleproof_backends::parse(text, "x").map_err(|error| error.to_string())
@@ -26,7 +27,7 @@ proptest! {
 
     #[test]
     fn printing_and_parsing_round_trip(
-        mut schedule in PROFILE.strategy(),
+        mut schedule in GENERATOR.strategy(),
         [id, text, reason] in [any_text(), any_text(), any_text()],
         vector in prop::collection::vec(prop::num::f32::NORMAL | prop::num::f32::ZERO, 1..4),
     ) {
@@ -38,7 +39,7 @@ proptest! {
     }
 
     #[test]
-    fn a_damaged_scenario_parses_or_names_its_line(schedule in PROFILE.strategy(), at: prop::sample::Index, junk in any_text()) {
+    fn a_damaged_scenario_parses_or_names_its_line(schedule in GENERATOR.strategy(), at: prop::sample::Index, junk in any_text()) {
         let mut text = schedule.to_string();
         prop_assume!(!text.is_empty());
         let place = at.index(text.len());

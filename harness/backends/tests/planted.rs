@@ -4,7 +4,7 @@ mod support;
 
 use staleproof_backends::{CONTROLS, PLANTED};
 use staleproof_core::Fault;
-use staleproof_core::explore::{Plan, Profile};
+use staleproof_core::explore::{Generator, Plan};
 use staleproof_core::report::{Finding, Need, Verdict};
 use staleproof_core::run::{Ending, Runner};
 use staleproof_core::setup::Setup;
@@ -48,9 +48,9 @@ fn fuzzing_catches_each_fault_with_a_short_scenario_that_replays_and_that_the_st
 fn each_fault_gives_its_own_kind_of_finding() {
     for planted in PLANTED {
         let faulty = setup(&format!("planted:{}", planted.name));
-        let (profile, mut runner) = (Profile::of(&faulty), Runner::new(&faulty).unwrap());
+        let (generator, mut runner) = (Generator::of(&faulty), Runner::new(&faulty).unwrap());
         let shows = |case| {
-            let run = runner.run(&profile.case(2, case), Ending::Thorough).unwrap();
+            let run = runner.run(&generator.case(2, case), Ending::Thorough).unwrap();
             run.violations.iter().any(|violation| Some(violation.kind) == planted.shows)
         };
         assert!((0..5000).any(shows), "{}", planted.name);
@@ -92,10 +92,10 @@ fn the_controls_pass() {
 fn some_faults_are_invisible_between_calls() {
     for name in ["signature-before-wal", "errors-skip-validation"] {
         let faulty = setup(&format!("planted:{name}"));
-        let (profile, mut runner) = (Profile::of(&faulty), Runner::new(&faulty).unwrap());
+        let (generator, mut runner) = (Generator::of(&faulty), Runner::new(&faulty).unwrap());
         let mut caught_with_pauses = false;
         for case in 0..700 {
-            let mut schedule = profile.case(1, case);
+            let mut schedule = generator.case(1, case);
             caught_with_pauses = caught_with_pauses
                 || !runner.run(&schedule, Ending::Thorough).unwrap().violations.is_empty();
             schedule.steps.iter_mut().for_each(|step| step.until = None);

@@ -58,7 +58,9 @@ fn execute(command: Command) -> Result<Status> {
         }
         Command::Replay(options) => return Ok(show(&replay(&options)?)),
         Command::Pin { mut paths, accept, backend } => {
-            paths.extend(paths.is_empty().then(|| session::scenario_folder(&backend)));
+            if paths.is_empty() {
+                paths.push(session::scenario_folder(&backend));
+            }
             return Ok(show(&session::harness(&backend)?.pin(&paths, accept)?));
         }
         Command::Init(options) => init(&options)?,

@@ -300,9 +300,9 @@ fn pyenv_is_asked_once_which_program_its_shim_stands_for() {
         ("bin/tool", "exec helper \"$1\"".into()),
         ("bin/helper", "exec sqlite3 -readonly \"$1\" 'SELECT * FROM notes'".into()),
     ];
-    scripts.iter().for_each(|(name, text)| {
+    for (name, text) in scripts.iter() {
         project.write(&format!("root/{name}"), &format!("#!/bin/sh\n{text}"))
-    });
+    }
     project.shell("chmod -R +x root").exits(0);
     project.replay("r1 open; r1 run; w1 open; w1 commit put b; r1 run").exits(0);
     assert_eq!(project.read("asked"), "which\n");

@@ -1,66 +1,8 @@
 //! What a backend claims to survive.
 
-use serde::{Deserialize, Serialize};
+use crate::Fault;
 use staleproof_model::{ReadKind, Rules};
 use std::collections::BTreeSet;
-use strum::{Display, IntoStaticStr, VariantArray};
-
-/// A hardship that the harness inflicts only on backends that claim to survive it.
-#[non_exhaustive]
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    IntoStaticStr,
-    VariantArray,
-    Serialize,
-    Deserialize,
-)]
-#[strum(serialize_all = "kebab-case")]
-#[serde(rename_all = "kebab-case")]
-pub enum Fault {
-    /// A writer is killed at any point.
-    Kill,
-    /// `-wal` and `-shm` are created, removed and garbled while nobody is attached.
-    Sidecars,
-    /// File times stand still or count whole seconds.
-    FrozenStat,
-    /// An older copy is renamed over the database.
-    Replace,
-    /// The database is not in WAL mode.
-    RollbackJournal,
-    /// A writer uses `locking_mode = EXCLUSIVE`.
-    ExclusiveLock,
-    /// The path holds a space, `#`, `?`, `%`, non-ASCII letters or a link.
-    OddPaths,
-    /// The reader cannot write in the database's folder.
-    ReadOnlyDir,
-    /// A writer commits without running `on_commit`.
-    SkipGeneration,
-    /// The harness's writer cleans up as SQLite did before 3.51.0.
-    OldWriter,
-    /// File times count whole seconds. [`Fault::FrozenStat`] includes it.
-    CoarseStat,
-    /// Another state is copied over the database in place, or the file is deleted and made anew.
-    Overwrite,
-    /// One of the reader's file operations fails. That call may fail; no answer may be wrong.
-    IoErrors,
-    /// A watcher reacts to a commit's last file event before the commit has become visible.
-    SilentCommit,
-}
-
-impl Fault {
-    /// As files and reports spell it.
-    pub fn name(self) -> &'static str {
-        self.into()
-    }
-}
 
 /// The reads a backend offers, the faults it survives, and what it may leave behind.
 ///

@@ -28,7 +28,7 @@ pub struct Database {
     pub(crate) delete: String,
     #[serde(default)]
     pub(crate) on_commit: String,
-    #[serde(default = "plane")]
+    #[serde(default = "default_dimension")]
     pub(crate) dimension: usize,
 }
 
@@ -53,7 +53,7 @@ fn one_or_more<'de, D: serde::Deserializer<'de>>(source: D) -> Result<Vec<String
     })
 }
 
-fn plane() -> usize {
+fn default_dimension() -> usize {
     2
 }
 
@@ -73,7 +73,7 @@ impl Database {
             put: put.into(),
             delete: delete.into(),
             on_commit: String::new(),
-            dimension: plane(),
+            dimension: default_dimension(),
         }
     }
 

@@ -3,12 +3,14 @@
 
 pub mod answers;
 pub mod backend;
+pub mod catalogue;
 pub mod contract;
 pub mod database;
 pub mod driver;
 pub mod error;
 pub mod evidence;
 pub mod explore;
+pub mod files;
 pub mod halt;
 pub mod image;
 pub mod input;
@@ -31,7 +33,8 @@ pub mod temporary;
 pub mod text;
 pub mod workload;
 
-pub use contract::{Contract, Fault};
+pub use catalogue::Fault;
+pub use contract::Contract;
 pub use database::Database;
 pub use error::{Error, Result};
 pub use reader::{Backend, Reader, ReaderError};

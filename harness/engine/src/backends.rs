@@ -25,10 +25,7 @@ pub fn serve(backend: &str, input: impl BufRead, output: impl Write) -> Result<(
 }
 
 pub(crate) fn spec(name: &str) -> Result<BackendSpec> {
-    staleproof_backends::spec(name).unwrap_or_else(|| match Path::new(name).exists() {
-        true => backend::load(name.as_ref()),
-        false => Err(Error::Usage(format!(
-            "there is no backend file {name}; a backend is a file, store, store:locked, planted:NAME or control:NAME"
-        ))),
-    })
+    staleproof_backends::spec(name).unwrap_or_else(|| if Path::new(name).exists() { backend::load(name.as_ref()) } else { Err(Error::Usage(format!(
+        "there is no backend file {name}; a backend is a file, store, store:locked, planted:NAME or control:NAME"
+    ))) })
 }

@@ -5,7 +5,7 @@ use crate::{Backend, Error, Finding, Progress, Report, Result, Schedule};
 use proptest::strategy::{BoxedStrategy, Just, Strategy};
 use staleproof_backends::{VOCABULARY, built_in_scenarios};
 use staleproof_core::backend::BackendSpec;
-use staleproof_core::explore::{HARD_STOP, Plan, Profile};
+use staleproof_core::explore::{Generator, HARD_STOP, Plan};
 use staleproof_core::halt::Halt;
 use staleproof_core::report::Results;
 use staleproof_core::run::Runner;
@@ -142,7 +142,9 @@ impl Harness {
 
     /// With `false`, the reader is not traced, and only the steps between calls run.
     pub fn trace(mut self, trace: bool) -> Self {
-        self.backend.iter_mut().for_each(|backend| backend.trace = trace);
+        if let Ok(backend) = &mut self.backend {
+            backend.trace = trace;
+        }
         Harness { setup: OnceLock::new(), ..self }
     }
 
@@ -183,8 +185,10 @@ impl Harness {
     /// Runs the scenarios, the essentials, the sweep and the fuzzer, and minimises what they find.
     /// Unless all the essentials run, it does not pass.
     pub fn check(&self) -> Result<Report> {
-        let built_in = built_in_scenarios().into_iter().filter(|_| self.built_in);
-        let scenarios = self.plan.scenarios.iter().cloned().chain(built_in).collect();
+        let mut scenarios = self.plan.scenarios.clone();
+        if self.built_in {
+            scenarios.extend(built_in_scenarios());
+        }
         self.run_plan(Plan {
             scenarios,
             essentials: true,
@@ -221,7 +225,7 @@ impl Harness {
     /// Schedules within the backend's contract, for use in `proptest!`.
     pub fn schedules(&self) -> BoxedStrategy<Schedule> {
         match self.setup() {
-            Ok(setup) => Profile::of(setup).strategy().prop_map(Schedule).boxed(),
+            Ok(setup) => Generator::of(setup).strategy().prop_map(Schedule).boxed(),
             // Running it gives the error.
             Err(_) => Just(Schedule::default()).boxed(),
         }
@@ -284,9 +288,9 @@ impl Harness {
             setup => setup?,
         };
         let results = explore::run_plan(setup, &plan, started, &mut |progress| {
-            self.watcher
-                .iter()
-                .for_each(|watch| watch(&Progress::of(&progress, started, plan.time)));
+            if let Some(watch) = &self.watcher {
+                watch(&Progress::of(&progress, started, plan.time));
+            }
             if progress.news { write(&unfinished(progress.results)).map(drop) } else { Ok(()) }
         });
         drop(deadline);

@@ -4,7 +4,7 @@ use crate::output::{Folder, terminal};
 use crate::{Error, Harness, Report, Result};
 use staleproof_backends::VOCABULARY;
 use staleproof_core::explore;
-use staleproof_core::explore::{GENERATOR, Profile};
+use staleproof_core::explore::{GENERATOR, Generator};
 use staleproof_core::render::{describe, trace};
 use staleproof_core::report::{Cause, Finding, Results};
 use staleproof_core::run::Runner;
@@ -21,7 +21,7 @@ impl Harness {
 
     /// Runs the fuzzer's case with this number and the harness's seed.
     pub fn replay_case(&self, case: u64) -> Result<Report> {
-        let schedule = Profile::of(self.setup()?).case(self.plan.seed, case);
+        let schedule = Generator::of(self.setup()?).case(self.plan.seed, case);
         self.show(
             schedule.into(),
             &format!("seed {}, case {case}, generator {GENERATOR}, ", self.plan.seed),

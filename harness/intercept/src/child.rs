@@ -101,7 +101,9 @@ impl Child {
 
     /// Has the tracer ask again about each parked task, and returns once it has.
     pub fn reconsider(&self) {
-        self.supervisor.iter().for_each(|thread| self.doorbell.ring(thread));
+        if let Some(thread) = &self.supervisor {
+            self.doorbell.ring(thread);
+        }
     }
 
     /// Ends a task's wait as its timeout would.

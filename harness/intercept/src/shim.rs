@@ -131,7 +131,9 @@ unsafe extern "C" fn open(
         let demoted = status == ffi::SQLITE_OK
             && writable(flags)
             && granted.as_ref().is_some_and(|granted| !writable(*granted));
-        if let Some(role) = role.filter(|_| demoted || is_denial(status)) {
+        if let Some(role) = role
+            && (demoted || is_denial(status))
+        {
             report(Effect::Denied(role));
         }
         let methods =
@@ -220,7 +222,7 @@ macro_rules! methods {
                     // by an open real file. SQLite's arguments are passed on unchanged.
                     unsafe {
                         let event: Option<Event> = (*file.cast::<File>()).role.and_then($event);
-                        let guard = event.filter(|_| false $(|| $guard)?);
+                        let guard = if false $(|| $guard)? { event } else { None };
                         report_guard(guard, Op::Unlock, Effect::Releasing);
                         if event.and_then(|event| announce(event.op, Some(event.role))).is_some() {
                         return ffi::SQLITE_IOERR;
@@ -233,7 +235,9 @@ macro_rules! methods {
                         let real = (*(*inner).pMethods).$method;
                         let status = real.map_or(ffi::SQLITE_IOERR, |real| real(inner, $($argument),*));
                         event.and_then(|event| effect(event, status)).into_iter().for_each(report);
-                        report_guard(guard.filter(|_| status == ffi::SQLITE_OK), Op::Lock, Effect::Guarded);
+                        if status == ffi::SQLITE_OK {
+                            report_guard(guard, Op::Lock, Effect::Guarded);
+                        }
                         status
                     }
                 }
@@ -254,7 +258,7 @@ methods! {
     xUnlock(level: c_int) => |role| own(Op::Unlock, role), guard: level == ffi::SQLITE_LOCK_NONE;
     xCheckReservedLock(result: *mut c_int) => |role| own(Op::Lock, role);
     xFileControl(control: c_int, argument: *mut c_void) =>
-        |role| own(Op::Stat, role).filter(|_| control == ffi::SQLITE_FCNTL_HAS_MOVED);
+        |role| if control == ffi::SQLITE_FCNTL_HAS_MOVED { own(Op::Stat, role) } else { None };
     xSectorSize() => |_| None;
     xDeviceCharacteristics() => |_| None;
     xShmMap(region: c_int, size: c_int, extend: c_int, mapped: *mut *mut c_void) =>

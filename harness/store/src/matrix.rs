@@ -205,7 +205,9 @@ impl Smallest {
         if self.heap.len() > self.k {
             self.heap.pop();
         }
-        if let Some((worst, _)) = self.heap.peek().filter(|_| self.heap.len() == self.k) {
+        if self.heap.len() == self.k
+            && let Some((worst, _)) = self.heap.peek()
+        {
             self.limit = f32::from_bits(*worst);
         }
     }

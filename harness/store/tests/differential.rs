@@ -102,7 +102,9 @@ fn compare(seed: u64, written_by: &str, scalars: &str) {
         (0..RECORDS).map(|id| Update::of(id.to_string()).with("new", 1)).collect();
     assert_eq!(writer.update("notes", &updates).unwrap(), RECORDS);
     let mut records = reader.collection("notes").scan().unwrap();
-    records.iter_mut().for_each(|record| drop(record.metadata.remove("new")));
+    for record in records.iter_mut() {
+        drop(record.metadata.remove("new"));
+    }
     writer.upsert("notes", &records).unwrap();
 
     let filters: Vec<_> = (0..FILTERS).map(|_| dice.filter()).collect();

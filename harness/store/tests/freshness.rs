@@ -84,9 +84,9 @@ fn a_replaced_file_is_noticed_in_every_mode() {
         let reader = open(folder.path(), strategy).unwrap();
         assert_eq!(text(&reader), "alpha");
         drop(writer);
-        fs::read_dir(folder.path())
-            .unwrap()
-            .for_each(|entry| fs::remove_file(entry.unwrap().path()).unwrap());
+        for entry in fs::read_dir(folder.path()).unwrap() {
+            fs::remove_file(entry.unwrap().path()).unwrap();
+        }
         fs::rename(other.path().join(FILE_NAME), folder.path().join(FILE_NAME)).unwrap();
         assert_eq!(text(&reader), "omega");
     }

@@ -87,7 +87,9 @@ fn explore<R: Reader>(with_close: bool) {
             assert!(R::create().read(database).is_ok(), "the same database opens again");
             assert_eq!(reader.read(database), Err(Failure::Closed), "a close is final");
         }
-        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        for thread in threads {
+            thread.join().unwrap();
+        }
     });
 }
 

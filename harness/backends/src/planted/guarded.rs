@@ -58,9 +58,10 @@ impl Guarded {
 
     fn signature(&self) -> Signature {
         let stat = probe::stat(&self.path).ok()?;
-        let fresh = match self.has(Hole::FailureEqualsFailure) {
-            true => notes::open_uri(&format!("file:{}?immutable=1", self.path.display())).ok()?,
-            false => notes::open(&self.path, true).ok()?,
+        let fresh = if self.has(Hole::FailureEqualsFailure) {
+            notes::open_uri(&format!("file:{}?immutable=1", self.path.display())).ok()?
+        } else {
+            notes::open(&self.path, true).ok()?
         };
         let pages = notes::number(&fresh, "PRAGMA page_count").ok()?;
         let generation = notes::number(&fresh, "SELECT generation FROM meta").ok()?;
@@ -89,11 +90,15 @@ impl Guarded {
         if !lock.in_wal_mode()? && !self.has(Hole::IgnoresJournalMode) {
             return Ok(Handle::Live(notes::open(&self.path, false)?));
         }
-        *held = Some(lock).filter(|_| !self.has(Hole::NoLock));
+        *held = Some(lock);
+        if self.has(Hole::NoLock) {
+            *held = None;
+        }
         let baseline = self.signature();
-        Ok(match self.has_sidecars()? {
-            true => Handle::Live(notes::open(&self.path, false)?),
-            false => Handle::Immutable(notes::open(&self.path, true)?, baseline),
+        Ok(if self.has_sidecars()? {
+            Handle::Live(notes::open(&self.path, false)?)
+        } else {
+            Handle::Immutable(notes::open(&self.path, true)?, baseline)
         })
     }
 

@@ -155,9 +155,9 @@ impl Plain {
             }
             (HashesFiles, _) => {
                 let answer = notes::in_transaction(connection, read)?;
-                ["", "-shm"]
-                    .into_iter()
-                    .for_each(|suffix| drop(probe::read(notes::beside(&self.path, suffix))));
+                for suffix in ["", "-shm"] {
+                    drop(probe::read(notes::beside(&self.path, suffix)));
+                }
                 answer
             }
             _ => notes::in_transaction(connection, read)?,

@@ -9,10 +9,10 @@ pub use vocabulary::VOCABULARY;
 use model::{Query, StoreModel};
 use serde_json::json;
 use staleproof_core::backend::BackendSpec;
-use staleproof_core::contract::{Contract, Fault};
+use staleproof_core::contract::Contract;
 use staleproof_core::database::Database;
-use staleproof_core::probe;
 use staleproof_core::reader::{Backend, Reader, ReaderError};
+use staleproof_core::{Fault, probe};
 use staleproof_model::{Answer, ErrorKind, Found, Read, ReadKind};
 use staleproof_store::testing::{FileStat, Inspection, SCHEMA};
 use staleproof_store::{self as store, Filter, Hit, Record, Selection, Strategy};
@@ -52,7 +52,7 @@ impl Backend for Store {
 
     fn contract(&self) -> Contract {
         use ReadKind::{Count, Get, Nearest, Own, Scan};
-        // It survives `io-errors` too, but a fault more would change what its seeds mean.
+        // It survives `io-errors` too, which a test of its own shows.
         let survives = |fault: &Fault| {
             !matches!(fault, Fault::Overwrite | Fault::IoErrors | Fault::SilentCommit)
                 && (*fault != Fault::SkipGeneration || self.0 == Strategy::Locked)

@@ -1,14 +1,10 @@
 //! The right answers to the store's own reads, computed naively and with none of the store's code.
 
-use super::vocabulary;
-use staleproof_core::backend::OwnReads;
-use staleproof_core::schedule::values;
+use super::vocabulary::SHELVES;
 use staleproof_model::Argument::{Number, Vector, Word};
 use staleproof_model::{
     Answer, Argument, OwnModel, Ranking, Row, Table, Verb, found, same_rows, same_sequence,
 };
-
-const SHELVES: usize = 3;
 
 /// The row's metadata. It derives from the text, so that writes move rows between filters.
 pub fn shelf(row: &Row) -> usize {
@@ -96,25 +92,6 @@ impl OwnModel for StoreModel {
                     && pairs.all(|(at, given)| Ranking::of(rows.clone(), at).is_top(k, given))
             }
             _ => false,
-        }
-    }
-}
-
-impl OwnReads for StoreModel {
-    fn arguments(
-        &self,
-        verb: Verb,
-        rows: usize,
-        below: &mut dyn FnMut(usize) -> usize,
-    ) -> Vec<Argument> {
-        match verb.name() {
-            "page" => vocabulary::page(below(SHELVES), below(4), 1 + below(3)),
-            "rank" => {
-                let vector = values::QUERY_VECTORS[below(values::QUERY_VECTORS.len())];
-                vocabulary::rank(below(SHELVES), &[vector], 1 + below(3))
-            }
-            "search" => vec![Word(values::text(&values::id(below(rows + 1)), below(3), 0))],
-            _ => Vec::new(),
         }
     }
 }

@@ -21,9 +21,10 @@ pub struct Difference {
 
 impl Difference {
     pub fn labelled(&self, model: &str, answer: &str) -> String {
-        match self.model.is_empty() {
-            true => format!("  {} {}", self.key, self.answer),
-            false => format!("  {}: {answer} {}, {model} {}", self.key, self.answer, self.model),
+        if self.model.is_empty() {
+            format!("  {} {}", self.key, self.answer)
+        } else {
+            format!("  {}: {answer} {}, {model} {}", self.key, self.answer, self.model)
         }
     }
 }

@@ -69,9 +69,10 @@ impl Texts<'_> {
                 candidates.push(format!("(?m)^{in_line}"));
             }
             let lines_after = self.once.lines().count() - 1 - index;
-            candidates.push(match *index <= lines_after {
-                true => format!(r"(?m)\A{}{in_line}", times(r".*\n", *index)),
-                false => format!(r"(?m)^{in_line}.*{}\n?\z", times(r"\n.*", lines_after)),
+            candidates.push(if *index <= lines_after {
+                format!(r"(?m)\A{}{in_line}", times(r".*\n", *index))
+            } else {
+                format!(r"(?m)^{in_line}.*{}\n?\z", times(r"\n.*", lines_after))
             });
             candidates.into_iter().find(|mask| self.hides_only_what_varied(mask))
         };

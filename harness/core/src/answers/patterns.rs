@@ -91,8 +91,7 @@ impl Patterns {
                     .into_iter()
                     .enumerate()
                     .for_each(|(index, value)| descend(&index.to_string(), value)),
-                // A cursor is opaque, whatever it looks like.
-                Value::String(text) => match embedded(&text).filter(|_| pointer != "/nextCursor") {
+                Value::String(text) => match embedded(&pointer, &text) {
                     Some(inner) => pending.push((pointer.clone(), pointer.len(), inner)),
                     None => drop(fields.insert(
                         pointer,
@@ -135,7 +134,11 @@ pub fn hidden_parts(mask: &Regex, text: &str) -> impl Iterator<Item = std::ops::
     mask.captures_iter(text).filter_map(|found| Some(found.name("hide").or(found.get(0))?.range()))
 }
 
-fn embedded(text: &str) -> Option<Value> {
+fn embedded(pointer: &str, text: &str) -> Option<Value> {
+    // A cursor is opaque, whatever it looks like.
+    if pointer == "/nextCursor" {
+        return None;
+    }
     text.trim_start().starts_with(['{', '[']).then(|| serde_json::from_str(text).ok()).flatten()
 }
 

@@ -3,15 +3,15 @@
 use super::writes::WriteTable;
 use super::{BackendSpec, How, writes};
 use crate::answers::Patterns;
-use crate::contract::{Contract, Fault};
+use crate::contract::Contract;
 use crate::database::Database;
-use crate::driver;
 use crate::driver::Keys;
 use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
 use crate::input::read_text;
 use crate::process::{Launcher, Program};
 use crate::text::{sha256, shortened};
+use crate::{Fault, driver};
 use serde::Deserialize;
 use staleproof_intercept::tracing_refusal;
 use staleproof_model::ReadKind;
@@ -145,9 +145,10 @@ fn build(program: &Program, original: Option<&Path>) -> Result<()> {
 /// A no-break space, as text copied from a web page has, cannot be seen in the quoted line.
 fn explain(error: &toml::de::Error) -> String {
     let message = error.to_string();
-    match message.contains('\u{a0}') {
-        true => message + "the line holds a no-break space (U+00A0); type a plain space there",
-        false => message,
+    if message.contains('\u{a0}') {
+        message + "the line holds a no-break space (U+00A0); type a plain space there"
+    } else {
+        message
     }
 }
 

@@ -6,6 +6,6 @@ mod writers;
 mod writes;
 
 pub use file::{describe, load};
-pub use spec::{BackendSpec, OwnReads};
+pub use spec::BackendSpec;
 pub use writers::WriterKind;
 pub use writes::{How, NamedWrite};

@@ -6,7 +6,7 @@ use crate::process::Program;
 use crate::reader::Backend;
 use crate::redact::Redactor;
 use crate::workload::{Statements, Workload};
-use staleproof_model::{Argument, OwnModel, Verb};
+use staleproof_model::OwnModel;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub struct BackendSpec {
     pub patterns: Patterns,
     pub driver: Arc<dyn ReaderDriver>,
     pub workload: &'static dyn Workload,
-    pub own_reads: Option<&'static dyn OwnReads>,
+    pub own_reads: Option<&'static dyn OwnModel>,
     /// The application's own writer, which then plays `w1`.
     pub writer: Option<Program>,
     pub writes: Vec<super::NamedWrite>,
@@ -37,17 +37,6 @@ pub struct BackendSpec {
     pub sources: Option<Vec<std::path::PathBuf>>,
     /// Whether child processes are traced, where the system allows it.
     pub trace: bool,
-}
-
-/// Reads that only one backend offers.
-pub trait OwnReads: OwnModel {
-    /// Arguments for the fuzzer, on a table of so many rows. `below` draws a number under its bound.
-    fn arguments(
-        &self,
-        verb: Verb,
-        rows: usize,
-        below: &mut dyn FnMut(usize) -> usize,
-    ) -> Vec<Argument>;
 }
 
 impl BackendSpec {

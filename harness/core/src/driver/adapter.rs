@@ -32,21 +32,8 @@ struct Table {
     concurrent: Option<bool>,
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    IntoStaticStr,
-    VariantArray,
-    Serialize,
-    Deserialize,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Display, IntoStaticStr, VariantArray, Serialize, Deserialize)]
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 enum Op {
@@ -116,7 +103,7 @@ pub struct AdapterProcess {
     options: ProcessOptions,
     /// Started on demand, and again after a crash.
     running: Option<(Supervised<Response>, PipeWriter)>,
-    /// The request in flight in each lane. For a writer it is `None`.
+    /// The request in flight in each slot. For a writer it is `None`.
     requests: [Option<Request>; Slot::ALL.len()],
     /// How many have been sent, if they carry numbers.
     serial: Option<u64>,
@@ -196,7 +183,9 @@ impl AdapterProcess {
                 .take()
                 .map(|(process, _)| process::last_lines(&process.log.take()))
                 .unwrap_or_default();
-            log.iter().for_each(|line| problem += &format!("\n  stderr: {line}"));
+            for line in log.iter() {
+                problem += &format!("\n  stderr: {line}");
+            }
             Outcome::Crashed(problem)
         });
         match (&self.requests[slot as usize], outcome) {

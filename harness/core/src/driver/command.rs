@@ -213,9 +213,9 @@ impl Actor for CommandRunner {
     }
 
     fn resume(&mut self, turn_options: TurnOptions) -> Result<Segment> {
-        self.running.iter().for_each(|running| {
-            running.process.release(TurnOptions { stays_open: false, ..turn_options })
-        });
+        if let Some(running) = &self.running {
+            running.process.release(TurnOptions { stays_open: false, ..turn_options });
+        }
         self.wait()
     }
 }

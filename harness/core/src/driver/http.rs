@@ -242,9 +242,10 @@ fn exchange(request: http::Request<String>) -> std::result::Result<Response, ure
     let settings =
         ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
     let agent = settings.allow_non_standard_methods(true).build().new_agent();
-    let mut response = match request.body().is_empty() && request.method().is_safe() {
-        true => agent.run(request.map(drop)),
-        false => agent.run(request),
+    let mut response = if request.body().is_empty() && request.method().is_safe() {
+        agent.run(request.map(drop))
+    } else {
+        agent.run(request)
     }?;
     let body = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec()?;
     let (status, text) = (

@@ -217,11 +217,10 @@ impl Listener {
             // We declare no capability, so a ping is all that it may ask.
             send(
                 outgoing,
-                match method == "ping" {
-                    true => json!({ "id": id, "result": {} }),
-                    false => {
-                        json!({ "id": id, "error": { "code": METHOD_NOT_FOUND, "message": "Method not found" } })
-                    }
+                if method == "ping" {
+                    json!({ "id": id, "result": {} })
+                } else {
+                    json!({ "id": id, "error": { "code": METHOD_NOT_FOUND, "message": "Method not found" } })
                 },
             );
             return None;

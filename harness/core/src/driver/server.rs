@@ -111,7 +111,7 @@ struct Server {
     options: ProcessOptions,
     placeholders: Placeholders,
     running: Option<Box<dyn RunningServer>>,
-    /// In flight, by lane.
+    /// In flight, by slot.
     requests: [Request; Slot::ALL.len()],
     slot: Slot,
 }
@@ -317,7 +317,9 @@ impl Actor for Server {
 
     fn resume(&mut self, turn_options: TurnOptions) -> Result<Segment> {
         self.slot = turn_options.slot;
-        self.running.iter().for_each(|running| running.process().release(turn_options));
+        if let Some(running) = &self.running {
+            running.process().release(turn_options);
+        }
         self.wait()
     }
 }

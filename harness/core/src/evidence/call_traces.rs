@@ -2,6 +2,7 @@
 
 use super::traces::{guarded_file, snapshots};
 use super::{CaseState, Observation, Observed, Stage, Trace, stages, walk};
+use crate::catalogue::restores;
 use crate::process::Activity;
 use crate::schedule::{CallPoint, Caller, Operation, ProcessId};
 use staleproof_intercept::{Effect, Event, Op, Role};
@@ -168,7 +169,7 @@ pub fn call_traces(observations: &[Observed], is_persistent: bool) -> Vec<CallTr
                 let traced: &mut CallTrace = &mut all[latest[caller]];
                 traced.breaks.push((actor, traced.trace.points.len()));
             }
-            let is_restore = matches!(what, Observation::Edited(step, _) if step.restores());
+            let is_restore = matches!(what, Observation::Edited(step, _) if restores(*step));
             let lost_sidecar = matches!(what, Observation::Edited(..))
                 && change.changed.contains(&true)
                 || [Role::Wal, Role::Shm]

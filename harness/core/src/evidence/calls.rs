@@ -56,9 +56,10 @@ pub fn calls(observations: &[Observed], visibility: Visibility) -> Vec<Call> {
             if activity.effects.iter().any(|effect| matches!(effect, Effect::Denied(_))) {
                 denied.insert(caller.process);
             }
-            let met_it = match now.start.rollback_journal {
-                true => own.met_journal,
-                false => denied.contains(&caller.process) && own.tried_sidecars,
+            let met_it = if now.start.rollback_journal {
+                own.met_journal
+            } else {
+                denied.contains(&caller.process) && own.tried_sidecars
             };
             own.excuses.lone_sidecar |= before.lone_sidecar() || after.lone_sidecar();
             own.excuses.made_to_fail |= activity.failed_with.is_some();
@@ -67,7 +68,9 @@ pub fn calls(observations: &[Observed], visibility: Visibility) -> Vec<Call> {
             own.excuses.needs_writer |= now.needs_writer(before) && (met_it || blind);
         }
         Observation::Edited(..) => {
-            ongoing.values_mut().for_each(|call| call.excuses.file_step = true)
+            for call in ongoing.values_mut() {
+                call.excuses.file_step = true;
+            }
         }
         Observation::ExcusesEnded => excusable = false,
         Observation::Committed { by: Some(caller), state, .. } => {

@@ -2,7 +2,7 @@
 
 use super::call_traces::{CallTrace, call_traces};
 use super::{Observation, Observed};
-use crate::contract::Fault;
+use crate::Fault;
 use crate::schedule::{CallPoint, Caller, Operation};
 use serde::{Deserialize, Serialize};
 use staleproof_intercept::{Op, Role};
@@ -178,10 +178,14 @@ fn wrong_reply(call: &CallTrace, own: &[&CallTrace], failure: &Failure) -> Optio
     if racing.is_some() || !comes_of_data {
         return racing;
     }
-    two_snapshots(call, failure.kind)
-        .or_else(|| swallowed_refusal(call).filter(|_| error.is_none()))
+    let mixed = two_snapshots(call, failure.kind);
+    if error.is_some() {
+        return mixed.or_else(|| unlocked(call, own, failure.kind));
+    }
+    mixed
+        .or_else(|| swallowed_refusal(call))
         .or_else(|| unlocked(call, own, failure.kind))
-        .or_else(|| cache(call, own, failure).filter(|_| error.is_none()))
+        .or_else(|| cache(call, own, failure))
 }
 
 /// A call that was waiting for the other has no operation to show, so the other's last stands in.
@@ -266,6 +270,9 @@ fn unlocked(call: &CallTrace, own: &[&CallTrace], kind: Kind) -> Option<Diagnosi
 }
 
 fn cache(call: &CallTrace, own: &[&CallTrace], failure: &Failure) -> Option<Diagnosis> {
+    if failure.kind == Kind::Uncommitted {
+        return None;
+    }
     let loads = own.iter().filter(|traced| traced.ended < call.ended && traced.locked_reads() > 0);
     // Another read may have a cache of its own, or none.
     let has_own_load = loads.clone().any(|traced| traced.request() == call.request());
@@ -302,5 +309,5 @@ fn cache(call: &CallTrace, own: &[&CallTrace], failure: &Failure) -> Option<Diag
             check.call_point(check.trace.snapshots.first().map_or(0, |it| it.start)),
         ),
     };
-    Some(Diagnosis { origin, ..found }).filter(|_| failure.kind != Kind::Uncommitted)
+    Some(Diagnosis { origin, ..found })
 }

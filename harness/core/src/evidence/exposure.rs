@@ -1,7 +1,9 @@
 //! What has happened to the database since each reader opened, last answered, or was called.
 
 use super::{CaseState, Observation};
-use crate::schedule::{Caller, Edit, FileStep, MANY_ROWS, Operation, Times, WriterStep};
+use crate::catalogue::faults::sidecars;
+use crate::catalogue::restores;
+use crate::schedule::{Caller, Edit, MANY_ROWS, Operation, Times, WriterStep};
 use crate::workload::WriterOutcome;
 use staleproof_intercept::Role;
 use staleproof_model::{Outcome, Request};
@@ -32,7 +34,9 @@ pub struct Disturbances(u32);
 
 impl Disturbances {
     fn add_if(&mut self, happened: bool, disturbance: Disturbance) {
-        self.0 |= u32::from(happened) << disturbance as u32;
+        if happened {
+            self.0 |= 1 << disturbance as u32;
+        }
     }
 
     pub fn has(self, disturbance: Disturbance) -> bool {
@@ -101,9 +105,9 @@ fn disturbances(now: &CaseState, what: &Observation) -> Disturbances {
     found.add_if(rewritten && now.times == Times::Coarse, CoarseWrite);
     let disturbance = match what {
         Observation::Killed(..) => Kill,
-        Observation::Edited(FileStep::JunkWal, _) => JunkWal,
-        Observation::Edited(FileStep::GarbleShm, _) => GarbledShm,
-        Observation::Edited(step, _) if step.restores() => Restore,
+        Observation::Edited(sidecars::JUNK_WAL, _) => JunkWal,
+        Observation::Edited(sidecars::GARBLE_SHM, _) => GarbledShm,
+        Observation::Edited(step, _) if restores(*step) => Restore,
         Observation::Committed { .. } => Commit,
         Observation::Wrote(caller, WriterOutcome::Done) => {
             let call = &now.calls[caller];

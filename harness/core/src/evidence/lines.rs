@@ -1,6 +1,7 @@
 //! The trace's lines: one for each stretch in which one actor ran, and for each other step.
 
-use super::{Files, Observation, Observed, OngoingCall, walk};
+use super::{Observation, Observed, OngoingCall, walk};
+use crate::files::Files;
 use crate::redact::Redactor;
 use crate::schedule::{Point, Times, WriterStep};
 use crate::workload::WriterOutcome;
@@ -129,7 +130,9 @@ impl Line {
                 return self.notes.push(Note::NotCommitted);
             }
             (WriterOutcome::Done, step) => {
-                self.notes.extend(call.wrote_main_file.then_some(Note::RewroteMainFile));
+                if call.wrote_main_file {
+                    self.notes.push(Note::RewroteMainFile);
+                }
                 return self.notes.extend(
                     match (step, call.files_at_call.has(Role::Wal), self.files.has(Role::Wal)) {
                         (Some(WriterStep::Close), true, false) => Some(Note::RemovedSidecars),

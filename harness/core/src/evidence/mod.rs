@@ -14,7 +14,7 @@ mod side_effects;
 mod situations;
 mod state;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod traces;
 mod windows;
 
@@ -24,9 +24,9 @@ pub use circumstances::{Circumstance, circumstances};
 pub use diagnosis::{Diagnosis, Failure, Why, diagnose};
 pub use lag::{beyond, lags};
 pub use lines::{Line, Note, Part, lines};
-pub use observation::{FileChange, FileState, Files, Observation, Observed};
+pub use observation::{FileChange, Observation, Observed};
 pub use side_effects::side_effects;
 pub use situations::{Situation, situations};
 pub use state::{CaseState, OngoingCall, WriterState, walk};
 pub use traces::{Shape, Trace, traces};
-pub use windows::{Gap, Stage, Window, stages, windows, writer_windows};
+pub use windows::{Stage, Window, stages, windows, writer_windows};

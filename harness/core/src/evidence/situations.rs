@@ -2,16 +2,16 @@
 
 use super::exposure::{Disturbance, Exposures};
 use super::{CaseState, Observation, Observed, OngoingCall, walk};
-use crate::contract::{Contract, Fault};
+use crate::Fault;
+use crate::contract::Contract;
 use crate::schedule::{Caller, WriterStep};
 use staleproof_intercept::{Op, Role};
 use staleproof_model::Request;
 use std::collections::BTreeSet;
 use strum::{Display, IntoStaticStr, VariantArray};
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, IntoStaticStr, VariantArray,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Display, IntoStaticStr, VariantArray)]
 pub enum Situation {
     #[strum(serialize = "cold-read-without-sidecars")]
     ColdClean,
@@ -154,11 +154,9 @@ pub fn situations(observations: &[Observed]) -> BTreeSet<Situation> {
             }
             Observation::Ran(caller, activity, _) if caller.is_reader() => {
                 let mut events = activity.points.iter().map(|point| point.event);
-                indexed.extend(
-                    events
-                        .any(|event| (event.op, event.role) == (Op::Lock, Role::Shm))
-                        .then_some(*caller),
-                );
+                if events.any(|event| (event.op, event.role) == (Op::Lock, Role::Shm)) {
+                    indexed.insert(*caller);
+                }
             }
             Observation::Paused(caller, point)
                 if point.event.op == Op::Read && !indexed.contains(caller) =>

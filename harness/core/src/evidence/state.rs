@@ -1,7 +1,9 @@
 //! How things stand after some observations: who is open, who is in a call, what the files are.
 
-use super::{Files, Observation, Observed};
-use crate::schedule::{Caller, FileStep, Operation, ProcessId, Slot, Start, Times, WriterStep};
+use super::{Observation, Observed};
+use crate::catalogue::faults::sidecars;
+use crate::files::Files;
+use crate::schedule::{Caller, Operation, ProcessId, Slot, Start, Times, WriterStep};
 use crate::workload::WriterOutcome;
 use staleproof_intercept::{Effect, Op, Role};
 use staleproof_model::{Outcome, Request, Tick};
@@ -191,11 +193,8 @@ impl CaseState {
             Observation::Committed { .. } => (self.in_doubt, self.unrecovered) = (false, false),
             Observation::LeftInDoubt { matters, .. } => self.in_doubt = *matters,
             Observation::Killed(process, _) => self.killed(*process),
-            Observation::Edited(
-                step @ (FileStep::CreateWal | FileStep::RemoveWal | FileStep::JunkWal),
-                _,
-            ) => {
-                self.wal_is_untouched = *step == FileStep::CreateWal;
+            Observation::Edited(step, change) if change.changed[Role::Wal as usize] => {
+                self.wal_is_untouched = *step == sidecars::CREATE_WAL;
             }
             Observation::Times(times) => self.times = *times,
             _ => {}
@@ -269,11 +268,11 @@ impl CaseState {
                     .insert(number, WriterState { exclusive: *exclusive, in_transaction: false });
                 self.unrecovered &= self.start.rollback_journal && self.files.has(Role::Journal);
             }
-            _ => self
-                .writers
-                .get_mut(&number)
-                .into_iter()
-                .for_each(|writer| writer.in_transaction = false),
+            _ => {
+                if let Some(writer) = self.writers.get_mut(&number) {
+                    writer.in_transaction = false;
+                }
+            }
         }
         // It may have been past its own recovery when a peer was killed.
         self.unrecovered |= succeeded && call.saw_kill;

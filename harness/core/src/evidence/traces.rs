@@ -1,6 +1,7 @@
 //! Each call's file operations up to its first stop, and which of them a snapshot protects.
 
-use super::{CaseState, Files, Observation, Observed, walk};
+use super::{CaseState, Observation, Observed, walk};
+use crate::files::Files;
 use crate::schedule::{Caller, Point};
 use staleproof_intercept::{Effect, Event, Role};
 use staleproof_model::Tick;
@@ -117,7 +118,9 @@ pub fn traces(observations: &[Observed]) -> Vec<Trace> {
             traces.push(Trace { points, snapshots, ..Trace::begun(now, at, *caller) });
         }
         Observation::Paused(caller, point) if now.calls[caller].called == at => {
-            traces.last_mut().into_iter().for_each(|trace| trace.paused_at = Some(*point));
+            if let Some(trace) = traces.last_mut() {
+                trace.paused_at = Some(*point);
+            }
         }
         _ => {}
     });

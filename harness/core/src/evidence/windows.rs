@@ -1,26 +1,12 @@
 //! Splits a call's trace into windows: the places where a peer can change what the call sees next.
 
 use super::Trace;
+use crate::catalogue::Gap;
 use staleproof_intercept::{Event, Op, Role};
 use std::ops::Range;
 
 /// Of one kind in one call. Beyond it they are thinned out evenly.
 const MAX_WINDOWS: usize = 24;
-
-/// In order of how likely a fault is there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gap {
-    BetweenSnapshots,
-    /// Among page reads, or inside a copy, that no lock protects.
-    AmongUnlockedReads,
-    /// Beside a look at whether a sidecar exists, or at its size.
-    AroundSidecarLook,
-    AfterLook,
-    /// SQLite's own way from the main file's lock to a snapshot.
-    WhileAttaching,
-    /// All points there are alike, so one stands for them.
-    InsideSnapshot,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Window {
@@ -95,7 +81,9 @@ pub fn windows(trace: &Trace) -> Vec<Window> {
             let mut chosen = vec![1, reads.len() / 2, reads.len().saturating_sub(1)];
             chosen.retain(|place| (1..reads.len()).contains(place));
             chosen.dedup();
-            chosen.into_iter().for_each(|place| add(reads[place], Gap::AmongUnlockedReads));
+            for place in chosen {
+                add(reads[place], Gap::AmongUnlockedReads);
+            }
         }
     }
     let first = |range: &Range<usize>, wanted: &dyn Fn(Event) -> bool| {

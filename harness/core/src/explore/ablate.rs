@@ -2,11 +2,10 @@
 //! That takes a few runs, where minimising takes dozens, so it can be done for every failure.
 
 use super::reproduce::Target;
-use crate::contract::Fault;
 use crate::error::Result;
 use crate::report::Need;
 use crate::run::Runner;
-use crate::schedule::{Action, ProcessId, Schedule, WriterStep};
+use crate::schedule::{Action, Schedule, Start};
 
 pub fn ablate(runner: &mut Runner, target: &Target, mut schedule: Schedule) -> Result<Schedule> {
     let mut tried = std::collections::BTreeSet::new();
@@ -22,51 +21,22 @@ pub fn ablate(runner: &mut Runner, target: &Target, mut schedule: Schedule) -> R
 }
 
 pub fn without(schedule: &Schedule, need: Need) -> Vec<Schedule> {
-    let mut first = schedule.clone();
     match need {
-        Need::WritersInChildren => first.start.writers_in_children = false,
+        Need::Fault(fault) => fault.entry().without(schedule),
+        Need::WritersInChildren => {
+            vec![schedule.with_start(Start { writers_in_children: false, ..schedule.start })]
+        }
         Need::PausedReader | Need::PausedWriter => {
-            let chosen = |action: &Action| {
+            let is_chosen = |_, action: &Action| {
                 action
                     .pauses()
                     .is_some_and(|process| process.is_reader() == (need == Need::PausedReader))
             };
-            let whole =
-                [false, true].map(|late| unpaused(schedule, late, |_, action| chosen(action)));
+            let whole = [Whole::Early, Whole::Late].map(|when| unpaused(schedule, when, is_chosen));
             let held = whole.iter().filter_map(with_writer_open);
-            return whole.iter().cloned().chain(held).collect();
-        }
-        Need::Fault(Fault::RollbackJournal) => first.start.rollback_journal = false,
-        Need::Fault(Fault::SilentCommit) => first.start.silent_commits = false,
-        Need::Fault(Fault::OddPaths) => first.start.path = None,
-        Need::Fault(Fault::ReadOnlyDir) => first.start.read_only = false,
-        Need::Fault(Fault::OldWriter) => first.start.old_writer = Some(false),
-        Need::Fault(Fault::FrozenStat | Fault::CoarseStat) => {
-            first.steps.retain(|step| !matches!(step.action, Action::Stat(_)));
-        }
-        Need::Fault(fault) => {
-            let mut second = schedule.clone();
-            first.steps.retain(|step| step.action.fault() != Some(fault));
-            for step in second.steps.iter_mut().filter(|step| step.action.fault() == Some(fault)) {
-                match &mut step.action {
-                    Action::Fail(number) => {
-                        step.action = Action::resume(ProcessId::Reader(*number))
-                    }
-                    Action::Kill(ProcessId::Writer(number)) => {
-                        step.action = Action::Writer(*number, WriterStep::Close)
-                    }
-                    Action::Writer(
-                        _,
-                        WriterStep::Open { exclusive: flag }
-                        | WriterStep::Commit { bare: flag, .. },
-                    ) => *flag = false,
-                    _ => return vec![first],
-                }
-            }
-            return vec![first, second];
+            whole.iter().cloned().chain(held).collect()
         }
     }
-    vec![first]
 }
 
 /// A named write opens and closes by itself, so a pause may only have kept its commit in the WAL.
@@ -85,10 +55,18 @@ fn with_writer_open(schedule: &Schedule) -> Option<Schedule> {
     })
 }
 
-/// The chosen paused calls run whole instead: where they began, or, if `late`, where they resumed.
+/// Where a call that was paused runs whole instead.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Whole {
+    /// Where it began.
+    Early,
+    /// Where it was resumed.
+    Late,
+}
+
 pub fn unpaused(
     schedule: &Schedule,
-    late: bool,
+    when: Whole,
     chosen: impl Fn(usize, &Action) -> bool,
 ) -> Schedule {
     let mut result = schedule.clone();
@@ -103,10 +81,12 @@ pub fn unpaused(
         {
             let later = index + 1 + offset;
             result.steps[index].until = result.steps[later].until;
-            if late {
+            if when == Whole::Late {
                 result.steps.swap(index, later);
+                result.steps.remove(index);
+            } else {
+                result.steps.remove(later);
             }
-            result.steps.remove(if late { index } else { later });
         }
     }
     result

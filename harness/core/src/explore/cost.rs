@@ -1,6 +1,7 @@
 //! What cases take, in the reader's calls and in seconds.
 
-use crate::schedule::{Action, Schedule, WriterStep};
+use crate::catalogue::Profile;
+use crate::schedule::{Action, Schedule};
 use crate::setup::Setup;
 use staleproof_model::Request;
 
@@ -18,15 +19,14 @@ impl Effort {
     /// Of a generated case.
     pub const TYPICAL: Effort = Effort { opens: 2, reads: 12, commits: 6 };
 
-    pub fn of(setup: &Setup, schedule: &Schedule) -> Effort {
+    pub fn of(profile: &Profile, schedule: &Schedule) -> Effort {
         let count = |test: fn(&Action) -> bool| {
             schedule.steps.iter().filter(|step| test(&step.action)).count() as u64
         };
         Effort {
             opens: count(|action| matches!(action, Action::Reader(_, Request::Open))).max(1),
-            reads: count(|action| matches!(action, Action::Reader(_, Request::Read(_))))
-                + setup.contract.reads.len() as u64,
-            commits: count(|action| matches!(action, Action::Writer(_, WriterStep::Commit { .. }))),
+            reads: count(Action::is_read) + profile.reads.len() as u64,
+            commits: count(Action::commits),
         }
     }
 

@@ -30,7 +30,7 @@ fn diagnosis(
             && touch(earlier.at) != Some(Touch::Created)
     };
     let is_consequence = !matches!(violation.kind, Kind::SideEffect | Kind::Invariant);
-    let tampering = run.violations.iter().filter(|_| is_consequence).find(tampers);
+    let tampering = if is_consequence { run.violations.iter().find(tampers) } else { None };
     let of = |it: &Violation| {
         diagnose(
             &run.observations,

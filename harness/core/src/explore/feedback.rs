@@ -1,17 +1,17 @@
 //! The fuzzer's feedback: a case whose trace has a new shape gets its windows tried.
 //!
-//! Cases are dealt into lanes. Each lane learns only from its own earlier cases, so what runs does
-//! not depend on workers, nor on shards, which take whole lanes.
+//! Cases are dealt into queues. Each queue learns only from its own earlier cases, so what runs does
+//! not depend on workers, nor on shards, which take whole queues.
 
-use super::essentials::decisive;
-use crate::evidence::{Gap, traces, windows};
+use crate::catalogue;
+use crate::catalogue::{Gap, PausedCall, Profile};
+use crate::evidence::{Trace, traces, windows};
 use crate::run::Run;
-use crate::schedule::{Action, Schedule, Slot, Step, Until};
-use crate::setup::Setup;
+use crate::schedule::{Caller, Schedule, Step};
 use std::collections::{BTreeSet, VecDeque};
 
 pub const QUEUES: u64 = 64;
-/// These bound a lane's memory.
+/// These bound a queue's memory.
 const MAX_WAITING: usize = 8;
 const MAX_SHAPES: usize = 1024;
 /// A longer lead-in would make the new case cost more than a fresh one.
@@ -31,37 +31,40 @@ impl FeedbackQueue {
         if self.round % 2 == 1 { self.waiting.pop_back() } else { None }
     }
 
-    pub fn learn(&mut self, setup: &Setup, run: &Run) {
+    pub fn learn(&mut self, profile: &Profile, run: &Run) {
         self.round += 1;
         if self.seen.len() > MAX_SHAPES {
             self.seen.clear();
         }
-        let whole = traces(&run.observations).into_iter().filter(|trace| {
-            trace.caller.is_reader()
-                && trace.caller.slot == Slot::First
-                && trace.paused_at.is_none()
-        });
-        for trace in whole.filter(|trace| trace.step < run.own_steps.min(MAX_LEAD_IN)) {
-            let call = &run.steps[trace.step].action;
-            let digest = trace.shape().digest();
-            if !self.seen.insert(digest) {
-                continue;
+        for trace in traces(&run.observations) {
+            let is_whole_request =
+                trace.caller == Caller::reader(trace.caller.number()) && trace.paused_at.is_none();
+            if is_whole_request
+                && trace.step < run.own_steps.min(MAX_LEAD_IN)
+                && self.seen.insert(trace.shape().digest())
+            {
+                self.waiting.extend(self.suggestion(profile, run, &trace));
+                self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING));
             }
-            let mut open = windows(&trace);
-            open.retain(|window| window.gap < Gap::WhileAttaching);
-            let spin = (digest.wrapping_add(self.round) >> 1) as usize;
-            let Some(window) = open.get(spin % open.len().max(1)) else { continue };
-            let mut actions = decisive(setup, window.gap, false);
-            let inside = actions.swap_remove(spin / open.len() % actions.len());
-            let paused = Step {
-                until: Some(Until::Point(trace.points[window.index])),
-                ..call.clone().into()
-            };
-            let rest = inside.into_iter().chain([Action::Resume(trace.caller)]).map(Step::from);
-            let steps =
-                run.steps[..trace.step].iter().cloned().chain([paused]).chain(rest).collect();
-            self.waiting.push_back(Schedule { start: run.start, steps });
-            self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING));
         }
+    }
+
+    /// The run up to this call, which is then interrupted in one of its windows.
+    fn suggestion(&self, profile: &Profile, run: &Run, trace: &Trace) -> Option<Schedule> {
+        let mut open = windows(trace);
+        open.retain(|window| window.gap < Gap::WhileAttaching);
+        if open.is_empty() {
+            return None;
+        }
+        let choice = (trace.shape().digest().wrapping_add(self.round) >> 1) as usize;
+        let (window, action) = (open[choice % open.len()], &run.steps[trace.step].action);
+        let call = PausedCall { caller: trace.caller, action, writer_open: false, last_read: None };
+        let mut interruptions = catalogue::interruptions(profile, &call);
+        interruptions.retain(|interruption| interruption.is_aimed_at(window.gap));
+        let interruption = interruptions.swap_remove(choice / open.len() % interruptions.len());
+        let mut steps = run.steps[..trace.step].to_vec();
+        steps.push(Step::paused(action.clone(), trace.points[window.index]));
+        steps.extend(interruption.steps.into_iter().map(Step::from));
+        Some(Schedule { start: run.start, steps })
     }
 }

@@ -2,17 +2,20 @@
 
 mod ablate;
 mod campaign;
+mod candidates;
 mod cost;
-mod essential_work;
 mod essentials;
 mod explain;
 mod feedback;
 mod generate;
+mod lead;
 mod minimise;
 mod plan;
 mod recovery;
 mod reproduce;
-mod scenes;
+mod shared;
+mod sizes;
+mod stages;
 mod sweep;
 mod tally;
 mod triage;
@@ -20,6 +23,8 @@ mod worker;
 
 pub use campaign::{HARD_STOP, Progress, run_plan};
 pub use explain::explain;
-pub use generate::{GENERATOR, Profile};
+pub use generate::{GENERATOR, Generator};
 pub use plan::{DEFAULT_SEED, Plan};
+#[cfg(test)]
+pub(crate) use sweep::tests::sweep_schedules;
 pub use triage::{as_given, replay};

@@ -56,6 +56,11 @@ impl Default for Plan {
 }
 
 impl Plan {
+    /// How many of the scenarios are the user's. They come first.
+    pub(super) fn own_scenarios(&self) -> u64 {
+        self.scenarios.iter().take_while(|named| !named.built_in).count() as u64
+    }
+
     /// How many cases the sweep and the fuzzer may run. A sweep by itself runs to its end.
     pub(super) fn counts(&self, setup: &Setup) -> (u64, u64) {
         let cost = Effort::TYPICAL.seconds(setup);
@@ -72,7 +77,9 @@ impl Plan {
         // The sweep runs each of its scenes once before its first case. After the essentials, that is
         // worth it only for a reader that is quick.
         let allowed = self.time.map_or(SECONDS_PER_EXPLORER, |time| time.as_secs_f64() / 4.0);
-        let planning = cost / 2.0 * super::scenes::scenes(setup, &[]).len() as f64;
+        let scenes = super::sweep::scenes(&setup.profile(), &[]);
+        let planning =
+            cost / 2.0 * scenes.iter().filter(|scene| !scene.inside.is_empty()).count() as f64;
         let skips_sweep = self.essentials
             && self.preemptions == 1
             && cost > QUICK_CASE_SECONDS

@@ -38,7 +38,7 @@ pub fn advice(runner: &mut Runner, run: &Run, violation: &Violation) -> Option<S
     let (mut rung, had_skipped_ticks) =
         runner.with_fast_clock(|runner| stale.first_right(runner, &spans))?;
     if had_skipped_ticks {
-        // The hurry may have tripped a watchdog, whose restart empties any cache. A whole day of
+        // Skipped ticks may have tripped a watchdog, whose restart empties any cache. A whole day of
         // ticks is tried only if the cache seemed to need it.
         let within_an_hour = &spans[..spans.len() - 1];
         let confirmed = stale.first_right(runner, &spans[..=rung]);

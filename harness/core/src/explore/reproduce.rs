@@ -1,6 +1,6 @@
 //! Asks whether a schedule still shows one symptom.
 
-use crate::contract::Fault;
+use crate::Fault;
 use crate::error::Result;
 use crate::evidence::Part;
 use crate::run::{Ending, Run, Runner};
@@ -8,16 +8,19 @@ use crate::scenario::Symptom;
 use crate::schedule::{Action, Schedule, Step, WriterStep};
 use staleproof_intercept::Op;
 use staleproof_model::{Kind, Request, Violation};
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 pub struct Target {
     pub symptom: Symptom,
+    /// The one that went wrong, if one did.
+    request: Option<Request>,
     /// Abrupt where the schedule can hold the failing step itself, which reads better.
     ending: Ending,
     /// The failing call looked at file times and read no page, so whole seconds may matter.
     trusts_times: bool,
     /// The schedules that are known not to show it.
-    passing: std::cell::RefCell<std::collections::HashSet<String>>,
+    passing: RefCell<Vec<Schedule>>,
 }
 
 /// The steps that led to `violation`, with every pause at the point it reached.
@@ -39,25 +42,24 @@ fn leading_to(run: &Run, violation: &Violation, ending: Ending) -> Schedule {
 /// Leaves out the steps of an actor that has not been opened, and a `resume` with no pause before it.
 fn without_dead_steps(schedule: &Schedule) -> Schedule {
     let (mut opened, mut paused) = (BTreeSet::new(), BTreeSet::new());
-    let mut steps = schedule.steps.clone();
-    steps.retain(|step| {
-        let Some(process) = step.action.process() else {
+    let mut steps = Vec::new();
+    for step in &schedule.steps {
+        let is_alive = match (&step.action, step.action.process()) {
+            (_, None) => true,
+            (Action::Resume(_) | Action::Fail(_), Some(process)) => paused.contains(&process),
+            (action, Some(process)) => {
+                // A writer opens by itself for a named write.
+                if action.opens() || (!process.is_reader() && action.named_write().is_some()) {
+                    opened.insert(process);
+                }
+                opened.contains(&process)
+            }
+        };
+        if is_alive {
             paused.extend(step.until.and(step.action.pauses()));
-            return true;
-        };
-        opened.extend(step.action.opens().then_some(process));
-        opened.extend(
-            matches!(&step.action, Action::Writer(_, write) if write.named().is_some())
-                .then_some(process),
-        );
-        let is_alive = if let Action::Resume(_) | Action::Fail(_) = step.action {
-            paused.contains(&process)
-        } else {
-            opened.contains(&process)
-        };
-        paused.extend(step.until.filter(|_| is_alive).map(|_| process));
-        is_alive
-    });
+            steps.push(step.clone());
+        }
+    }
     Schedule { start: schedule.start, steps }
 }
 
@@ -69,6 +71,7 @@ impl Target {
         let (trusts_times, passing) = (did(Op::Stat) && !did(Op::Read), Default::default());
         let mut target = Target {
             symptom: run.symptom(violation),
+            request: run.call(violation.at).map(|call| call.request.clone()),
             ending: Ending::Abrupt,
             trusts_times,
             passing,
@@ -86,7 +89,7 @@ impl Target {
         // A kill moves the writers to other processes, and they must stay there if it is cut.
         let ran = Schedule { start: run.start, steps: run.steps.clone() };
         schedule.start.writers_in_children |=
-            runner.setup.capabilities.shares_process && ran.faults().contains(&Fault::Kill);
+            runner.setup.capabilities.shares_process && Fault::all_in(&ran).contains(&Fault::Kill);
         Ok((target, schedule))
     }
 
@@ -94,13 +97,16 @@ impl Target {
     fn is_possible(&self, schedule: &Schedule, readers_commit: bool) -> bool {
         let actions = || schedule.steps.iter().map(|step| &step.action);
         let returns = |(index, step): (usize, &Step)| match &step.action {
-            Action::Reader(_, request) if Some(request.name()) == self.symptom.request => {
+            Action::Reader(_, request)
+                if self.request.as_ref().is_some_and(|it| it.is_same_operation(request)) =>
+            {
                 step.until.is_none() || index + 1 < schedule.steps.len()
             }
             _ => false,
         };
         let is_made = self.ending == Ending::Thorough
             || self.symptom.request.is_none()
+            || self.request.is_none()
             || self.symptom.kind == Kind::SideEffect
             || schedule.steps.iter().enumerate().any(returns)
             || actions().any(|action| matches!(action, Action::Inspect(_)));
@@ -127,11 +133,11 @@ impl Target {
     ) -> Result<Option<(Schedule, Vec<usize>)>> {
         let schedule = &without_dead_steps(schedule);
         if !self.is_possible(schedule, runner.setup.contract.rules.commits)
-            || !self.passing.borrow_mut().insert(schedule.to_string())
+            || self.passing.borrow().contains(schedule)
         {
             return Ok(None);
         }
-        let run = if self.trusts_times || schedule.faults().contains(&Fault::CoarseStat) {
+        let run = if self.trusts_times || Fault::all_in(schedule).contains(&Fault::CoarseStat) {
             runner.run(schedule, self.ending)?
         } else {
             runner.run_once(schedule, self.ending)?
@@ -139,11 +145,15 @@ impl Target {
         let in_reach = |found: &&Violation| {
             self.ending == Ending::Thorough || run.line(found.at).step < run.own_steps
         };
-        Ok(run.violation(&self.symptom).filter(in_reach).map(|violation| {
-            self.passing.borrow_mut().remove(&schedule.to_string());
-            let skipped =
-                run.lines[..violation.at - 1].iter().filter(|line| line.part == Part::Skipped);
-            (leading_to(&run, violation, self.ending), skipped.map(|line| line.step).collect())
-        }))
+        let Some(violation) = run.violation(&self.symptom).filter(in_reach) else {
+            self.passing.borrow_mut().push(schedule.clone());
+            return Ok(None);
+        };
+        let skipped =
+            run.lines[..violation.at - 1].iter().filter(|line| line.part == Part::Skipped);
+        Ok(Some((
+            leading_to(&run, violation, self.ending),
+            skipped.map(|line| line.step).collect(),
+        )))
     }
 }

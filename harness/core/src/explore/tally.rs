@@ -1,75 +1,55 @@
 //! Counts what really ran.
 
-use crate::contract::Fault;
+use super::sweep::scenes;
+use crate::Fault;
+use crate::catalogue::steps::{close, open, open_reader};
 use crate::evidence::{Part, Situation};
 use crate::report::Results;
 use crate::run::Run;
-use crate::schedule::{
-    Action, Checkpoint, Edit, FileStep, ProcessId, Times, WriterStep, broad_read,
-};
+use crate::schedule::{Action, Checkpoint, Edit, ProcessId, WriterStep};
 use crate::setup::Setup;
 use staleproof_model::Request;
 use strum::VariantArray;
 
 /// Lists everything that could happen with a count of zero, so that what did not is seen.
 pub fn expect_everything(results: &mut Results, setup: &Setup) {
-    let contract = &setup.contract;
-    let reads = contract.reads.iter().map(|kind| Request::Read(broad_read(*kind)));
-    let optional = [
-        (contract.refuses_writes, Request::ForbiddenWrite),
-        (contract.close_is_final, Request::UseAfterClose),
-    ];
-    let optional =
-        optional.into_iter().filter_map(|(declared, request)| declared.then_some(request));
-    let requests = reads.chain([Request::Open, Request::Close]).chain(optional);
-    let edits = vec![
-        Edit::put(""),
-        Edit::Delete(String::new()),
-        Edit::Rewrite,
-        Edit::Grow(1),
-        Edit::Shrink(1),
-    ];
-    let named =
-        setup.backend.writes.first().map(|it| Edit::Named { name: it.name.clone(), times: 1 });
-    let is_offered = |edit: &Edit| {
-        setup.has_rows() && (!setup.is_append_only() || matches!(edit, Edit::Grow(_)))
+    let profile = setup.profile();
+    let mut actions = vec![open_reader(1), Action::Reader(1, Request::Close), open(), close()];
+    actions.extend(profile.each_read(1));
+    let mut writes = vec![WriterStep::Spill(Vec::new()), WriterStep::Rollback, WriterStep::Vacuum];
+    if profile.uses_wal {
+        writes.extend(Checkpoint::VARIANTS.iter().copied().map(WriterStep::Checkpoint));
+    }
+    actions.extend(writes.into_iter().map(|step| Action::Writer(1, step)));
+    if profile.has_rows {
+        actions.push(Action::commit(1, vec![Edit::Grow(1)]));
+    }
+    if profile.has_rows && !profile.is_append_only {
+        let edits =
+            vec![Edit::put(""), Edit::Delete(String::new()), Edit::Rewrite, Edit::Shrink(1)];
+        actions.push(Action::commit(1, edits));
+    }
+    actions.extend(profile.named_writes());
+    if profile.pauses {
+        actions.extend([ProcessId::Reader(1), ProcessId::Writer(1)].map(Action::resume));
+    }
+    actions.extend(profile.stale_for.map(Action::Clock));
+    // The steps of faults and of misuse are whichever the sweep would take.
+    for scene in scenes(&profile, &[]) {
+        let steps = [vec![scene.before], scene.between, scene.inside].concat().concat();
+        actions.extend(
+            steps
+                .into_iter()
+                .filter(|it| Fault::of(it).is_some() || matches!(it, Action::Reader(..))),
+        );
+    }
+    let is_offered = |action: &&Action| {
+        !matches!(action, Action::Writer(_, WriterStep::Commit { bare: true, .. }))
     };
-    let edits = edits.into_iter().filter(is_offered).chain(named).collect();
-    let writes = [
-        WriterStep::Open { exclusive: false },
-        WriterStep::Open { exclusive: true },
-        WriterStep::Commit { edits, bare: false },
-        WriterStep::Spill(Vec::new()),
-        WriterStep::Rollback,
-        WriterStep::Vacuum,
-        WriterStep::Close,
-    ];
-    let actions = (requests.map(|request| Action::Reader(1, request)))
-        .chain(
-            writes
-                .into_iter()
-                .chain(
-                    Checkpoint::VARIANTS
-                        .iter()
-                        .copied()
-                        .filter(|_| setup.uses_wal())
-                        .map(WriterStep::Checkpoint),
-                )
-                .map(|step| Action::Writer(1, step)),
-        )
-        .chain(
-            [ProcessId::Reader(1), ProcessId::Writer(1)]
-                .into_iter()
-                .filter(|_| setup.pauses)
-                .map(Action::resume),
-        )
-        .chain([Action::kill_writer(1), Action::Fail(1)])
-        .chain(contract.stale_for.map(Action::Clock))
-        .chain(FileStep::VARIANTS.iter().copied().map(Action::Files))
-        .chain(Times::VARIANTS.iter().copied().map(Action::Stat));
-    let possible =
-        actions.filter(|action| action.fault().is_none_or(|fault: Fault| contract.has(fault)));
-    results.step_kinds.extend(possible.flat_map(|action| action.kinds()).map(|kind| (kind, 0)));
+    results
+        .step_kinds
+        .extend(actions.iter().filter(is_offered).flat_map(Action::kinds).map(|kind| (kind, 0)));
+    let contract = &setup.contract;
     let situations = Situation::VARIANTS
         .iter()
         .copied()
@@ -98,6 +78,8 @@ pub fn count(results: &mut Results, run: &Run) {
         }
     }
     for situation in &run.situations {
-        results.situations.get_mut(situation.name()).into_iter().for_each(|count| *count += 1);
+        if let Some(count) = results.situations.get_mut(situation.name()) {
+            *count += 1;
+        }
     }
 }

@@ -2,9 +2,10 @@
 //! it, minimise it, and do the same again.
 
 use super::ablate::ablate;
-use super::campaign::Shared;
+use super::lead::Lead;
 use super::minimise::minimise;
 use super::reproduce::Target;
+use super::shared::Shared;
 use super::{GENERATOR, explain};
 use crate::error::Result;
 use crate::render::trace;
@@ -88,7 +89,7 @@ pub fn accept(runner: &mut Runner, named: &NamedScenario, results: &mut Results)
         finding.explanation = explain(runner, &run, violation, &finding);
         finding
     };
-    let cause = violation.filter(|_| scenario.whole_cause).map(whole);
+    let cause = if scenario.whole_cause { violation.map(whole) } else { None };
     let lead = violation.map(|violation| lead(runner, &run, violation)).transpose()?;
     let identity = lead.map(|(identity, ..)| identity);
     // A saved finding needed all that it holds. One that fails with less has a worse cause.
@@ -134,22 +135,12 @@ pub fn investigate(
     };
     let rows = trace::rows_to_repeat(run, runner.setup.file());
     let lead = Lead { case, identity, target, reduced, original, rows };
-    match matches!(case, CaseId::Essential(..)) && shared.has_twin(&lead.identity) {
-        true => shared.postponed().push_back(lead),
-        false => follow(shared, runner, lead)?,
+    if matches!(case, CaseId::Essential(..)) && shared.has_twin(&lead.identity) {
+        shared.postponed().push_back(lead)
+    } else {
+        follow(shared, runner, lead)?
     }
     Ok(())
-}
-
-/// A failure whose identity is known, and which is yet to be confirmed and minimised.
-pub struct Lead {
-    case: CaseId,
-    pub identity: Identity,
-    target: Target,
-    reduced: Schedule,
-    original: Schedule,
-    /// The trace in which it first showed.
-    rows: Vec<trace::TraceRow>,
 }
 
 pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
@@ -160,8 +151,10 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
                    schedule: &Schedule,
                    minimised,
                    known: Option<Explanation>| {
-        let is_sound = fresh.abandoned.is_none() || !runner.setup.halt.is_set();
-        let violation = fresh.violation(&target.symptom).filter(|_| is_sound)?;
+        if fresh.abandoned.is_some() && runner.setup.halt.is_set() {
+            return None;
+        }
+        let violation = fresh.violation(&target.symptom)?;
         let scenario = Scenario { origin: origin(shared, runner, case), ..schedule.clone().into() };
         let mut finding = Finding::new(fresh, violation, scenario, runner.setup.file(), case);
         finding.identity.needs.retain(|need| minimised || identity.needs.contains(need));

@@ -197,12 +197,13 @@ impl<'a> Learner<'a> {
                 )).into());
             }
         }
-        let Some(read) = self.unchanged_read().filter(|_| !self.has_finding) else {
+        let (Some(read), false) = (self.unchanged_read(), self.has_finding) else {
             return Ok(self.effects);
         };
-        let keys = match setup.backend.writes.is_empty() {
-            true => "`put` and `delete` change",
-            false => "some [[write]] changes",
+        let keys = if setup.backend.writes.is_empty() {
+            "`put` and `delete` change"
+        } else {
+            "some [[write]] changes"
         };
         let answer =
             self.last_answers.get(read).map(|answer| outline(answer, &setup.backend.redactor));

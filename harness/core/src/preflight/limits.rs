@@ -1,15 +1,26 @@
 //! Leaves out the faults and pauses that cannot reach the reader, with a note for each.
 
 use crate::Fault;
+use crate::catalogue::Requirement;
 use crate::error::{Error, Result};
 use crate::evidence::Line;
 use crate::run::Run;
 use crate::schedule::ProcessId;
 use crate::setup::Setup;
 use staleproof_intercept::{Op, Role, obey_file_modes};
+use std::collections::BTreeSet;
 
-fn leave_out(setup: &mut Setup, fault: Fault, reason: &str) {
-    if setup.contract.faults.remove(&fault) {
+/// Takes the faults that need this out of the contract, and returns them.
+pub fn remove_faults(setup: &mut Setup, lacking: Requirement) -> Vec<Fault> {
+    let needs_it = |fault: &Fault| fault.entry().requirements().contains(&lacking);
+    let (removed, kept): (BTreeSet<_>, _) =
+        setup.contract.faults.iter().copied().partition(needs_it);
+    setup.contract.faults = kept;
+    removed.into_iter().collect()
+}
+
+fn leave_out(setup: &mut Setup, lacking: Requirement, reason: &str) {
+    for fault in remove_faults(setup, lacking) {
         setup.notes.push(format!("the fault {fault} was left out: {reason}"));
     }
 }
@@ -22,17 +33,14 @@ pub fn leave_out_what_this_machine_lacks(setup: &mut Setup, tracing_refusal: Opt
             (true, false) => "run it on Linux, in a container or in CI",
         };
         setup.notes.push(format!("pauses inside calls were left out: no tracing here ({reason}). So were frozen-stat and io-errors, and most torn reads and races cannot be found; for those, {remedy}"));
-        setup.contract.faults.retain(|fault| {
-            !matches!(fault, Fault::FrozenStat | Fault::CoarseStat | Fault::IoErrors)
-        });
+        remove_faults(setup, Requirement::Tracing);
     }
     if !setup.has_helper {
-        leave_out(setup, Fault::Kill, "no helper process can be started");
-        leave_out(setup, Fault::ReadOnlyDir, "no helper process can be started");
+        leave_out(setup, Requirement::Helper, "no helper process can be started");
     }
     // The change is permanent, so it is tried on a thread of its own.
     if let Ok(Err(error)) = std::thread::spawn(obey_file_modes).join() {
-        leave_out(setup, Fault::ReadOnlyDir, &error.to_string());
+        leave_out(setup, Requirement::FileModes, &error.to_string());
     }
 }
 

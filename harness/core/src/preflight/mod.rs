@@ -13,7 +13,7 @@ pub use failure::SetupFailure;
 pub use survey::{Reach, Survey, first_answers, survey};
 
 use crate::backend::BackendSpec;
-use crate::contract::Fault;
+use crate::catalogue::Requirement;
 use crate::error::{Error, Result};
 use crate::evidence::{Observation, traces, windows};
 use crate::halt::Halt;
@@ -148,12 +148,13 @@ fn before_reading(backend: BackendSpec, halt: Halt) -> Result<Setup> {
     };
     leave_out_what_this_machine_lacks(&mut setup, refusal);
     if !setup.uses_wal() {
-        setup.contract.faults.retain(|fault| {
-            !matches!(fault, Fault::Sidecars | Fault::OldWriter | Fault::RollbackJournal)
-        });
+        limits::remove_faults(&mut setup, Requirement::Wal);
     }
     if setup.has_rows() {
-        setup.texts_query = statements::find_texts(&setup)?.filter(|_| !learns_states);
+        let texts_query = statements::find_texts(&setup)?;
+        if !learns_states {
+            setup.texts_query = texts_query;
+        }
     }
     if setup.texts_query.is_none() && !learns_states {
         setup.notes.push("lost writes are not looked for: no column holds :text as it is".into());

@@ -104,7 +104,7 @@ impl<R> Gate<R> {
         true
     }
 
-    /// The last word of a process, for each lane that may be waiting for one.
+    /// The last word of a process, for each slot that may be waiting for one.
     pub fn finish_all(&self, reply: R)
     where
         R: Clone,

@@ -86,9 +86,10 @@ impl Helper {
 
     fn playing(workload: &dyn Workload, halt: Halt) -> Result<Self> {
         // On Linux this name still works after a rebuild has replaced the file.
-        let program = match cfg!(target_os = "linux") {
-            true => PathBuf::from("/proc/self/exe"),
-            false => std::env::current_exe().doing("find", "this program")?,
+        let program = if cfg!(target_os = "linux") {
+            PathBuf::from("/proc/self/exe")
+        } else {
+            std::env::current_exe().doing("find", "this program")?
         };
         let mut command = Command::new(&program);
         command

@@ -17,7 +17,7 @@ const BUSY_ENOUGH: Duration = Duration::from_millis(5);
 const SLEEP: Duration = Duration::from_millis(1);
 /// How long a call may really wait for another process before its time is moved on.
 const OUTSIDE_WAIT: Duration = Duration::from_millis(20);
-/// In a hurry, a clock step wakes a task that ticks only about this often.
+/// Where ticks are skipped, a clock step wakes a task that ticks only about this often.
 const HOPS: u32 = 8;
 /// How long a call may be busy while tasks that a second call left waiting are held.
 const HOLD: Duration = Duration::from_secs(1);
@@ -73,7 +73,9 @@ impl<'a, R> IdleWatcher<'a, R> {
         let (mut started, mut nudged, mut look) = (Instant::now(), Instant::now(), Duration::ZERO);
         while (minds_quiet || ready.is_some()) && !gate.await_news(look) && !gate.halt.is_set() {
             let is_quiet = minds_quiet && self.child.is_quiet();
-            ready.and_then(|ready| ready()).into_iter().for_each(|reply| gate.offer(slot, reply));
+            if let Some(reply) = ready.and_then(|ready| ready()) {
+                gate.offer(slot, reply);
+            }
             look = (look * 2).clamp(SHORTEST_LOOK, LONGEST_LOOK);
             if gate.await_news(Duration::ZERO) {
                 break;
@@ -156,14 +158,18 @@ impl<'a, R> IdleWatcher<'a, R> {
     /// each only once.
     fn catch_up(&mut self) -> Result<()> {
         let is_free = !self.gate.turns(|turns| turns.has_paused_call());
-        let Some((clock, target)) = self.clock().zip(self.turn_options.now).filter(|_| is_free)
+        let (Some(clock), Some(target), true) = (self.clock(), self.turn_options.now, is_free)
         else {
             self.stop(Stop::Quiet);
             return Ok(());
         };
         let (waits, hop) = (
             clock.waits(),
-            target.saturating_sub(self.began) * u32::from(self.turn_options.skips_ticks) / HOPS,
+            if self.turn_options.skips_ticks {
+                target.saturating_sub(self.began) / HOPS
+            } else {
+                Duration::ZERO
+            },
         );
         let due = |reached| waits.first().filter(|wait| wait.deadline <= reached);
         if due(self.reached).is_none() {

@@ -28,7 +28,9 @@ impl Kept {
             match pipe.read(&mut buffer) {
                 Ok(0) => return false,
                 Ok(length) => {
-                    self.sampler.iter().for_each(|sampler| sampler.take_stderr(&buffer[..length]));
+                    if let Some(sampler) = &self.sampler {
+                        sampler.take_stderr(&buffer[..length]);
+                    }
                     self.bytes.extend(&buffer[..length]);
                 }
                 Err(error) => {

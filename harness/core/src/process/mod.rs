@@ -1,4 +1,4 @@
-//! Readers and writers behind one interface: start a call, run it to a pause point or its end,
+//! Running processes behind one interface, [`Actor`]: start a call, run it to a pause point or its end,
 //! resume it, kill it. The drivers build their actors from these parts.
 
 mod gate;
@@ -118,7 +118,7 @@ pub enum Stop<R = Reply> {
     Committed,
     /// It has nothing more to do in the background.
     Quiet,
-    /// Its patience ran out. The actor cannot be used again.
+    /// Its time ran out. The actor cannot be used again.
     Stuck,
 }
 
@@ -194,7 +194,7 @@ pub fn nothing() -> Segment {
     (Stop::Done(Reply::Facts(Vec::new())), Activity::default())
 }
 
-/// The segment of a lane whose process another lane has found dead.
+/// The segment of a slot whose process another slot has found dead.
 pub fn ended(slot: Slot) -> Segment {
     let crashed = Stop::Done(Reply::Outcome(Outcome::Crashed("the process has ended".into())));
     (if slot == Slot::Background { Stop::Quiet } else { crashed }, Activity::default())

@@ -46,9 +46,10 @@ impl Program {
         let name = &self.words[0];
         let search = self.environment.get("PATH").map(Into::into).or(std::env::var_os("PATH"));
         let program = which::which_in(name, search.as_ref(), &self.folder).map_err(|_| {
-            let place = match name.contains('/') {
-                true => format!("in {}", self.folder.display()),
-                false => "on PATH".into(),
+            let place = if name.contains('/') {
+                format!("in {}", self.folder.display())
+            } else {
+                "on PATH".into()
             };
             Error::Inconclusive(format!("cannot start `{name}`: no such executable file {place}"))
         })?;
@@ -77,7 +78,10 @@ impl Program {
         let mut which = Command::new(Some(pyenv).filter(|path| path.ends_with("/pyenv"))?);
         which.arg("which").arg(shim.file_name()?).current_dir(&self.folder);
         let output = which.envs(&self.environment).env("PYENV_ROOT", root).output().ok()?;
-        let path = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
+        if !output.status.success() {
+            return None;
+        }
+        let path = String::from_utf8(output.stdout).ok()?;
         Some(path.trim_end().into())
     }
 }

@@ -45,7 +45,7 @@ struct Parked {
 
 #[derive(Clone, Copy)]
 enum Reason {
-    /// It stopped this lane, and goes on only with that.
+    /// It stopped this slot, and goes on only with that.
     Stopped(Slot, Option<Point>),
     /// It came between two turns, and belongs to whichever is next.
     Early(Option<Event>),
@@ -175,7 +175,9 @@ impl<R> Turns<R> {
             return order;
         }
         let ((point, pauses), turn_options) = (self.reach(event), self.turn_options);
-        self.sampler.iter().for_each(|sampler| sampler.reached(task, point));
+        if let Some(sampler) = &self.sampler {
+            sampler.reached(task, point);
+        }
         let call = self.call();
         // A runtime's timers are not sleeps that we can see, but retrying is a wait all the same.
         let retries = turn_options.may_yield
@@ -242,17 +244,20 @@ impl<R> Turns<R> {
                     Reason::Early(_) => true,
                 }
         };
-        let Some(place) = self.parked.iter().position(may_go).filter(|_| self.last_order.is_none())
-        else {
-            return self.last_order.unwrap_or(Order::Park);
-        };
+        if let Some(order) = self.last_order {
+            return order;
+        }
+        let Some(place) = self.parked.iter().position(may_go) else { return Order::Park };
         match self.parked.remove(place).reason {
             Reason::Early(Some(event)) => self.operates(task, event),
             Reason::Early(None) | Reason::Blocked => Order::Proceed,
             Reason::Stopped(_, point) => {
-                let errno = point
-                    .filter(|_| std::mem::take(&mut self.turn_options.fails))
-                    .and_then(|point| errno(point.event.op));
+                let errno = match point {
+                    Some(point) if std::mem::take(&mut self.turn_options.fails) => {
+                        errno(point.event.op)
+                    }
+                    _ => None,
+                };
                 self.activity.failed_with = errno.or(self.activity.failed_with);
                 let order = self.proceed(point);
                 errno.map_or(order, Order::Fail)
@@ -272,7 +277,9 @@ impl<R> Turns<R> {
         call.has_written |= matches!(effect, Effect::Wrote(Role::Db | Role::Wal));
         let Activity { points, effects, guards, .. } = &mut self.activity;
         if matches!(effect, Effect::Guarded(_) | Effect::Releasing(_)) {
-            guards.extend((guards.len() < MAX_RECORDED).then_some((points.len(), effect)));
+            if guards.len() < MAX_RECORDED {
+                guards.push((points.len(), effect));
+            }
         } else if matches!(effect, Effect::Endangered(_))
             || (effects.len() < MAX_RECORDED && effects.last() != Some(&effect))
         {

@@ -89,9 +89,10 @@ impl LocalWriter {
                 write(&mut **writer, &[], true)?;
                 crate::workload::run_named(writer.connection(), &sql, serials)?;
                 write(&mut **writer, &[], false)?;
-                match commits {
-                    true => writer.connection().execute_batch("COMMIT")?,
-                    false => writer.connection().cache_flush()?,
+                if commits {
+                    writer.connection().execute_batch("COMMIT")?
+                } else {
+                    writer.connection().cache_flush()?
                 }
             }
             WriterJob::Rollback => writer.connection().execute_batch("ROLLBACK")?,

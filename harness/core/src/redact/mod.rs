@@ -75,8 +75,7 @@ impl Redactor {
 
     /// For an error, a log or a key of an answer.
     pub fn message(&self, text: &str) -> String {
-        let Some(stored) = self.stored.as_ref().filter(|_| !text.is_empty() && self.is_active())
-        else {
+        let (Some(stored), true) = (&self.stored, !text.is_empty() && self.is_active()) else {
             return text.into();
         };
         let (mut shown, mut end) = (String::new(), 0);

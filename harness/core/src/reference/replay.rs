@@ -9,11 +9,11 @@ use crate::sql::connect;
 use crate::temporary::Temporary;
 use staleproof_intercept::{Effect, Role};
 use staleproof_model::{Outcome, Request};
-use std::sync::Arc;
+use std::rc::Rc;
 
 pub struct Reference<'a> {
     pub setup: &'a Setup,
-    root: Arc<Temporary>,
+    root: Rc<Temporary>,
 }
 
 pub struct Replay {
@@ -31,7 +31,7 @@ pub struct ReplayedCall {
 }
 
 impl<'a> Reference<'a> {
-    pub fn new(setup: &'a Setup, root: Arc<Temporary>) -> Self {
+    pub fn new(setup: &'a Setup, root: Rc<Temporary>) -> Self {
         Reference { setup, root }
     }
 

@@ -59,10 +59,10 @@ pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
     if let Some(Outcome::Answered(answer)) = run.call(violation.at).map(|call| &call.outcome) {
         lines.extend(oversize(answer.rows().map(|row| row.id.len() + row.text.len()).sum()));
     }
-    let call = run
-        .call(violation.at)
-        .filter(|_| violation.kind == Kind::Torn && run.due_outputs.is_empty());
-    if let Some(Outcome::Answered(answer)) = call.map(|call| &call.outcome) {
+    if violation.kind == Kind::Torn
+        && run.due_outputs.is_empty()
+        && let Some(Outcome::Answered(answer)) = run.call(violation.at).map(|call| &call.outcome)
+    {
         let mut sources: BTreeMap<Option<usize>, usize> = BTreeMap::new();
         for row in answer.rows() {
             let written = run.rows.states.iter().position(|state| state.holds(&row.id, &row.text));
@@ -88,7 +88,7 @@ pub fn persists(run: &Run, violation: &Violation) -> Option<bool> {
     let failed = run.call(violation.at).filter(|call| matches!(call.request, Request::Read(_)))?;
     let next = run.history.calls.iter().find(|call| {
         call.called > failed.returned
-            && call.request.name() == failed.request.name()
+            && call.request.is_same_operation(&failed.request)
             && reader(call.returned) == reader(failed.returned)
     })?;
     let wrong = |found: &Violation| !matches!(found.kind, Kind::SideEffect | Kind::Invariant);

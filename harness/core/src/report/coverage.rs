@@ -1,7 +1,7 @@
 //! What a run covered, left out and concluded, in words.
 
 use super::{Results, Verdict};
-use crate::contract::Fault;
+use crate::catalogue;
 use crate::setup::Setup;
 use crate::text::{excerpt, plural};
 use std::collections::BTreeMap;
@@ -52,9 +52,9 @@ pub fn remarks(results: &Results) -> Vec<String> {
     if !results.scenarios.is_empty() {
         let mut reasons: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for scenario in &results.scenarios {
-            scenario.left_out.iter().for_each(|reason| {
-                reasons.entry(reason).or_default().push(excerpt(&scenario.name, 200))
-            });
+            if let Some(reason) = &scenario.left_out {
+                reasons.entry(reason).or_default().push(excerpt(&scenario.name, 200));
+            }
         }
         let left_out: usize = reasons.values().map(Vec::len).sum();
         lines.push(format!(
@@ -153,36 +153,14 @@ pub fn tested_against(setup: &Setup) -> String {
         (named, true) => format!("commits, {}", plural(named, "named write")),
         (named, false) => plural(named, "write"),
     };
-    let faults = setup.contract.faults.iter().filter_map(|fault| match fault {
-        Fault::Kill => Some("kills"),
-        Fault::Sidecars => Some("sidecar edits"),
-        Fault::FrozenStat => Some("frozen file times"),
-        Fault::CoarseStat => {
-            (!setup.contract.has(Fault::FrozenStat)).then_some("coarse file times")
-        }
-        Fault::Overwrite => Some("overwrites"),
-        Fault::Replace => Some("restores"),
-        Fault::RollbackJournal => Some("rollback journals"),
-        Fault::ExclusiveLock => Some("exclusive locks"),
-        Fault::OddPaths => Some("odd paths"),
-        Fault::ReadOnlyDir => Some("a read-only folder"),
-        Fault::IoErrors => Some("I/O errors"),
-        Fault::SilentCommit | Fault::SkipGeneration | Fault::OldWriter => None,
-    });
-    let changes: Vec<_> = [writes]
-        .into_iter()
-        .chain(
-            setup
-                .uses_wal()
-                .then_some("checkpoints")
-                .into_iter()
-                .chain(
-                    (setup.capabilities.concurrent && setup.pauses).then_some("overlapping reads"),
-                )
-                .chain(faults)
-                .map(String::from),
-        )
-        .collect();
+    let profile = setup.profile();
+    let mut changes = vec![writes];
+    changes.extend(
+        catalogue::entries(&profile)
+            .iter()
+            .filter_map(|entry| entry.summary(&profile))
+            .map(String::from),
+    );
     let lag = setup
         .contract
         .stale_for

@@ -1,15 +1,15 @@
 //! A broken invariant with its scenario, and what makes two of them the same.
 
 use super::Explanation;
+use crate::Fault;
 use crate::answers::difference::Difference;
-use crate::contract::Fault;
 use crate::render::trace::TraceRow;
 use crate::render::{describe, trace};
 use crate::run::Run;
 use crate::scenario::{Scenario, Symptom};
 use crate::schedule::Schedule;
 use serde::{Deserialize, Serialize};
-use staleproof_model::{Kind, Violation};
+use staleproof_model::{Kind, Read, Request, Violation};
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -38,8 +38,7 @@ impl Need {
             );
         let writers_in_children =
             schedule.start.writers_in_children.then_some(Need::WritersInChildren);
-        schedule
-            .faults()
+        Fault::all_in(schedule)
             .into_iter()
             .map(Need::Fault)
             .chain(pauses)
@@ -97,6 +96,8 @@ pub struct Finding {
     /// Its identity as first seen, before minimising.
     pub lead: Identity,
     pub case: CaseId,
+    /// Which of a command reader's commands went wrong, counted from 0.
+    pub command: Option<usize>,
     pub minimised: bool,
     pub steps: usize,
     pub headline: String,
@@ -133,6 +134,10 @@ impl Finding {
             lead: identity.clone(),
             identity,
             case,
+            command: match run.call(violation.at).map(|call| &call.request) {
+                Some(Request::Read(Read::Run(command))) => Some(*command),
+                _ => None,
+            },
             minimised: false,
             steps: scenario.schedule.steps.len(),
             start: if start == Default::default() { String::new() } else { start.to_string() },
@@ -153,11 +158,7 @@ impl Finding {
 
     /// The protocol's name for the request that went wrong, if one did.
     pub fn read(&self) -> Option<&str> {
-        self.identity
-            .symptom
-            .request
-            .as_deref()
-            .filter(|name| name.split(' ').next() != Some("run"))
+        if self.command.is_some() { None } else { self.identity.symptom.request.as_deref() }
     }
 
     /// The text of a scenario file that replays it.
@@ -188,6 +189,13 @@ impl Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\n", self.headline)?;
+        self.write_body(f)
+    }
+}
+
+impl Finding {
+    /// All but the headline.
+    pub(super) fn write_body(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.start.is_empty() {
             writeln!(f, "  {}", self.start)?;
         }

@@ -2,11 +2,16 @@
 
 mod cause;
 mod coverage;
+mod explanation;
 mod finding;
+mod grouping;
 mod reasons;
 mod results;
+#[cfg(test)]
+mod tests;
 
-pub use cause::{Cause, Explanation};
+pub use cause::Cause;
 pub use coverage::{conclusion, coverage, notices, reads, remarks, tested_against};
+pub use explanation::Explanation;
 pub use finding::{CaseId, Finding, Identity, Need};
 pub use results::{Accepted, Essentials, Results, ScenarioResult, SweepCoverage, Verdict};

@@ -1,6 +1,6 @@
 //! Everything one run, or several shards of one, found and covered.
 
-use super::cause::covers;
+use super::grouping::covers;
 use super::{Cause, Finding, Identity};
 use crate::error::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -11,21 +11,8 @@ const CASES_PER_ABANDONED: u64 = 10;
 
 /// What a run concludes.
 #[non_exhaustive]
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    IntoStaticStr,
-    VariantArray,
-    Serialize,
-    Deserialize,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Display, IntoStaticStr, VariantArray, Serialize, Deserialize)]
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
@@ -266,7 +253,9 @@ impl Results {
             (&mut self.situations, other.situations),
             (&mut self.pause_points, other.pause_points),
         ] {
-            theirs.into_iter().for_each(|(name, count)| *ours.entry(name).or_default() += count);
+            for (name, count) in theirs {
+                *ours.entry(name).or_default() += count;
+            }
         }
         if let (Some(ours), Some(theirs)) = (&mut self.essentials, other.essentials) {
             ours.run += theirs.run;

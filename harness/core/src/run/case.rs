@@ -3,18 +3,17 @@
 use super::binding::Binder;
 use super::commits::StateLearner;
 use super::disk::Disk;
-use super::ending::{self, Ending};
+use super::ending::Ending;
 use super::executor::Executor;
-use super::file_steps::{self, FileEditor};
+use super::file_steps::FileEditor;
 use super::ledger::{Ledger, Source};
 use super::pool::ProcessPool;
 use super::record::Run;
 use super::recorder::Recorder;
 use super::scheduler::{Pause, Scheduler, Turn};
 use super::turns::TurnRunner;
-use super::verdict::{self, Finished};
-use super::{audit, permits};
-use crate::contract::Fault;
+use super::verdict::Finished;
+use super::{audit, ending, file_steps, permits, verdict};
 use crate::error::Result;
 use crate::evidence::{CaseState, Observation, Observed};
 use crate::reference::{CleanCopies, Reference, States};
@@ -24,6 +23,7 @@ use crate::schedule::{
 };
 use crate::scratch::Scratch;
 use crate::setup::Setup;
+use crate::{Fault, catalogue};
 use staleproof_intercept::Role;
 use staleproof_model::{Outcome, Request, RowModel, StateId};
 use std::path::Path;
@@ -57,7 +57,7 @@ impl<'c, 'a> Case<'c, 'a> {
             0 => template.table.clone(),
             _ => setup.existing_rows.with(&template.rows),
         };
-        let own = setup.backend.own_reads.map(|own| own as _);
+        let own = setup.backend.own_reads;
         let rows = RowModel { states: vec![first_rows], drafts: Vec::new(), own };
         let source = if setup.learns_states {
             Source::files()
@@ -182,26 +182,16 @@ impl<'c, 'a> Case<'c, 'a> {
     }
 
     fn edit_files(&mut self, step: FileStep) -> Result<()> {
-        self.executor.wake_readers(None);
         let TurnRunner { scheduler, disk, ledger, recorder, .. } = &mut self.executor.turns;
-        let state = recorder.state();
-        let may_edit = if step == FileStep::Backup || step.restores() || state.readers.is_empty() {
-            true
-        } else {
-            self.setup.has_helper
-                && permits::locks_allow(
-                    self.setup,
-                    state,
-                    step,
-                    file_steps::locks(disk, scheduler.pool)?,
-                )
-        };
-        if may_edit {
-            recorder.record_all(self.file_editor.edit(step, disk, ledger, recorder.now())?);
-        } else {
-            recorder.record(Observation::Skipped(permits::ATTACHED.into()));
+        let edit = catalogue::file_edit(step);
+        let conditions = file_steps::conditions(edit, recorder.state(), disk, scheduler.pool)?;
+        if let Some(reason) = (edit.refusal)(&conditions) {
+            recorder.record_line(Observation::Skipped(reason.into()));
+            return Ok(());
         }
+        recorder.record_all(self.file_editor.edit(edit, disk, ledger, recorder.now())?);
         recorder.end_line();
+        self.executor.wake_readers(None);
         Ok(())
     }
 
@@ -311,7 +301,7 @@ impl<'c, 'a> Case<'c, 'a> {
 }
 
 fn needs_child_writers(setup: &Setup, schedule: &Schedule) -> bool {
-    let faults = schedule.faults();
+    let faults = Fault::all_in(schedule);
     // Connections in one process share their index, even once it is read-only or has been removed.
     let shares_index = setup.capabilities.shares_process
         && (schedule.start.read_only || faults.contains(&Fault::Overwrite));

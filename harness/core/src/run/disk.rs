@@ -1,27 +1,25 @@
 //! One case's folder: looks at its files, edits them, and keeps their times. It knows nothing of
-//! actors. `permits` says when an edit is allowed.
+//! actors. The catalogue says when an edit is allowed.
 
 use super::clock::Clock;
+use crate::catalogue::MainFile;
 use crate::error::{Doing, Result};
-use crate::evidence::{FileChange, Files};
+use crate::evidence::FileChange;
+use crate::files::{FileState, Files};
 use crate::halt::Halt;
 use crate::image::Image;
-use crate::process::CasePaths;
-use crate::schedule::{FileStep, Times};
+use crate::process::{CasePaths, Placeholders};
+use crate::schedule::Times;
 use crate::scratch::{FileCopies, Scratch};
 use crate::sql::{connect, connect_read_only};
 use staleproof_intercept::{Role, pages};
 use std::ffi::OsString;
-use std::fs;
 use std::fs::{File, OpenOptions};
-use std::io::{Seek, Write};
+use std::io::Seek;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-
-const SHM_BYTES: usize = 32 << 10;
-/// More than a frame, and not a whole number of them.
-const JUNK_BYTES: usize = 5000;
+use std::{fs, io};
 
 pub struct Disk {
     scratch: Scratch,
@@ -79,12 +77,9 @@ impl Disk {
 
     /// Keeps the files in a reader's `{tmp}` in step with its clock.
     pub fn restamp(&self, reader: u8) {
-        self.now().inspect(|now| {
-            super::clock::restamp(
-                crate::process::Placeholders::new(self.paths(), reader).tmp(),
-                *now,
-            )
-        });
+        if let Some(now) = self.now() {
+            super::clock::restamp(Placeholders::new(self.paths(), reader).tmp(), now);
+        }
     }
 
     /// Tells watchers of the last write to the WAL once more.
@@ -171,26 +166,8 @@ impl Disk {
         }
     }
 
-    pub fn edit_sidecar(&mut self, step: FileStep) -> Result<FileChange> {
-        use FileStep::*;
-        let is_wal = matches!(step, CreateWal | RemoveWal | JunkWal);
-        let role = if is_wal { Role::Wal } else { Role::Shm };
-        let path = self.path(role);
-        match step {
-            CreateWal | CreateShm => fs::write(path, []).doing("create", path)?,
-            RemoveWal | RemoveShm => fs::remove_file(path).doing("remove", path)?,
-            _ => {
-                let length = if is_wal { JUNK_BYTES } else { SHM_BYTES };
-                let junk: Vec<_> = (0..length).map(|index| (index * 31 + 7) as u8).collect();
-                let file = OpenOptions::new()
-                    .write(true)
-                    .append(is_wal)
-                    .create(true)
-                    .truncate(false)
-                    .open(path);
-                file.and_then(|mut file| file.write_all(&junk)).doing("write", path)?;
-            }
-        }
+    pub fn edit(&mut self, role: Role, edit: fn(&Path) -> io::Result<()>) -> Result<FileChange> {
+        edit(self.path(role)).doing("edit", self.path(role))?;
         Ok(self.observe(|changed| changed == role))
     }
 
@@ -200,20 +177,20 @@ impl Disk {
         Image::read(&pages(&connection).ok()?[..], earlier).ok()
     }
 
-    /// Removes the sidecars, and puts this image in the database's place as `step` says.
-    pub fn restore(&mut self, step: FileStep, image: &Image) -> Result<FileChange> {
-        let (main, incoming) = (self.path(Role::Db).to_owned(), self.root().join("incoming"));
-        let old = OpenOptions::new().read(true).write(true).open(&main).doing("open", &main)?;
+    /// Removes the sidecars, and has `put` bring this image into the database's place.
+    pub fn restore(
+        &mut self,
+        image: &Image,
+        put: fn(&MainFile, &Image) -> io::Result<()>,
+    ) -> Result<FileChange> {
+        let (path, spare) = (self.path(Role::Db).to_owned(), self.root().join("incoming"));
+        let handle = OpenOptions::new().read(true).write(true).open(&path).doing("open", &path)?;
         self.remove_sidecars()?;
-        let write = |path| File::create(path).and_then(|file| image.write(file));
-        let done = match step {
-            FileStep::Overwrite => old.set_len(0).and_then(|()| image.write(&old)),
-            FileStep::Recreate => fs::remove_file(&main).and_then(|()| write(&main)),
-            _ => write(&incoming).and_then(|()| fs::rename(&incoming, &main)),
-        };
-        self.held.push(old);
-        done.doing("replace", &main)?;
-        if step != FileStep::Overwrite {
+        let done = put(&MainFile { path: &path, handle: &handle, spare: &spare }, image);
+        self.held.push(handle);
+        done.doing("replace", &path)?;
+        let inode = |file: Option<FileState>| file.map(|file| file.inode);
+        if inode(self.scratch.observe_one(Role::Db)) != inode(self.files.0[Role::Db as usize]) {
             self.clock.touch(Role::Folder);
         }
         Ok(self.observe(|role| role == Role::Db))

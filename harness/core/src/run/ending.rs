@@ -54,3 +54,52 @@ pub fn waits(stale_for: Duration) -> Vec<Duration> {
     waits.push(whole);
     waits
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::tests::story::observe;
+
+    fn after(story: &str) -> CaseState {
+        let mut state = CaseState::default();
+        for observed in observe(story) {
+            state.advance(&observed);
+        }
+        state
+    }
+
+    #[test]
+    fn every_case_ends_with_a_reader_that_can_show_what_was_left() {
+        for (story, wanted) in [
+            ("r1 open", &[][..]),
+            ("w1 open", &[1]),
+            ("r1 open; r2 open; r2 close", &[2]),
+            ("r1 open; r1 kill", &[1]),
+            ("r1 open; w1 open; w1 commit put a: write wal ...; w1 kill", &[2]),
+        ] {
+            let state = after(story);
+            assert_eq!(new_readers(&state, &state.open_readers()), wanted, "{story}");
+        }
+    }
+
+    #[test]
+    fn a_writer_repairs_only_files_that_need_it() {
+        for (story, wanted) in [
+            ("w1 open", None),
+            ("files create-wal", Some(1)),
+            ("start read-only-dir; r1 open", Some(1)),
+            ("start read-only-dir; w1 open; w2 open; w2 kill", Some(2)),
+        ] {
+            assert_eq!(repairing_writer(&after(story), 1), wanted, "{story}");
+        }
+    }
+
+    #[test]
+    fn the_steady_reads_together_outlast_the_lag_and_so_does_the_last_wait() {
+        let waits = waits(Duration::from_millis(900));
+        assert_eq!(
+            waits.iter().map(Duration::as_millis).collect::<Vec<_>>(),
+            [334, 334, 334, 1000]
+        );
+    }
+}

@@ -8,13 +8,15 @@ use staleproof_model::{Answer, DISTANCE_TOLERANCE, Kind, Outcome, Violation};
 pub fn unmet_expectations(scenario: &Scenario, run: &Run) -> Vec<Violation> {
     let mut unmet = Vec::new();
     for (index, step) in scenario.schedule.steps.iter().enumerate() {
+        if step.expect.is_empty() {
+            continue;
+        }
         // A call that had to wait returns in a later step.
         let returns =
             |line: &Line| step.until.is_none() && line.call == index && line.background.is_none();
         let belongs =
             |line: &Line| (line.step == index || returns(line)) && line.part != Part::Audit;
-        let Some(at) = run.lines.iter().rposition(belongs).filter(|_| !step.expect.is_empty())
-        else {
+        let Some(at) = run.lines.iter().rposition(belongs) else {
             continue;
         };
         let facts = facts(run, at + 1);
@@ -63,7 +65,9 @@ fn facts(run: &Run, at: usize) -> Vec<(String, String)> {
             if let Some(top) = answer.rows().next() {
                 add("top", &top.id);
                 add("text", &top.text);
-                top.distance.inspect(|distance| add("distance", distance));
+                if let Some(distance) = &top.distance {
+                    add("distance", distance);
+                }
             }
         }
         _ => {}

@@ -3,11 +3,11 @@
 use super::disk::Disk;
 use super::ledger::Ledger;
 use super::pool::ProcessPool;
-use crate::contract::Fault;
+use crate::Fault;
+use crate::catalogue::{Attachment, Conditions, Effect, FileEdit};
 use crate::error::Result;
 use crate::evidence::{CaseState, Observation};
 use crate::image::Image;
-use crate::schedule::FileStep;
 use crate::setup::Setup;
 use staleproof_intercept::{Lock, Role};
 use staleproof_model::{StateId, Tick};
@@ -25,32 +25,72 @@ impl FileEditor {
     /// Returns what to record.
     pub fn edit(
         &mut self,
-        step: FileStep,
+        edit: &FileEdit,
         disk: &mut Disk,
         ledger: &mut Ledger,
         now: Tick,
     ) -> Result<Vec<Observation>> {
-        let edited = |change| Observation::Edited(step, Box::new(change));
-        Ok(match step {
-            FileStep::Backup => {
+        let edited = |change| Observation::Edited(edit.step, Box::new(change));
+        Ok(match edit.effect {
+            Effect::Edit(role, change) => vec![edited(disk.edit(role, change)?)],
+            Effect::BackUp => {
                 let Some(image) = disk.back_up(ledger.latest_image()) else {
                     return Ok(vec![Observation::Skipped("the database is unreadable".into())]);
                 };
                 self.backup = (image, ledger.settled());
                 vec![Observation::BackedUp(ledger.settled()), edited(disk.observe(|_| false))]
             }
-            _ if step.restores() => {
+            Effect::Restore(put) => {
                 let (image, state) = self.backup.clone();
-                let change = disk.restore(step, &image)?;
+                let change = disk.restore(&image, put)?;
                 vec![ledger.restore(state, image, now), edited(change)]
             }
-            _ => vec![edited(disk.edit_sidecar(step)?)],
         })
     }
 }
 
+/// What decides whether `edit` is legal.
+pub fn conditions(
+    edit: &FileEdit,
+    state: &CaseState,
+    disk: &Disk,
+    pool: &mut ProcessPool,
+) -> Result<Conditions> {
+    Ok(Conditions {
+        files: state.files,
+        rollback_journal: state.start.rollback_journal,
+        attachment: match edit.effect {
+            Effect::Edit(..) => attachment(state, disk, pool)?,
+            _ => Attachment::default(),
+        },
+        writer_is_open: !state.writers.is_empty(),
+        writer_is_paused: state.a_writer_is_in_a_call(),
+        call_is_paused: !state.calls.is_empty(),
+        in_doubt: state.in_doubt,
+        wal_is_untouched: state.wal_is_untouched,
+    })
+}
+
+fn attachment(state: &CaseState, disk: &Disk, pool: &mut ProcessPool) -> Result<Attachment> {
+    if !state.writers.is_empty() || state.a_writer_is_in_a_call() {
+        return Ok(Attachment::Somebody);
+    }
+    if state.readers.is_empty() {
+        return Ok(Attachment::Nobody);
+    }
+    if !pool.setup.has_helper {
+        return Ok(Attachment::Somebody);
+    }
+    let is_idle = state.calls.is_empty() && !state.files.has(Role::Shm) && pool.setup.pauses;
+    Ok(match locks(disk, pool)? {
+        [Lock::Unlocked, Lock::Unlocked] => Attachment::Nobody,
+        [Lock::Shared, Lock::Unlocked] if is_idle => Attachment::ImmutableReaders,
+        _ => Attachment::Somebody,
+    })
+}
+
 /// On the main file and on the index.
-pub fn locks(disk: &Disk, pool: &mut ProcessPool) -> Result<[Lock; 2]> {
+fn locks(disk: &Disk, pool: &mut ProcessPool) -> Result<[Lock; 2]> {
     Ok([pool.strongest_lock(disk.path(Role::Db))?, pool.strongest_lock(disk.path(Role::Shm))?])
 }
 

@@ -246,3 +246,82 @@ impl Ledger {
         self.images.pop();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schedule::Start;
+
+    fn ledger(source: Source) -> Ledger {
+        let (values, rows) = Values::start(&Start::default(), 2);
+        let table = Table::default().with(&rows);
+        let template = Template { image: Image::default(), values, writes: 3, rows, table };
+        Ledger::new(
+            source,
+            RowModel { states: vec![template.table.clone()], ..RowModel::default() },
+            &template,
+        )
+    }
+
+    fn fates(ledger: &Ledger) -> Vec<Fate> {
+        ledger.states[1..].iter().map(|state| state.fate).collect()
+    }
+
+    fn image(byte: u8) -> Image {
+        Image::read(&[byte; 4096][..], &Image::default()).unwrap()
+    }
+
+    #[test]
+    fn a_commit_of_rows_has_the_fate_that_its_end_tells() {
+        for (end, wanted) in [
+            (CallEnd::Succeeded, &[Fate::Acknowledged(5)][..]),
+            (CallEnd::Unknown, &[Fate::InDoubt]),
+            (CallEnd::RolledBack, &[]),
+        ] {
+            let mut ledger = ledger(Source::rows(None));
+            ledger.begin_commit(Caller::writer(1), &[Edit::put("b")], false, 2);
+            assert!(ledger.end_call(Caller::writer(2), CallEnd::Succeeded, 3).is_none());
+            ledger.end_call(Caller::writer(1), end, 5);
+            assert_eq!(fates(&ledger), wanted);
+        }
+    }
+
+    #[test]
+    fn the_commit_after_one_in_doubt_first_undoes_it() {
+        let mut ledger = ledger(Source::rows(None));
+        ledger.begin_commit(Caller::writer(1), &[Edit::put("a"), Edit::put("b")], false, 1);
+        ledger.end_call(Caller::writer(1), CallEnd::Unknown, 2);
+        let (changes, _) = ledger.begin_commit(Caller::writer(1), &[Edit::put("c")], false, 3);
+        let shown = |change: &Change| match change {
+            Change::Put(row) => format!("put {}", row.text),
+            Change::Delete(id) => format!("delete {id}"),
+        };
+        assert_eq!(
+            changes.iter().map(shown).collect::<Vec<_>>(),
+            ["delete a", "delete b", "put alpha", "put cv002"]
+        );
+    }
+
+    #[test]
+    fn a_learnt_state_is_in_doubt_until_its_own_call_publishes_it() {
+        let (first, second) = (Caller::reader(1), Caller::writer(1));
+        let mut ledger = ledger(Source::files());
+        assert!(ledger.learn(first, image(1), 1) && !ledger.learn(second, image(1), 2));
+        assert!(ledger.publish(second, 3).is_none());
+        assert_eq!(fates(&ledger), [Fate::InDoubt]);
+        ledger.publish(first, 4);
+        ledger.learn(second, image(2), 5);
+        let killed = ledger.end_call(second, CallEnd::Unknown, 6);
+        assert!(matches!(killed, Some(Observation::LeftInDoubt { state: 2, .. })));
+        assert_eq!(
+            (fates(&ledger), ledger.settled()),
+            (vec![Fate::Acknowledged(4), Fate::InDoubt], 1)
+        );
+    }
+
+    #[test]
+    fn named_writes_are_numbered_after_those_of_the_start() {
+        let mut ledger = ledger(Source::files());
+        assert_eq!([ledger.number_writes(1), ledger.number_writes(3)], [4..5, 5..8]);
+    }
+}

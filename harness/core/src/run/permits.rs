@@ -1,20 +1,12 @@
 //! Whether a step can run now. Every step may be attempted; one that cannot run is skipped.
-//!
-//! Files are edited only where SQLite promises to cope. With nobody attached: an empty `-wal` may
-//! be created or removed; `-shm` may be created, removed or garbled; junk may follow the WAL's last
-//! frame. Under an immutable connection's lock alone, an empty `-wal` may be created, and removed
-//! while nobody has opened it. A restore removes the sidecars and renames in one step, with no
-//! writer open and no call paused. A WAL is never cut, and never removed from under the database
-//! that its commits belong to.
 
 use crate::backend::How;
 use crate::evidence::CaseState;
-use crate::schedule::{Action, Caller, FileStep, ProcessId, Slot, WriterStep};
+use crate::schedule::{Action, Caller, ProcessId, Slot, WriterStep};
 use crate::setup::Setup;
-use staleproof_intercept::{Lock, Role};
 use staleproof_model::Request;
 
-/// Why the step must be skipped, as far as that can be told without looking at locks.
+/// Why the step must be skipped. For an edit of the files, the catalogue says that.
 pub fn refusal(
     setup: &Setup,
     now: &CaseState,
@@ -23,8 +15,7 @@ pub fn refusal(
 ) -> Option<String> {
     let paused = action.process().and_then(|process| now.paused(process));
     match (action, paused) {
-        (Action::Stat(_), _) => None,
-        (Action::Files(step), _) => of_files(now, *step).map(Into::into),
+        (Action::Stat(_) | Action::Files(_), _) => None,
         (Action::Clock(_), _) => {
             let reader = now.calls.keys().find(|caller| caller.is_reader())?;
             Some(format!("{} is paused", reader.process))
@@ -164,40 +155,5 @@ fn of_named(setup: &Setup, now: &CaseState, number: u8, step: &WriterStep) -> Op
             Some(format!("w{number} holds the write lock"))
         }
         _ => other_transaction(now, number),
-    }
-}
-
-fn of_files(now: &CaseState, step: FileStep) -> Option<&'static str> {
-    let files = now.files;
-    let unsettled = files.wal_holds_data() || files.has(Role::Journal) || now.in_doubt;
-    match step {
-        FileStep::Backup if unsettled || now.a_writer_is_in_a_call() => {
-            Some("the main file is not the whole database")
-        }
-        _ if step.restores() && !now.calls.is_empty() => Some("a call is paused"),
-        _ if step.restores() && !now.writers.is_empty() => Some("a writer is open"),
-        _ if step.restores() || step == FileStep::Backup => None,
-        _ if now.start.rollback_journal => Some("not in WAL mode"),
-        FileStep::CreateWal if files.has(Role::Wal) => Some("it exists"),
-        FileStep::CreateShm if files.has(Role::Shm) => Some("it exists"),
-        FileStep::RemoveWal if !files.has(Role::Wal) => Some("it does not exist"),
-        FileStep::RemoveShm if !files.has(Role::Shm) => Some("it does not exist"),
-        FileStep::RemoveWal if files.wal_holds_data() => Some("it is not empty"),
-        _ if !now.writers.is_empty() || now.a_writer_is_in_a_call() => Some(ATTACHED),
-        _ => None,
-    }
-}
-
-pub const ATTACHED: &str = "somebody is attached";
-
-/// Whether a sidecar may be edited, given the locks on the main file and the index.
-pub fn locks_allow(setup: &Setup, now: &CaseState, step: FileStep, locks: [Lock; 2]) -> bool {
-    let alone = now.calls.is_empty() && !now.files.has(Role::Shm) && setup.pauses;
-    let is_harmless =
-        step == FileStep::CreateWal || (step == FileStep::RemoveWal && now.wal_is_untouched);
-    match locks {
-        [Lock::Unlocked, Lock::Unlocked] => true,
-        [Lock::Shared, Lock::Unlocked] => alone && is_harmless,
-        _ => false,
     }
 }

@@ -1,7 +1,7 @@
 //! One worker's processes, which are started on demand and kept from case to case.
 
+use crate::Fault;
 use crate::backend::WriterKind;
-use crate::contract::Fault;
 use crate::error::Result;
 use crate::process::{Actor, Helper, ProcessOptions};
 use crate::schedule::ProcessId;
@@ -10,7 +10,7 @@ use crate::temporary::Temporary;
 use staleproof_intercept::Lock;
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::time::Duration;
 
 /// Room for the largest generated case, with its WAL and its images.
@@ -30,7 +30,7 @@ pub struct ProcessPool<'a> {
     actors: BTreeMap<(ProcessId, Option<WriterKind>), Box<dyn Actor>>,
     prober: Option<Helper>,
     /// Last, so that it is removed after the actors are gone.
-    pub root: Arc<Temporary>,
+    pub root: Rc<Temporary>,
 }
 
 impl<'a> ProcessPool<'a> {
@@ -44,7 +44,7 @@ impl<'a> ProcessPool<'a> {
             sampler: None,
             actors: BTreeMap::new(),
             prober: None,
-            root: Arc::new(root),
+            root: Rc::new(root),
         })
     }
 

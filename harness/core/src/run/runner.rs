@@ -1,7 +1,7 @@
 //! Runs cases one after another, reusing actors and scratch space. Each worker has one.
 
 use super::{Case, Ending, ProcessPool, Run};
-use crate::contract::Fault;
+use crate::Fault;
 use crate::error::Result;
 use crate::schedule::Schedule;
 use crate::setup::Setup;
@@ -19,9 +19,10 @@ impl<'a> Runner<'a> {
 
     /// For a case that may well pass, and in which whole seconds matter only if it says so.
     pub fn explore(&mut self, schedule: &Schedule) -> Result<Run> {
-        match schedule.faults().contains(&Fault::CoarseStat) {
-            true => self.run(schedule, Ending::Thorough),
-            false => self.run_once(schedule, Ending::Thorough),
+        if Fault::all_in(schedule).contains(&Fault::CoarseStat) {
+            self.run(schedule, Ending::Thorough)
+        } else {
+            self.run_once(schedule, Ending::Thorough)
         }
     }
 
@@ -38,7 +39,8 @@ impl<'a> Runner<'a> {
     /// that chance does not decide what a reader that keeps whole seconds sees.
     pub fn run(&mut self, schedule: &Schedule, ending: Ending) -> Result<Run> {
         let run = self.run_once(schedule, ending)?;
-        let matters = run.violations.is_empty() || schedule.faults().contains(&Fault::CoarseStat);
+        let matters =
+            run.violations.is_empty() || Fault::all_in(schedule).contains(&Fault::CoarseStat);
         if run.crossed_second && self.setup.reads_times && matters {
             super::clock::await_new_second();
             return self.run_once(schedule, ending);

@@ -3,6 +3,7 @@
 use super::file::FORMAT;
 use super::tokens::{Parsed, Tokens};
 use super::{Scenario, Symptom, Vocabulary};
+use crate::catalogue;
 use crate::schedule::{
     Action, Edit, FILES, OPS, Point, ProcessId, Slot, Start, Step, Until, WriterStep,
 };
@@ -136,7 +137,8 @@ fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
 
 fn step(tokens: &mut Tokens, vocabulary: &Vocabulary) -> Parsed<Step> {
     let action = if tokens.keyword("files") {
-        Action::Files(tokens.variant("a file step")?)
+        let steps: Vec<_> = catalogue::file_edits().map(|edit| (edit.step, edit.step.0)).collect();
+        Action::Files(tokens.choice("a file step", &steps)?)
     } else if tokens.keyword("clock") {
         tokens.symbol("+");
         let span = crate::text::parse_span(tokens.peek()).map_err(|problem| {
@@ -182,15 +184,14 @@ fn separated<T>(tokens: &mut Tokens, item: impl Fn(&mut Tokens) -> Parsed<T>) ->
 }
 
 fn until(tokens: &mut Tokens) -> Parsed<Until> {
-    let event = match tokens.keyword("any") {
-        true => None,
-        false => {
-            let op = tokens.choice("a file operation", &OPS)?;
-            Some(Event {
-                op,
-                role: if op == Op::Sleep { Role::Db } else { tokens.choice("a file", &FILES)? },
-            })
-        }
+    let event = if tokens.keyword("any") {
+        None
+    } else {
+        let op = tokens.choice("a file operation", &OPS)?;
+        Some(Event {
+            op,
+            role: if op == Op::Sleep { Role::Db } else { tokens.choice("a file", &FILES)? },
+        })
     };
     if !tokens.symbol("#") {
         return Err(tokens.mistake("say which occurrence, as in `stat wal #1`"));

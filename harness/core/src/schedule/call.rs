@@ -13,9 +13,8 @@ pub enum ProcessId {
 }
 
 /// A process has room for two calls at once, and for the work that it does with no call.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize)]
 pub enum Slot {
     #[default]
     First,
@@ -50,7 +49,7 @@ impl Slot {
 
     /// For a request and its reply. It is unique with `serial`, and tells the slot.
     pub fn id(self, serial: u64) -> u64 {
-        2 * serial + u64::from(self == Slot::Second)
+        if self == Slot::Second { 2 * serial + 1 } else { 2 * serial }
     }
 
     pub fn of_id(id: u64) -> Slot {

@@ -11,9 +11,7 @@ pub use point::{CallPoint, FILES, OPS, Point, Until};
 pub use print::{ends_word, is_word, quoted, word};
 pub use step::{Action, Checkpoint, Edit, FileStep, Operation, Step, Times, WriterStep};
 
-use crate::contract::Fault;
 use staleproof_model::{Read, ReadKind};
-use std::collections::BTreeSet;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 /// A starting state and a list of steps. It prints as a scenario file and parses from one.
@@ -50,6 +48,21 @@ impl Default for Start {
 }
 
 impl Start {
+    /// Keeps its size, and adds whatever else `other` sets.
+    pub fn combined_with(self, other: Start) -> Self {
+        Start {
+            rollback_journal: self.rollback_journal || other.rollback_journal,
+            path: self.path.or(other.path),
+            read_only: self.read_only || other.read_only,
+            writers_in_children: self.writers_in_children || other.writers_in_children,
+            old_writer: self.old_writer.or(other.old_writer),
+            aged: self.aged || other.aged,
+            silent_commits: self.silent_commits || other.silent_commits,
+            rows: self.rows,
+            width: self.width,
+        }
+    }
+
     pub const fn sized(rows: usize, width: usize) -> Self {
         Start {
             rows,
@@ -65,12 +78,13 @@ impl Start {
     }
 }
 
+/// A few rows to a page and a few pages, which is what tearing takes.
+pub const SEVERAL_PAGES: Start = Start::sized(12, 700);
 /// More rows than the round numbers at which readers batch and page.
 pub const MANY_ROWS: usize = 2100;
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, IntoStaticStr, VariantArray,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Display, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum OddPath {
     Space,
@@ -82,20 +96,30 @@ pub enum OddPath {
 }
 
 impl Schedule {
-    pub(crate) fn faults(&self) -> BTreeSet<Fault> {
-        let surroundings = [
-            self.start.rollback_journal.then_some(Fault::RollbackJournal),
-            self.start.path.map(|_| Fault::OddPaths),
-            self.start.read_only.then_some(Fault::ReadOnlyDir),
-            self.start.silent_commits.then_some(Fault::SilentCommit),
-            (self.start.old_writer == Some(true)).then_some(Fault::OldWriter),
-        ];
-        let steps = self.steps.iter().map(|step| step.action.fault());
-        let mut faults: BTreeSet<_> = surroundings.into_iter().chain(steps).flatten().collect();
-        if faults.contains(&Fault::FrozenStat) {
-            faults.remove(&Fault::CoarseStat);
+    pub fn new(start: Start, actions: impl IntoIterator<Item = Action>) -> Self {
+        Schedule { start, steps: actions.into_iter().map(Step::from).collect() }
+    }
+
+    pub fn with_start(&self, start: Start) -> Self {
+        Schedule { start, steps: self.steps.clone() }
+    }
+
+    /// Without the steps that are chosen, by their indexes and actions.
+    pub fn dropping(&self, is_chosen: impl Fn(usize, &Action) -> bool) -> Self {
+        let kept =
+            self.steps.iter().enumerate().filter(|(index, step)| !is_chosen(*index, &step.action));
+        Schedule { start: self.start, steps: kept.map(|(_, step)| step.clone()).collect() }
+    }
+
+    /// With other actions wherever `replacement` gives one.
+    pub fn replacing(&self, replacement: impl Fn(&Action) -> Option<Action>) -> Self {
+        let mut schedule = self.clone();
+        for step in &mut schedule.steps {
+            if let Some(action) = replacement(&step.action) {
+                step.action = action;
+            }
         }
-        faults
+        schedule
     }
 }
 

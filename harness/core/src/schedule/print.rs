@@ -17,9 +17,8 @@ pub fn is_word(text: &str) -> bool {
 
 pub fn quoted(text: &str) -> String {
     // JSON leaves a few controls as they are, and a terminal would obey them.
-    let escape = |letter: char| match letter.is_control() {
-        true => format!("\\u{:04x}", u32::from(letter)),
-        false => letter.into(),
+    let escape = |letter: char| {
+        if letter.is_control() { format!("\\u{:04x}", u32::from(letter)) } else { letter.into() }
     };
     serde_json::Value::from(text).to_string().chars().map(escape).collect()
 }
@@ -99,7 +98,7 @@ impl Action {
     /// The step's two halves: who acts, and what they do.
     pub fn words(&self) -> (String, String) {
         let what = match self {
-            Action::Files(step) => return ("files".into(), step.to_string()),
+            Action::Files(step) => return ("files".into(), step.0.into()),
             Action::Stat(times) => return ("stat".into(), times.to_string()),
             Action::Reader(_, Request::Read(asked)) => read(asked),
             Action::Reader(_, Request::NamedWrite { name, .. }) => format!("write {}", word(name)),

@@ -1,7 +1,6 @@
 //! One thing that an actor or the file system does. Every step may be attempted in every state.
 
-use super::{Caller, ProcessId, Slot, Until};
-use crate::contract::Fault;
+use super::{Caller, Point, ProcessId, Slot, Until};
 use serde::{Deserialize, Serialize};
 use staleproof_model::{Read, Request};
 use strum::{Display, IntoStaticStr, VariantArray};
@@ -86,21 +85,8 @@ impl Edit {
     }
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    IntoStaticStr,
-    VariantArray,
-    Serialize,
-    Deserialize,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Display, IntoStaticStr, VariantArray, Serialize, Deserialize)]
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum Checkpoint {
@@ -110,38 +96,13 @@ pub enum Checkpoint {
     Truncate,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, IntoStaticStr, VariantArray,
-)]
-#[strum(serialize_all = "kebab-case")]
-pub enum FileStep {
-    CreateWal,
-    RemoveWal,
-    JunkWal,
-    CreateShm,
-    RemoveShm,
-    GarbleShm,
-    Backup,
-    Restore,
-    Overwrite,
-    Recreate,
-}
+/// The name of an edit of the files, which the catalogue describes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FileStep(pub &'static str);
 
 /// How file times behave.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    IntoStaticStr,
-    VariantArray,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Display, IntoStaticStr, VariantArray)]
 pub enum Times {
     #[default]
     #[strum(serialize = "thaw")]
@@ -150,13 +111,6 @@ pub enum Times {
     Frozen,
     #[strum(serialize = "coarsen")]
     Coarse,
-}
-
-impl FileStep {
-    /// Whether it puts another state in the database's place.
-    pub fn restores(self) -> bool {
-        matches!(self, FileStep::Restore | FileStep::Overwrite | FileStep::Recreate)
-    }
 }
 
 impl WriterStep {
@@ -176,6 +130,12 @@ impl Operation {
 
     pub fn writer_step(&self) -> Option<&WriterStep> {
         if let Operation::Write(step) = self { Some(step) } else { None }
+    }
+}
+
+impl Step {
+    pub fn paused(action: Action, point: Point) -> Self {
+        Step { until: Some(Until::Point(point)), ..action.into() }
     }
 }
 
@@ -262,6 +222,14 @@ impl Action {
         }
     }
 
+    pub fn is_read(&self) -> bool {
+        matches!(self, Action::Reader(_, Request::Read(_)))
+    }
+
+    pub fn commits(&self) -> bool {
+        matches!(self, Action::Writer(_, WriterStep::Commit { .. }))
+    }
+
     pub fn opens(&self) -> bool {
         matches!(
             self,
@@ -280,22 +248,6 @@ impl Action {
         )
     }
 
-    /// The fault that a contract must list for this step to run.
-    pub fn fault(&self) -> Option<Fault> {
-        match self {
-            Action::Kill(_) => Some(Fault::Kill),
-            Action::Fail(_) => Some(Fault::IoErrors),
-            Action::Files(FileStep::Backup | FileStep::Restore) => Some(Fault::Replace),
-            Action::Files(FileStep::Overwrite | FileStep::Recreate) => Some(Fault::Overwrite),
-            Action::Files(_) => Some(Fault::Sidecars),
-            Action::Stat(Times::Frozen) => Some(Fault::FrozenStat),
-            Action::Stat(_) => Some(Fault::CoarseStat),
-            Action::Writer(_, WriterStep::Open { exclusive: true }) => Some(Fault::ExclusiveLock),
-            Action::Writer(_, WriterStep::Commit { bare: true, .. }) => Some(Fault::SkipGeneration),
-            _ => None,
-        }
-    }
-
     /// The kinds of step that this one counts as in a report: several for a commit, one per shape.
     pub fn kinds(&self) -> Vec<String> {
         let one = match self {
@@ -308,7 +260,7 @@ impl Action {
             Action::Fail(_) => "reader fail".into(),
             Action::Kill(ProcessId::Reader(_)) => "reader kill".into(),
             Action::Kill(ProcessId::Writer(_)) => "writer kill".into(),
-            Action::Files(step) => format!("files {step}"),
+            Action::Files(step) => format!("files {}", step.0),
             Action::Stat(times) => format!("stat {times}"),
             Action::Writer(_, WriterStep::Spill(_)) => "writer spill".into(),
             Action::Writer(_, WriterStep::Commit { edits, .. }) => {

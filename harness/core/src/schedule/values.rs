@@ -19,7 +19,7 @@ pub fn id(index: usize) -> String {
 
 /// An integer that stands for an id, for tables with integer keys. JavaScript can hold it.
 pub fn number(id: &str) -> i64 {
-    let digit = |letter: char| letter.to_digit(36).filter(|_| !letter.is_uppercase());
+    let digit = |letter: char| if letter.is_uppercase() { None } else { letter.to_digit(36) };
     let digits: Option<Vec<_>> = id.chars().map(digit).collect();
     match digits.filter(|digits| digits.len() <= 8) {
         Some(digits) => digits.iter().fold(0, |sum, digit| sum * 37 + i64::from(*digit) + 1),
@@ -93,7 +93,9 @@ impl Values {
         let mut all = Vec::new();
         for edit in edits {
             let changes = self.changes(edit, table);
-            changes.iter().for_each(|change| table.apply(change));
+            for change in changes.iter() {
+                table.apply(change);
+            }
             all.extend(changes);
         }
         all

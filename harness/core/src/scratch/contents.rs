@@ -1,7 +1,7 @@
 //! The bytes of the database's files before a reader ran. Comparing them shows a write however it
 //! was made: through a mapping, an inherited descriptor or a call that is not traced.
 
-use crate::evidence::Files;
+use crate::files::Files;
 use staleproof_intercept::Role;
 use std::fs::File;
 use std::os::unix::fs::FileExt;

@@ -2,14 +2,15 @@
 
 use super::contents::Contents;
 use crate::error::{Doing, Error, Result};
-use crate::evidence::{FileState, Files};
+use crate::files::{FileState, Files};
 use crate::image::Image;
 use crate::process::CasePaths;
 use crate::schedule::OddPath;
 use rustix::fs::{AtFlags, Dir, statat};
 use staleproof_intercept::{Folder, Role};
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs;
+use std::fs::{DirBuilder, Permissions};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -128,7 +129,9 @@ impl Scratch {
         let mut names: Vec<OsString> = Vec::new();
         while let Some(Ok(entry)) = self.listing.read() {
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            names.extend((!is_known(name)).then(|| name.into()));
+            if !is_known(name) {
+                names.push(name.into());
+            }
         }
         names.sort();
         names

@@ -9,8 +9,8 @@ pub(crate) mod template;
 pub(crate) use cache::Cache;
 pub use effects::Effects;
 
-use crate::Fault;
-use crate::backend::{BackendSpec, How, WriterKind};
+use crate::backend::{BackendSpec, How, NamedWrite, WriterKind};
+use crate::catalogue::Profile;
 use crate::contract::Contract;
 use crate::database::Journal;
 use crate::driver::Capabilities;
@@ -20,6 +20,7 @@ use crate::process::Launcher;
 use crate::scenario::{Scenario, Symptom};
 use crate::schedule::{Action, Start, WriterStep};
 use crate::text::excerpt;
+use crate::{Fault, catalogue};
 use staleproof_model::{Outcome, Read, ReadKind, Request, Table};
 use std::sync::Arc;
 use std::time::Duration;
@@ -85,6 +86,32 @@ impl Setup {
     /// For the user's code, which may change the databases in `scratch` alone.
     pub(crate) fn launcher(&self, scratch: &std::path::Path) -> Launcher {
         Launcher::within(scratch, self.backend.original.as_deref(), self.traced, self.halt.clone())
+    }
+
+    pub fn profile(&self) -> Profile {
+        let Setup { backend, contract, capabilities, .. } = self;
+        let write = |write: &NamedWrite| catalogue::Write {
+            name: write.name.clone(),
+            is_readers: matches!(write.how, How::Reader),
+        };
+        Profile {
+            reads: contract.reads.clone(),
+            writes: backend.writes.iter().map(write).collect(),
+            faults: contract.faults.clone(),
+            stale_for: contract.stale_for,
+            refuses_writes: contract.refuses_writes,
+            close_is_final: contract.close_is_final,
+            uses_wal: self.uses_wal(),
+            has_rows: self.has_rows(),
+            is_append_only: self.is_append_only(),
+            has_application: backend.writer.is_some(),
+            pauses: self.pauses,
+            in_process: capabilities.shares_process,
+            is_persistent: capabilities.is_persistent,
+            concurrent: capabilities.concurrent,
+            works_in_background: self.works_in_background,
+            skips_snapshots: self.skips_snapshots,
+        }
     }
 
     pub fn uses_wal(&self) -> bool {
@@ -154,7 +181,7 @@ impl Setup {
                 || self.contract.has(*fault)
                 || (beyond_contract && !self.backend.contract.has(*fault))
         };
-        if let Some(fault) = schedule.faults().into_iter().find(|fault| !allowed(fault)) {
+        if let Some(fault) = Fault::all_in(schedule).into_iter().find(|fault| !allowed(fault)) {
             return Some(format!("needs the fault {fault}"));
         }
         let expects =

@@ -128,9 +128,10 @@ impl Sampler {
             .take(GO_NOTE_WITHIN)
             .read_to_end(&mut start)
             .ok()?;
-        match start.windows(GO_NOTE.len()).any(|bytes| bytes == GO_NOTE) {
-            true => (sample == 0).then_some(Signal::QUIT.as_raw()),
-            false => Some(Signal::URG.as_raw()),
+        if start.windows(GO_NOTE.len()).any(|bytes| bytes == GO_NOTE) {
+            (sample == 0).then_some(Signal::QUIT.as_raw())
+        } else {
+            Some(Signal::URG.as_raw())
         }
     }
 
@@ -143,8 +144,11 @@ impl Sampler {
     pub fn stack(&self, call_point: CallPoint, listed: &[PathBuf]) -> Option<Stack> {
         let log = fs::read(self.folder.join(LOG)).ok()?;
         let sample = self.wanted.iter().position(|it| *it == call_point)?;
-        let of_go =
-            dump::parse_go(&String::from_utf8_lossy(&self.state().errors)).filter(|_| sample == 0);
+        let of_go = if sample == 0 {
+            dump::parse_go(&String::from_utf8_lossy(&self.state().errors))
+        } else {
+            None
+        };
         let mut dump = of_go.or_else(|| dump::parse(&String::from_utf8_lossy(&log), sample))?;
         dump.frames.retain(|frame| !Path::new(&frame.path).starts_with(&self.folder));
         let state = self.state();

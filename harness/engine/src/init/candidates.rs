@@ -52,7 +52,8 @@ pub fn candidates(
         _ => Vec::new(),
     };
     if column.key_place == 0 {
-        let dates = DATES.into_iter().filter(|_| is_parsed && !has(&["JSON"])).map(String::from);
+        let dates =
+            if is_parsed && !has(&["JSON"]) { DATES.map(String::from).into() } else { Vec::new() };
         candidates.extend(
             table
                 .sample(column)
@@ -61,7 +62,9 @@ pub fn candidates(
                 .chain(column.default.iter().map(|default| format!("({default})"))),
         );
         candidates.extend(["1".into(), "0".into()].into_iter().chain(literals_in(&table.sql)));
-        candidates.extend((!column.not_null).then(|| "NULL".into()));
+        if !column.not_null {
+            candidates.push("NULL".into());
+        }
     }
     let mut seen = BTreeSet::new();
     candidates.retain(|candidate| seen.insert(candidate.clone()));

@@ -76,7 +76,9 @@ pub fn draft_with(
     let table = schema.table(name).expect("the name comes from the schema");
     let (mut queue, mut seen) = (VecDeque::from([Choices::new()]), BTreeSet::new());
     let mut objections: BTreeMap<String, (usize, String)> = BTreeMap::new();
-    while let Some(choices) = queue.pop_front().filter(|_| seen.len() < MAX_TRIES) {
+    while seen.len() < MAX_TRIES
+        && let Some(choices) = queue.pop_front()
+    {
         let mut drafter = Drafter {
             connection,
             schema,
@@ -222,10 +224,9 @@ impl Drafter<'_> {
             .collect::<Vec<_>>()
             .join(", ");
         let mut put = std::mem::take(&mut self.parents);
-        put.extend(
-            (!assignments.is_empty())
-                .then(|| format!("UPDATE {name} SET {assignments} WHERE {is_ours}")),
-        );
+        if !assignments.is_empty() {
+            put.push(format!("UPDATE {name} SET {assignments} WHERE {is_ours}"));
+        }
         put.push(insertion(table, &values));
         Ok(Statements {
             put: put.join(";\n"),
@@ -245,12 +246,11 @@ impl Drafter<'_> {
                     && self.member(&table.name).is_none()
                     && table.foreign_keys.iter().any(|key| self.member(&key.parent).is_some())
             };
-            next = self
-                .schema
-                .tables
-                .iter()
-                .find(is_child)
-                .filter(|_| purpose == Purpose::AppendFamily && self.family.len() < MAX_FAMILY);
+            next = if purpose == Purpose::AppendFamily && self.family.len() < MAX_FAMILY {
+                self.schema.tables.iter().find(is_child)
+            } else {
+                None
+            };
         }
         Ok(statements)
     }
@@ -265,7 +265,9 @@ impl Drafter<'_> {
     fn choose(&mut self, table: &Table, column: &Column, among: usize) -> usize {
         let key = (table.name.clone(), column.name.clone());
         let choice = self.choices.get(&key).copied().unwrap_or(0).min(among - 1);
-        self.open_choices.extend((choice + 1 < among).then_some(key));
+        if choice + 1 < among {
+            self.open_choices.push(key);
+        }
         choice
     }
 
@@ -302,12 +304,9 @@ impl Drafter<'_> {
                 values.push((column.name.clone(), candidates[choice].clone()));
             }
         }
-        values.extend(
-            table
-                .primary_key()
-                .is_empty()
-                .then(|| ("rowid".into(), fresh_number(self.connection, table, "rowid"))),
-        );
+        if table.primary_key().is_empty() {
+            values.push(("rowid".into(), fresh_number(self.connection, table, "rowid")));
+        }
         Ok(values)
     }
 

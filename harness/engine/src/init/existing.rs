@@ -59,9 +59,11 @@ impl Existing {
         trial.keep_what_matters(&connection, &survey)?;
         trial.draft_rows(&connection, &schema)?;
         let Trial { file, told, .. } = trial;
-        told.extend(file.rollback_journal.then(|| {
-            "the database is not in WAL mode, so it is tested with a rollback journal".into()
-        }));
+        if file.rollback_journal {
+            told.push(
+                "the database is not in WAL mode, so it is tested with a rollback journal".into(),
+            );
+        }
         Ok(file.to_string())
     }
 

@@ -48,7 +48,9 @@ pub fn tool_call(call: &str) -> Result<Value> {
         ))
     })?;
     let mut table = toml::Table::from_iter([("tool".into(), tool.into())]);
-    table.extend((!arguments.is_empty()).then(|| ("arguments".into(), arguments.into())));
+    if !arguments.is_empty() {
+        table.insert("arguments".into(), arguments.into());
+    }
     Ok(table.into())
 }
 
@@ -98,17 +100,18 @@ pub fn with_placeholder(command: &[String], database: &Path) -> Result<Vec<Strin
     let real = database.canonicalize().doing("read", database)?;
     let is_it = |path: &str| Path::new(path).canonicalize().is_ok_and(|path| path == real);
     let in_word = regex::Regex::new(r#"[^\s=:?'"]+"#).expect("a valid pattern");
-    let replace = |word: &String| match is_it(word) {
-        true => "{db}".into(),
-        false => in_word
-            .replace_all(
-                word,
-                |part: &regex::Captures| {
-                    if is_it(&part[0]) { "{db}".into() } else { part[0].to_owned() }
-                },
-            )
-            .into_owned(),
-    };
+    let replace =
+        |word: &String| {
+            if is_it(word) {
+                "{db}".into()
+            } else {
+                in_word
+                    .replace_all(word, |part: &regex::Captures| {
+                        if is_it(&part[0]) { "{db}".into() } else { part[0].to_owned() }
+                    })
+                    .into_owned()
+            }
+        };
     let words: Vec<String> = command.iter().map(replace).collect();
     if !words.iter().any(|word| word.contains("{db}") || word.contains("{dir}")) {
         return Err(Error::Usage(

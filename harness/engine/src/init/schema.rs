@@ -195,9 +195,10 @@ impl Table {
 
     /// As SQL: one of the column's labels.
     pub fn label(&self, column: &Column, nth: usize) -> String {
-        match column.labels_are_public {
-            true => column.labels[nth].clone(),
-            false => format!("({} LIMIT 1 OFFSET {nth})", self.stored_labels(column)),
+        if column.labels_are_public {
+            column.labels[nth].clone()
+        } else {
+            format!("({} LIMIT 1 OFFSET {nth})", self.stored_labels(column))
         }
     }
 

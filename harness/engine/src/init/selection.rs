@@ -12,8 +12,10 @@ pub type Tried = (Write, Reach);
 pub fn parts((write, reach): &Tried) -> Vec<Write> {
     let Kind::Change(all) = &write.kind else { return Vec::new() };
     let is_mixed = all.len() > 1 && !is_steady(reach);
-    let each = all.iter().filter(|_| is_mixed);
-    each.filter_map(|one| Write::change(&write.table, vec![one.clone()])).collect()
+    if !is_mixed {
+        return Vec::new();
+    }
+    all.iter().filter_map(|one| Write::change(&write.table, vec![one.clone()])).collect()
 }
 
 /// Puts in the place of each change those of its `parts` that show every time and spoil no read.
@@ -60,8 +62,11 @@ pub fn keep(connection: &Connection, tried: &[Tried], is_backup: bool) -> Vec<Wr
     let alone = shown.iter().filter(stands_alone).take(if is_backup { 1 } else { usize::MAX });
     let harmless = shown.iter().filter(|(_, reach)| reach.spoils.is_none());
     let together = together(connection, harmless.map(|(write, _)| write));
-    let edits = shown.iter().filter(|_| !is_backup).filter_map(|(it, _)| it.without_renaming());
-    let edits = edits.filter(|edit| is_accepted(connection, &edit.sql));
+    let mut edits = Vec::new();
+    if !is_backup {
+        edits.extend(shown.iter().filter_map(|(it, _)| it.without_renaming()));
+    }
+    edits.retain(|edit| is_accepted(connection, &edit.sql));
     alone.map(|(write, _)| write.clone()).chain(edits).chain(together).collect()
 }
 

@@ -28,7 +28,9 @@ pub fn render(results: &Results, scenarios: &[PathBuf]) -> String {
         let timeline = rows.iter().map(|row| {
             in_call.remove(&row.actor);
             let waiting = json!(in_call);
-            in_call.extend(row.unfinished.then_some(&row.actor));
+            if row.unfinished {
+                in_call.insert(&row.actor);
+            }
             json!({ "row": row, "waiting": waiting })
         });
         json!({

@@ -14,12 +14,12 @@ use staleproof_core::report::Cause;
 use std::path::{Path, PathBuf};
 
 fn replay_command(scenario: &Path, backend: &str) -> String {
-    let quoted = |word: &str| match word
-        .chars()
-        .all(|letter| letter.is_alphanumeric() || "/._-:".contains(letter))
-    {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
+    let quoted = |word: &str| {
+        if word.chars().all(|letter| letter.is_alphanumeric() || "/._-:".contains(letter)) {
+            word.to_owned()
+        } else {
+            format!("'{}'", word.replace('\'', r"'\''"))
+        }
     };
     format!(
         "staleproof replay {} --backend {}",

@@ -48,7 +48,9 @@ fn brief_notices(results: &Results) -> Vec<String> {
     let mut lines = notices(results);
     let more = lines.len().saturating_sub(NOTICES);
     lines.truncate(NOTICES);
-    if let Some(last) = lines.last_mut().filter(|_| more > 0) {
+    if more > 0
+        && let Some(last) = lines.last_mut()
+    {
         *last += &format!(" (--verbose shows {})", plural(more, "more note"));
     }
     lines

@@ -21,10 +21,8 @@ pub fn locate(
     follow: bool,
 ) -> Option<Located> {
     let (path, by_path) = named_file(thread, target, arguments)?;
-    let (role, path) = match by_path {
-        true => folder.resolve(&path, follow)?,
-        false => (folder.role(&path)?, path),
-    };
+    let (role, path) =
+        if by_path { folder.resolve(&path, follow)? } else { (folder.role(&path)?, path) };
     Some(Located { role, path, by_path })
 }
 

@@ -142,7 +142,9 @@ impl Tracer<'_> {
             (_, libc::PTRACE_EVENT_EXEC) => self.executed(thread),
             // The process is not quiet until the new task is, which may not have reported yet.
             _ => {
-                thread.event_message().inspect(|born| self.shared.roster.add(*born));
+                if let Some(born) = thread.event_message() {
+                    self.shared.roster.add(born);
+                }
                 Order::Proceed
             }
         };
@@ -154,7 +156,9 @@ impl Tracer<'_> {
 
     fn executed(&mut self, thread: Thread) -> Order {
         // A thread that execs takes the leader's id. Its own is freed, with no report of an exit.
-        thread.event_message().into_iter().for_each(|former| self.forget(former));
+        if let Some(former) = thread.event_message() {
+            self.forget(former);
+        }
         self.forget(thread.0);
         self.admit(thread.0);
         if self.shared.clock.is_some() {
@@ -203,7 +207,9 @@ impl Tracer<'_> {
         };
         for (id, _) in self.tasks.iter().filter(|(id, syscall)| is_chosen(**id, syscall)) {
             Thread(*id).request(PTRACE_INTERRUPT, 0, 0);
-            self.recalled.extend(matches!(what, Interruption::Blocked).then_some(*id));
+            if matches!(what, Interruption::Blocked) {
+                self.recalled.insert(*id);
+            }
         }
     }
 

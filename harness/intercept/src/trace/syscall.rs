@@ -294,14 +294,18 @@ impl Syscall {
         let waiting = backing_off || (self.refused && context.observer.was_refused());
         (waiting && length <= LONGEST_WAIT && thread.write(address, &[0; 16])).then(|| {
             self.refused = false;
-            context.clock.inspect(|clock| clock.advance_to(clock.now() + length));
+            if let Some(clock) = context.clock {
+                clock.advance_to(clock.now() + length);
+            }
             self.pending = Some(Pending::RestoreDuration(address, original));
             Entry::WaitForLock
         })
     }
 
     pub fn leave(&mut self, thread: Thread, Context { observer, clock, .. }: Context) -> Order {
-        self.signal.take().into_iter().for_each(|signal| thread.signal(signal));
+        if let Some(signal) = self.signal.take() {
+            thread.signal(signal);
+        }
         let Some((pending, info)) = self.pending.take().zip(thread.syscall()) else {
             return Order::Proceed;
         };

@@ -38,7 +38,8 @@ impl Signature {
         }
         let generation = [meta(fresh, "write_generation")?, meta(fresh, "write_token")?];
         let is_inline = generation.iter().flatten().all(|value| value.len() <= SURELY_INLINE);
-        Ok(Signature { stat, pragmas, generation, image: image(fresh)?.filter(|_| is_inline) })
+        let image = if is_inline { image(fresh)? } else { None };
+        Ok(Signature { stat, pragmas, generation, image })
     }
 
     /// Whether it is still the file's. The header holds the schema's version, so while that is

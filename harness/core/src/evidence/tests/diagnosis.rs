@@ -1,7 +1,7 @@
 //! An outcome is the reason, then the operations, each after the index of its step.
 
 use super::{check, list};
-use crate::contract::Fault;
+use crate::Fault;
 use crate::evidence::{Failure, Observed, diagnose};
 use crate::schedule::CallPoint;
 use staleproof_model::{Kind, Touch};
@@ -179,8 +179,8 @@ fn a_write_is_put_down_to_the_connection_only_if_sqlite_made_it() {
         Kind::SideEffect,
         "
         r1 open: open db; r1 close: lock db, write shm, write db == Writable at 0 open db #1
-        r1 scan: open db, write shm, truncate wal == Meddles at 0 truncate wal #1
-        r1 scan: lock db, remove wal == Meddles at 0 remove wal #1",
+        r1 scan: open db, write shm, truncate wal == EditsFiles at 0 truncate wal #1
+        r1 scan: lock db, remove wal == EditsFiles at 0 remove wal #1",
     );
     check(
         "r1 scan: open db, stat wal, open wal == CreatesFiles at 0 open wal #1",

@@ -7,7 +7,7 @@ mod lines;
 mod side_effects;
 mod situations;
 mod state;
-mod story;
+pub mod story;
 mod windows;
 
 use super::Observed;

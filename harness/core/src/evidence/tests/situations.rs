@@ -1,5 +1,6 @@
 use super::{check, list, words};
-use crate::contract::{Contract, Fault};
+use crate::Fault;
+use crate::contract::Contract;
 use crate::evidence::{Observed, Situation, circumstances, situations};
 use strum::VariantArray;
 

@@ -4,7 +4,9 @@ use crate::schedule::Caller;
 
 fn after(observations: &[Observed]) -> CaseState {
     let mut now = CaseState::default();
-    observations.iter().for_each(|observed| now.advance(observed));
+    for observed in observations.iter() {
+        now.advance(observed);
+    }
     now
 }
 
@@ -109,7 +111,7 @@ fn a_call_is_overtaken_only_by_a_peer() {
         let now = after(observations);
         let calls = now.calls.iter().map(|(caller, call)| {
             words([
-                (&*format!("{caller:?} from {}", call.step), true),
+                (&*format!("{:?} from {}", caller.process, call.step), true),
                 ("overtaken", call.overtaken),
                 ("wrote", call.wrote_main_file),
                 ("committing", now.is_committing(*caller)),

@@ -5,10 +5,12 @@
 //! `wal=0` and `-shm`, effects, and how the call ended. A writer's step changes the files as
 //! SQLite would, unless it is `inert` or does not succeed.
 
-use crate::evidence::{CaseState, FileChange, FileState, Files, Observation, Observed};
+use crate::catalogue::faults::{replace, sidecars};
+use crate::evidence::{CaseState, FileChange, Observation, Observed};
+use crate::files::{FileState, Files};
 use crate::process::Activity;
 use crate::schedule::{
-    Action, Caller, FileStep, Operation, Point, ProcessId, Schedule, Slot, Until, WriterStep,
+    Action, Caller, Operation, Point, ProcessId, Schedule, Slot, Until, WriterStep,
 };
 use crate::workload::WriterOutcome;
 use staleproof_intercept::{Effect, Role};
@@ -126,17 +128,17 @@ impl Story {
                 }
                 return self.record(Observation::Killed(process, edited(files, []).into()));
             }
-            Action::Files(FileStep::Backup) => {
+            Action::Files(replace::BACKUP) => {
                 return self.record(Observation::BackedUp(self.states));
             }
             Action::Files(step) => {
                 let change = match step {
-                    FileStep::CreateWal => "wal=0",
-                    FileStep::RemoveWal => "-wal",
-                    FileStep::JunkWal => "wal=5000",
-                    FileStep::CreateShm => "shm=0",
-                    FileStep::RemoveShm => "-shm",
-                    FileStep::GarbleShm => "wrote-shm",
+                    sidecars::CREATE_WAL => "wal=0",
+                    sidecars::REMOVE_WAL => "-wal",
+                    sidecars::JUNK_WAL => "wal=5000",
+                    sidecars::CREATE_SHM => "shm=0",
+                    sidecars::REMOVE_SHM => "-shm",
+                    sidecars::GARBLE_SHM => "wrote-shm",
                     _ => "wrote-db -wal -shm",
                 };
                 let change = edited(files, change.split(' '));
@@ -165,7 +167,9 @@ impl Story {
             ));
         } else {
             self.end(caller, remarks);
-            until.into_iter().for_each(|point| self.record(Observation::NeverReached(point)));
+            if let Some(point) = until {
+                self.record(Observation::NeverReached(point));
+            }
         }
     }
 
@@ -190,12 +194,12 @@ impl Story {
         for (index, operation) in operations.enumerate() {
             let point = point(operation.trim_matches(['[', ']']), earlier);
             let role = point.event.role;
-            activity
-                .guards
-                .extend(operation.contains('[').then_some((index + 1, Effect::Guarded(role))));
-            activity
-                .guards
-                .extend(operation.contains(']').then_some((index, Effect::Releasing(role))));
+            if operation.contains('[') {
+                activity.guards.push((index + 1, Effect::Guarded(role)));
+            }
+            if operation.contains(']') {
+                activity.guards.push((index, Effect::Releasing(role)));
+            }
             activity.points.push(point);
             earlier.push(point);
         }

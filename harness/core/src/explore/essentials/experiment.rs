@@ -1,10 +1,9 @@
 //! Experiments, and chains of them that share one start of the reader.
 
-use crate::evidence::{Shape, traces};
+use crate::catalogue::Profile;
+use crate::evidence::{Shape, Trace};
 use crate::explore::cost::Effort;
-use crate::run::Run;
 use crate::schedule::{Action, Point, Schedule, Start, Step};
-use crate::setup::Setup;
 
 /// So that workers and shards can share a long list of experiments.
 const MAX_CHAIN: usize = 12;
@@ -62,10 +61,15 @@ impl Chain {
         }
     }
 
+    /// The call that its first experiment pauses.
+    pub fn paused_call(&self) -> Option<&Action> {
+        let first = self.experiments.first()?;
+        first.aim.is_some().then(|| &first.steps[0].action)
+    }
+
     /// With `shares_start` false, each experiment gets a chain of its own.
-    pub fn divided(&self, setup: &Setup, shares_start: bool) -> Vec<Chain> {
-        let longest =
-            if setup.capabilities.is_persistent { MAX_CHAIN } else { MAX_CHAIN_OF_STARTS };
+    pub fn divided(&self, profile: &Profile, shares_start: bool) -> Vec<Chain> {
+        let longest = if profile.is_persistent { MAX_CHAIN } else { MAX_CHAIN_OF_STARTS };
         self.experiments
             .chunks(if shares_start { longest } else { 1 })
             .map(|part| self.with(part))
@@ -84,16 +88,15 @@ impl Chain {
         (Schedule { start: self.start, steps }, firsts)
     }
 
-    pub fn effort(&self, setup: &Setup) -> Effort {
-        Effort::of(setup, &self.schedule().0)
+    pub fn effort(&self, profile: &Profile) -> Effort {
+        Effort::of(profile, &self.schedule().0)
     }
 
     /// For each experiment, whether it took place as planned. An earlier one may have changed the
-    /// reader's ways for good.
-    pub fn hits(&self, run: &Run, firsts: &[usize]) -> Vec<bool> {
-        let traces = traces(&run.observations);
+    /// reader's ways for good. `traces` and `steps` are those of the run.
+    pub fn hits(&self, traces: &[Trace], steps: usize, firsts: &[usize]) -> Vec<bool> {
         let hit = |(experiment, first): (&Experiment, &usize)| match &experiment.aim {
-            None => *first < run.steps.len(),
+            None => *first < steps,
             Some((point, shape)) => traces.iter().any(|trace| {
                 trace.step == *first && trace.paused_at == Some(*point) && trace.shape() == *shape
             }),

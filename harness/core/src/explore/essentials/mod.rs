@@ -1,21 +1,23 @@
 //! The essentials: the experiments without which `check` does not pass. They are each read against
 //! each kind of change between calls, one decisive action in each window of its trace, and each
 //! fault of the contract.
+//!
+//! Planning is a pure function of the backend's profile and the traces of its probes.
 
-mod changes;
+mod between_calls;
 mod experiment;
+mod inside_calls;
 mod probes;
-mod races;
-mod sizes;
+#[cfg(test)]
+mod tests;
 mod time;
 
 pub use experiment::Chain;
-pub use probes::{Probe, Probed, probes};
-pub use races::decisive;
-pub use sizes::learn_sizes;
+pub use probes::{Probe, ProbeRun, probe_at_size, probes};
 
 use super::cost::Effort;
-use crate::setup::Setup;
+use crate::catalogue::Profile;
+use crate::schedule::Action;
 
 /// About how many experiments a read's windows give for each one in the set-up check, and how many
 /// of them need a start of their own.
@@ -24,37 +26,47 @@ const STARTS_PER_WINDOW: u64 = 2;
 const WRITER_WINDOWS: u64 = 8;
 
 /// These come before any probe.
-pub fn opening(setup: &Setup) -> Vec<Chain> {
-    time::outlasted(setup, changes::opening(setup))
+pub fn opening(profile: &Profile) -> Vec<Chain> {
+    time::with_expiry(profile, between_calls::opening(profile))
 }
 
 /// The most suspect first.
-pub fn plan(setup: &Setup, probed: &[&Probed]) -> Vec<Chain> {
-    let mut chains = changes::chains(setup, probed);
-    chains.extend(races::chains(setup, probed));
-    let mut chains = time::outlasted(setup, chains);
-    chains.extend(time::steady_reads(setup));
-    // Within a rank the calls take turns, so that each soon gets its most suspect windows.
-    let mut turns = std::collections::BTreeMap::new();
-    chains.sort_by_cached_key(|chain| {
-        let call = chain
-            .experiments
-            .first()
-            .and_then(|first| first.aim.as_ref().map(|_| first.steps[0].action.words()));
-        (chain.rank, *turns.entry((chain.rank, call)).and_modify(|turn| *turn += 1).or_insert(0))
-    });
-    chains
+pub fn plan(profile: &Profile, runs: &[ProbeRun]) -> Vec<Chain> {
+    let mut chains = between_calls::chains(profile, runs);
+    chains.extend(inside_calls::chains(profile, runs));
+    let mut chains = time::with_expiry(profile, chains);
+    chains.extend(time::steady_reads(profile));
+    in_order(chains)
 }
 
-/// How many experiments there will be and what they will take, before any trace is known.
-pub fn guess(setup: &Setup) -> (u64, Effort) {
-    let known = [opening(setup), changes::chains(setup, &[])].concat();
-    let windows = setup.quiet_windows as u64;
-    let races = if setup.pauses { windows * EXPERIMENTS_PER_WINDOW + WRITER_WINDOWS } else { 0 };
-    let starts = probes(setup).len() as u64
-        + if setup.pauses { windows * STARTS_PER_WINDOW + WRITER_WINDOWS } else { 0 };
-    let unknown = Effort { opens: starts, reads: 3 * (races + starts), commits: races };
-    let effort =
-        known.iter().map(|chain| chain.effort(setup)).fold(unknown, |sum, part| sum + part);
-    (known.iter().map(|chain| chain.experiments.len() as u64).sum::<u64>() + races, effort)
+/// Within a rank the paused calls take turns, so that each soon gets its most suspect windows.
+fn in_order(chains: Vec<Chain>) -> Vec<Chain> {
+    let mut earlier: Vec<(_, Option<Action>)> = Vec::new();
+    let mut ranked = Vec::new();
+    for chain in chains {
+        let group = (chain.rank, chain.paused_call().cloned());
+        let turn = earlier.iter().filter(|other| **other == group).count();
+        earlier.push(group);
+        ranked.push((turn, chain));
+    }
+    ranked.sort_by_key(|(turn, chain)| (chain.rank, *turn));
+    ranked.into_iter().map(|(_, chain)| chain).collect()
+}
+
+/// How many experiments there will be and what they will take, before any probe has run. The reads
+/// had so many `windows` in the set-up check.
+pub fn guess(profile: &Profile, windows: u64) -> (u64, Effort) {
+    let mut experiments = 0;
+    let mut starts = 0;
+    if profile.pauses {
+        experiments = windows * EXPERIMENTS_PER_WINDOW + WRITER_WINDOWS;
+        starts = 1 + probes(profile).len() as u64 + windows * STARTS_PER_WINDOW + WRITER_WINDOWS;
+    }
+    let mut effort =
+        Effort { opens: starts, reads: 3 * (experiments + starts), commits: experiments };
+    for chain in [opening(profile), between_calls::chains(profile, &[])].concat() {
+        experiments += chain.experiments.len() as u64;
+        effort = effort + chain.effort(profile);
+    }
+    (experiments, effort)
 }

@@ -1,7 +1,6 @@
 //! What a generated case is made of, and how likely each part is.
 
 use super::{Dice, Profile};
-use crate::contract::Fault;
 use crate::schedule::{Edit, MANY_ROWS, Point, Start, Until, broad_read, values};
 use staleproof_intercept::{Event, Op, Role};
 use staleproof_model::{Read, ReadKind};
@@ -28,17 +27,11 @@ pub(super) enum Move {
     CloseReader,
     /// Closes everyone, since many readers never return to immutable mode by themselves.
     Calm,
-    Write,
-    Reuse,
-    Kill,
-    Exclusive,
-    Sidecar,
-    Times,
-    Backup,
-    Restore,
+    /// One of the scripts of the catalogue's entry with this index.
+    Script(usize),
 }
 
-const WEIGHTS: [(Move, usize); 22] = [
+const WEIGHTS: [(Move, usize); 14] = [
     (Move::Race, 40),
     (Move::Read, 24),
     (Move::Cycle, 12),
@@ -53,40 +46,31 @@ const WEIGHTS: [(Move, usize); 22] = [
     (Move::Vacuum, 2),
     (Move::CloseReader, 3),
     (Move::Calm, 4),
-    (Move::Write, 1),
-    (Move::Reuse, 2),
-    (Move::Kill, 5),
-    (Move::Exclusive, 4),
-    (Move::Sidecar, 8),
-    (Move::Times, 2),
-    (Move::Backup, 2),
-    (Move::Restore, 10),
 ];
+const SCRIPT_WEIGHT: usize = 5;
 
 /// Swarm selection: each case does without about half of the moves, so that those that undo a
 /// dangerous state are often absent. Each move appears as often as its weight says.
 pub(super) fn swarm(profile: &Profile, dice: &mut Dice) -> Vec<Move> {
-    let contract = &profile.contract;
-    let allowed = |choice| match choice {
-        Move::Race | Move::Peek => profile.pauses,
-        Move::Burst => profile.stays_alive,
-        Move::Write => contract.refuses_writes,
-        Move::Reuse => contract.close_is_final,
-        Move::Kill => contract.has(Fault::Kill),
-        Move::Exclusive => contract.has(Fault::ExclusiveLock),
-        Move::Sidecar => contract.has(Fault::Sidecars),
-        Move::Times => contract.has(Fault::CoarseStat),
-        Move::Backup => contract.has(Fault::Replace),
-        Move::Restore => contract.has(Fault::Replace) || contract.has(Fault::Overwrite),
-        _ => true,
-    };
     let absent_writer = dice.pick(&[Some(Move::Commit), Some(Move::Cycle), None]);
-    let mut present = |choice| match choice {
-        Move::Read | Move::Cycle | Move::Commit => Some(choice) != absent_writer,
-        _ => dice.one_in(2) && allowed(choice),
-    };
-    let chosen = WEIGHTS.into_iter().filter(|(choice, _)| present(*choice));
-    chosen.flat_map(|(choice, weight)| std::iter::repeat_n(choice, weight)).collect()
+    let mut moves = Vec::new();
+    for (choice, weight) in WEIGHTS {
+        let is_present = match choice {
+            Move::Read | Move::Cycle | Move::Commit => Some(choice) != absent_writer,
+            Move::Race | Move::Peek => dice.one_in(2) && profile.pauses,
+            Move::Burst => dice.one_in(2) && profile.is_persistent,
+            _ => dice.one_in(2),
+        };
+        if is_present {
+            moves.extend(std::iter::repeat_n(choice, weight));
+        }
+    }
+    moves
+}
+
+/// So many entries of the catalogue have scripts in this case.
+pub(super) fn scripts(entries: usize) -> impl Iterator<Item = Move> {
+    (0..entries).flat_map(|index| [Move::Script(index); SCRIPT_WEIGHT])
 }
 
 /// One page, several pages, overflow rows, no rows, and now and then more than any batch.
@@ -113,21 +97,21 @@ pub(super) fn edits(shape: usize, start: &Start, dice: &mut Dice) -> Vec<Edit> {
     }
 }
 
-pub(super) fn read(profile: &Profile, kind: ReadKind, start: &Start, dice: &mut Dice) -> Read {
+pub(super) fn read(kind: ReadKind, start: &Start, dice: &mut Dice) -> Read {
     if !dice.one_in(2) {
         return broad_read(kind);
     }
     let few = 1 + dice.below(3);
-    match (kind, profile.own_reads) {
-        (ReadKind::Get, _) => {
+    match kind {
+        ReadKind::Get => {
             let first = dice.below(start.rows + 1);
             Read::Get((first..first + few).map(values::id).collect())
         }
-        (ReadKind::Nearest, _) => {
+        ReadKind::Nearest => {
             Read::Nearest { vector: dice.pick(&values::QUERY_VECTORS).into(), k: few }
         }
-        (ReadKind::Own(verb), Some(own)) => {
-            Read::Own(verb, own.arguments(verb, start.rows, &mut |bound| dice.below(bound)))
+        ReadKind::Own(verb) => {
+            Read::Own(verb, (verb.0.generate)(start.rows, &mut |bound| dice.below(bound)))
         }
         _ => broad_read(kind),
     }

@@ -1,0 +1,25 @@
+use crate::evidence::Why;
+use crate::source::{Frame, Stack};
+use serde::{Deserialize, Serialize};
+
+/// A diagnosis, with the reader's stack at each of its operations where that could be had.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Explanation {
+    pub why: Option<Why>,
+    pub at: Option<Stack>,
+    pub before: Option<Stack>,
+    pub origin: Option<Stack>,
+}
+
+impl Explanation {
+    /// Two statements that go through one helper differ only in its caller.
+    pub(super) fn anchor(&self) -> Option<&Frame> {
+        let before = match &self.before {
+            Some(before) if self.why != Some(Why::Unlocked) => &before.frames[..],
+            _ => &[],
+        };
+        let frames = &self.at.as_ref()?.frames;
+        let parted = frames.iter().zip(before).find(|(ours, theirs)| !ours.is_at(theirs));
+        parted.map(|(ours, _)| ours).or(frames.first())
+    }
+}
