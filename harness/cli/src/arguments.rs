@@ -129,7 +129,7 @@ pub struct Exploring {
     /// [default: 1, but random for a `fuzz` that is not sharded]
     #[arg(long, value_name = "S")]
     pub seed: Option<u64>,
-    /// How many cases the sweep and the fuzzer may each run
+    /// How many cases the sweep and the fuzzer may each run; with 0, `check` runs only scenarios and essentials
     #[arg(long, value_name = "N")]
     pub cases: Option<u64>,
     /// A limit for the whole run, minimising included, such as 60s or 10m

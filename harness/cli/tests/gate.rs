@@ -32,7 +32,7 @@ fn accepting_one_cause_hides_no_other_and_a_fix_is_reported() {
     project.run(check).exits(0).says("clocks are \"fine\" here");
     // The same kind of finding on the same reads, from another cause.
     project.choose("mtime-cache", USUAL_FAULTS);
-    project.run(check).exits(1).says("its `accept` line does not apply");
+    project.run(&format!("{check} --verbose")).exits(1).says("its `accept` line does not apply");
     project.choose("plain", USUAL_FAULTS);
     project.run(check).exits(0).says("no longer fails");
 }
@@ -88,16 +88,16 @@ fn a_seed_and_a_case_replay_what_the_fuzzer_ran() {
     let backend = "--backend planted:two-probes";
     assert!(
         project
-            .run(&format!("fuzz {backend} --seed 5 --fail-fast"))
+            .run(&format!("fuzz {backend} --seed 2 --fail-fast"))
             .exits(1)
             .text
-            .starts_with("seed 5")
+            .starts_with("seed 2")
     );
     let scenario = project
         .read(&format!("staleproof-out/{}", project.findings()[0]["scenario"].as_str().unwrap()));
     let case = scenario.lines().find_map(|line| line.strip_prefix("origin case ")).unwrap();
     project
-        .run(&format!("replay {backend} --seed 5 --case {case}"))
+        .run(&format!("replay {backend} --seed 2 --case {case}"))
         .exits(1)
         .says("incomplete sidecar set");
 }

@@ -19,7 +19,7 @@ pub struct FileEdit {
 }
 
 pub enum Effect {
-    /// Changes this file, given its path, and leaves the database's contents as they are. Readers
+    /// Changes this file (`Db`, `Wal`, `Shm` or `Journal`), given its path, and leaves the database's contents as they are. Readers
     /// then see a new time on it. Closing the main file or `-shm` drops this process's locks on it,
     /// so open those only if nobody is attached.
     Edit(Role, fn(&Path) -> io::Result<()>),

@@ -15,6 +15,7 @@ pub use file_edit::{Attachment, Conditions, Effect, FileEdit, MainFile};
 pub use interruption::{Aim, Gap, Interruption, PausedCall};
 pub use profile::{Profile, Write};
 pub use script::{Reads, Script};
+pub use staleproof_intercept::Role;
 
 use crate::schedule::{Action, FileStep, Schedule, Start};
 use serde::{Deserialize, Serialize};
