@@ -1,8 +1,9 @@
 //! Reads that only one backend offers. The harness knows their shape, and that backend their meaning.
 
 use std::cmp::Ordering;
+use std::fmt;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Verb(pub &'static VerbSyntax);
 
 #[derive(Debug)]
@@ -42,6 +43,13 @@ pub enum Argument {
 impl Verb {
     pub fn name(self) -> &'static str {
         self.0.name
+    }
+}
+
+/// Only the name, since the addresses of its functions differ from one process to the next.
+impl fmt::Debug for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
     }
 }
 
