@@ -20,7 +20,7 @@ INLINE_PATH = re.compile(r"\b(?:crate|super)(?:::\w+)+")
 
 
 def read_modules(source: Path) -> dict[Module, str]:
-    modules = {}
+    modules: dict[Module, str] = {}
     for path in source.rglob("*.rs"):
         parts = path.relative_to(source).with_suffix("").parts
         if "tests" in parts:
