@@ -94,7 +94,8 @@ impl Minimiser<'_, '_> {
     }
 
     fn bisect_rows(&mut self) -> Result<()> {
-        let mut too_few = if self.is_at_threshold { self.best.start.rows - 2 } else { FEW_ROWS };
+        let mut too_few =
+            if self.is_at_threshold { self.best.start.rows.saturating_sub(2) } else { FEW_ROWS };
         while self.best.start.rows > too_few + 1 {
             let middle = too_few.midpoint(self.best.start.rows);
             if !self.with_rows(middle)? {
