@@ -1,6 +1,6 @@
 //! Everything that happened in one case, in the order the harness made it happen.
 
-use crate::{Answer, Excuses, Read, ReadError};
+use crate::{Answer, Excuses, Read, ReadError, Waits};
 
 /// A moment of a case: the number of the trace line on which something began or ended.
 pub type Tick = usize;
@@ -85,8 +85,7 @@ pub struct Call {
     pub called: Tick,
     pub returned: Tick,
     pub outcome: Outcome,
-    /// How often it waited for a lock.
-    pub waits: usize,
+    pub waits: Waits,
     /// The states that it committed.
     pub commits: Vec<StateId>,
     pub excuses: Excuses,

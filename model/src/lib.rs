@@ -10,9 +10,11 @@ mod expected;
 mod freshness;
 mod history;
 mod invariants;
+mod locking;
 mod oracle;
 mod read;
 mod rules;
+mod serial;
 mod table;
 mod verb;
 mod violation;
@@ -26,9 +28,11 @@ pub use freshness::Placement;
 pub use history::{
     Call, Effect, Fate, History, Lag, Outcome, Request, State, StateId, Tick, Touch,
 };
+pub use locking::{LockFailure, Waits};
 pub use oracle::{Judgement, judge};
 pub use read::{Answer, ErrorKind, Found, Read, ReadError, ReadKind};
 pub use rules::Rules;
+pub use serial::{Mismatch, Noise, RacedWrite, ReplyRule, Visible, compare, serial_orders};
 pub use table::{Change, Row, Table};
 pub use verb::{Argument, Parameter, Verb, VerbSyntax};
 pub use violation::{Kind, Violation};

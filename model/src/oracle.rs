@@ -3,8 +3,8 @@
 use crate::freshness::Placer;
 use crate::invariants::INVARIANTS;
 use crate::{
-    Call, ErrorKind, Expectations, History, Kind, Outcome, Placement, Request, Rules, Tick,
-    Violation,
+    Call, ErrorKind, Expectations, History, Kind, LockFailure, Outcome, Placement, Request, Rules,
+    Tick, Violation,
 };
 use std::collections::BTreeMap;
 
@@ -53,6 +53,9 @@ fn misbehaviour(
         (_, Outcome::Crashed(_) | Outcome::Failed(_)) if call.excuses.made_to_fail => {
             return None;
         }
+        (_, Outcome::Failed(error)) if rules.waits && is_locked_out(call) => {
+            return Some((Kind::Locked, error.message.clone()));
+        }
         (_, Outcome::Crashed(message)) => return Some((Kind::Error, message.clone())),
         (Request::ForbiddenWrite | Request::NamedWrite { .. }, Outcome::Failed(_)) => return None,
         (_, Outcome::Failed(error)) => error,
@@ -78,4 +81,11 @@ fn misbehaviour(
         kind => format!("{kind}: {}", error.message),
     };
     (!excused).then_some((Kind::Error, message))
+}
+
+/// No wait helps a call that has met an edit of the files, or the need for a repair.
+fn is_locked_out(call: &Call) -> bool {
+    matches!(call.lock_failure(), Some(LockFailure::NoWait | LockFailure::HeldTooLong))
+        && !call.excuses.file_step
+        && !call.excuses.needs_writer
 }

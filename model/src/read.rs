@@ -152,4 +152,13 @@ pub enum ErrorKind {
 pub struct ReadError {
     pub kind: ErrorKind,
     pub message: String,
+    /// Of an HTTP reply.
+    #[serde(default)]
+    pub status: Option<u16>,
+}
+
+impl ReadError {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        ReadError { kind, message: message.into(), status: None }
+    }
 }

@@ -10,4 +10,6 @@ pub struct Rules {
     pub commits: bool,
     /// Whether it must read a database that only a writer could otherwise repair.
     pub recovers: bool,
+    /// Whether a call may fail as busy only after it has waited.
+    pub waits: bool,
 }

@@ -35,6 +35,10 @@ pub enum Kind {
     Invariant,
     /// A write left the database damaged or unreadable.
     Corrupt,
+    /// What overlapping writes gave matches no order in which they could have run one by one.
+    Race,
+    /// A call failed as busy with no wait, or because the program itself held the lock too long.
+    Locked,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -9,6 +9,7 @@ const RULES: Rules = Rules {
     checkpoints: false,
     commits: false,
     recovers: false,
+    waits: false,
 };
 const STRICT: Rules = Rules { creates_sidecars: false, peers_excuse_busy: false, ..RULES };
 
@@ -33,7 +34,7 @@ fn call(request: Request, (called, returned): (Tick, Tick), outcome: Outcome) ->
         returned,
         outcome,
         lag: None,
-        waits: 0,
+        waits: Waits::default(),
         commits: Vec::new(),
         excuses: Excuses::default(),
     }
@@ -45,7 +46,7 @@ fn scan(span: (Tick, Tick), texts: &[&str]) -> Call {
 }
 
 fn failure(kind: ErrorKind, message: &str) -> Outcome {
-    Outcome::Failed(ReadError { kind, message: message.into() })
+    Outcome::Failed(ReadError::new(kind, message))
 }
 
 fn rows(drafts: Vec<(Tick, Table)>) -> RowModel {

@@ -13,6 +13,8 @@ pub struct Contract {
     pub(crate) reads: Vec<ReadKind>,
     pub(crate) faults: BTreeSet<Fault>,
     pub(crate) rules: Rules,
+    /// With `None`, calls must wait if the program has writes of its own.
+    pub(crate) waits: Option<bool>,
     pub(crate) refuses_writes: bool,
     pub(crate) close_is_final: bool,
     pub(crate) own_files: Vec<String>,
@@ -31,7 +33,9 @@ impl Default for Contract {
                 checkpoints: true,
                 commits: false,
                 recovers: false,
+                waits: false,
             },
+            waits: None,
             refuses_writes: false,
             close_is_final: false,
             own_files: Vec::new(),
@@ -81,6 +85,12 @@ impl Contract {
     pub fn recovers(mut self, promised: bool) -> Self {
         self.rules.recovers = promised;
         self
+    }
+
+    /// With `true`, a call may fail as busy only after it has waited. That is the default for a
+    /// backend with writes of its own.
+    pub fn waits(self, waits: bool) -> Self {
+        Contract { waits: Some(waits), ..self }
     }
 
     /// With `true`, [`Reader::write`](crate::Reader::write) is called and must fail.

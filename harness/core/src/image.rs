@@ -3,6 +3,7 @@
 
 use crate::error::{Doing, Result};
 use sha2::{Digest, Sha256};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
@@ -69,6 +70,20 @@ impl Image {
             Some([high @ (1..), 0]) => u64::from(*high) << 8,
             _ => 1 << 16,
         }
+    }
+
+    /// The numbers of the pages that may differ from those of `earlier`.
+    pub fn changed_pages(&self, earlier: &Image) -> BTreeSet<u64> {
+        let (mut pages, page_size) = (BTreeSet::new(), self.page_size());
+        for (index, block) in self.blocks.iter().enumerate() {
+            if earlier.blocks.get(index).is_none_or(|old| old.bytes != block.bytes) {
+                let start = (index * BLOCK_BYTES) as u64;
+                pages.extend(
+                    start / page_size + 1..=(start + BLOCK_BYTES as u64 - 1) / page_size + 1,
+                );
+            }
+        }
+        pages
     }
 
     /// The same for two images of one state.

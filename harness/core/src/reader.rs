@@ -17,6 +17,12 @@ pub trait Backend: Send + Sync + 'static {
     fn contract(&self) -> Contract {
         Contract::default()
     }
+
+    /// The names of the program's own writes, which [`Reader::apply`] makes. They are raced against
+    /// each other on two readers.
+    fn writes(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// One open reader. It is dropped after `close`, unless the contract says that closing is final.
@@ -34,6 +40,15 @@ pub trait Reader: Send {
         Err(ReaderError::new(ErrorKind::Other, "this reader has no way to write"))
     }
 
+    /// Makes one of the backend's [writes](Backend::writes), and returns what its caller would be
+    /// told. `n` is a number from which to make its arguments.
+    fn apply(&mut self, name: &str, n: usize) -> Result<String, ReaderError> {
+        Err(ReaderError::new(
+            ErrorKind::Other,
+            format!("this reader cannot make the write {name} (n = {n})"),
+        ))
+    }
+
     /// Facts about the reader's insides, for a scenario's `inspect` step.
     fn inspect(&mut self) -> Vec<(String, String)> {
         Vec::new()
@@ -48,7 +63,7 @@ pub struct ReaderError(pub(crate) ReadError);
 impl ReaderError {
     /// The kind decides when the failure is excused.
     pub fn new(kind: ErrorKind, message: impl ToString) -> Self {
-        ReaderError(ReadError { kind, message: message.to_string() })
+        ReaderError(ReadError::new(kind, message.to_string()))
     }
 }
 

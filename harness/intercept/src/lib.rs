@@ -21,7 +21,7 @@ mod trace;
 pub use child::{Child, Launch, Pipes};
 pub use clock::{VirtualClock, Wait};
 pub use guard::{Guard, is_database};
-pub use observer::{Effect, Event, Folder, Observer, Op, Order, Role, Task};
+pub use observer::{Effect, Event, Folder, LockStage, Observer, Op, Order, Role, Task};
 pub use pages::pages;
 pub use process::{Lock, current_core, obey_file_modes, pin_to_core, strongest_lock};
 pub use quiet::Companions;

@@ -26,10 +26,16 @@ pub enum Op {
     Remove,
     /// No file operation: the process has nothing to do until its virtual clock moves.
     Sleep,
+    /// No file operation: the task has released a lock in memory, and is about to wake a task that waits for it.
+    Wake,
 }
 
 impl Op {
-    pub const COUNT: usize = Op::Sleep as usize + 1;
+    pub const COUNT: usize = Op::Wake as usize + 1;
+
+    pub fn has_file(self) -> bool {
+        !matches!(self, Op::Sleep | Op::Wake)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -68,6 +74,13 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Effect {
     LockRefused,
+    /// That lock was the main file's shared one, without which nothing can be read.
+    SharedLockRefused,
+    WriteLock(LockStage),
+    /// The task sleeps this long for a lock, in real time.
+    Sleeps(Duration),
+    /// The next operation reads the main file at this offset.
+    ReadsAt(u64),
     /// The operation took a lock under which this file's contents hold still for the reader: a
     /// read mark in the WAL's index, or the shared lock on the main file.
     Guarded(Role),
@@ -85,6 +98,19 @@ pub enum Effect {
     Watches,
     /// It has set a timer with this call, which no virtual clock controls.
     RealTimer(String),
+}
+
+/// What becomes of the database's write lock: that of the WAL, or the main file's RESERVED.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LockStage {
+    /// The next operation asks for it.
+    Asking,
+    Taken,
+    Refused,
+    /// It was taken to rebuild the WAL's index, and not for a transaction.
+    Recovering,
+    /// The next operation gives it up, if it is held.
+    Releasing,
 }
 
 /// A thread or process of the backend, by the kernel's id. In process there is only [`Task::OWN`].
@@ -159,8 +185,16 @@ pub trait Observer: Send + Sync {
     fn after(&self, effect: Effect);
     /// Whether a lock was refused during the present call.
     fn was_refused(&self) -> bool;
-    /// The task is about to wait for a lock. `Park` lets the lock's holder run.
-    fn waits(&self, task: Task) -> Order;
+    /// Whether to look for SQLite's busy handler even where no lock was seen to be refused. Two
+    /// connections of one process settle their locks in memory.
+    fn counts_every_wait(&self) -> bool;
+    /// Whether a sleep for a lock is to take no real time.
+    fn shortens_waits(&self) -> bool;
+    /// The task is about to wait for a lock: in a sleep of this length, or with zero until it is
+    /// free. `Park` lets the lock's holder run.
+    fn waits(&self, task: Task, sleep: Duration) -> Order;
+    /// Whether to announce [`Op::Wake`], which costs a stop at every system call.
+    fn awaits_wake(&self) -> bool;
     /// The task waits for another of its process, and has been recalled.
     fn is_blocked(&self, task: Task) -> Order;
     /// The task is about to read which files have changed.

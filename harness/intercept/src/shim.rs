@@ -3,7 +3,7 @@
 //! The observer runs outside the delegated call, never within it: SQLite holds a process-wide
 //! mutex around some system calls, and pausing there would block every peer.
 
-use crate::{Effect, Event, Observer, Op, Order, Role, Task};
+use crate::{Effect, Event, LockStage, Observer, Op, Order, Role, Task};
 use rusqlite::ffi::{self, sqlite3_file, sqlite3_io_methods, sqlite3_vfs};
 use std::cell::RefCell;
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
@@ -11,12 +11,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, Once};
+use std::time::Duration;
 
 thread_local! {
     static OBSERVER: RefCell<Option<Arc<dyn Observer>>> = const { RefCell::new(None) };
 }
 
 /// The index's locks begin with those for writing, checkpointing and recovery.
+const WAL_WRITE: c_int = 0;
+const WAL_RECOVER: c_int = 2;
 const FIRST_READ_MARK: c_int = 3;
 
 static REAL: AtomicPtr<sqlite3_vfs> = AtomicPtr::new(std::ptr::null_mut());
@@ -172,14 +175,14 @@ unsafe extern "C" fn access(
 }
 
 unsafe extern "C" fn sleep(_: *mut sqlite3_vfs, microseconds: c_int) -> c_int {
-    match thread_observer() {
-        Some(observer) => {
-            obey(&*observer, observer.waits(Task::OWN));
-            microseconds
-        }
-        // SAFETY: the real VFS is installed before the shim is.
-        None => unsafe { real_vfs!(xSleep(microseconds)) },
+    let length = Duration::from_micros(microseconds.unsigned_abs().into());
+    if let Some(observer) = thread_observer().filter(|observer| observer.shortens_waits()) {
+        obey(&*observer, observer.waits(Task::OWN, length));
+        return microseconds;
     }
+    report(Effect::Sleeps(length));
+    // SAFETY: the real VFS is installed before the shim is.
+    unsafe { real_vfs!(xSleep(microseconds)) }
 }
 
 fn own(op: Op, role: Role) -> Option<Event> {
@@ -205,14 +208,26 @@ fn report_guard(guard: Option<Event>, op: Op, effect: fn(Role) -> Effect) {
     }
 }
 
+fn wal_lock_stage(op: Op, locks: std::ops::Range<c_int>, flags: c_int) -> Option<LockStage> {
+    if flags & ffi::SQLITE_SHM_EXCLUSIVE == 0 {
+        return None;
+    }
+    match op {
+        Op::Lock if locks.contains(&WAL_WRITE) => Some(LockStage::Asking),
+        Op::Lock if locks.contains(&WAL_RECOVER) => Some(LockStage::Recovering),
+        Op::Unlock if locks.contains(&WAL_WRITE) => Some(LockStage::Releasing),
+        _ => None,
+    }
+}
+
 fn is_denial(status: c_int) -> bool {
     matches!(status & 0xff, ffi::SQLITE_READONLY | ffi::SQLITE_CANTOPEN)
 }
 
 /// Defines the method table. Each entry says which event, if any, a call on a watched file is,
-/// and when it takes or releases a guard.
+/// when it takes or releases a guard, and what else it is about to do.
 macro_rules! methods {
-    ($($method:ident($($argument:ident: $type:ty),*) => $event:expr $(, guard: $guard:expr)?;)*) => {
+    ($($method:ident($($argument:ident: $type:ty),*) => $event:expr $(, guard: $guard:expr)? $(, intent: $intent:expr)?;)*) => {
         static METHODS: sqlite3_io_methods = sqlite3_io_methods {
             iVersion: 3,
             xShmBarrier: Some(barrier),
@@ -223,6 +238,9 @@ macro_rules! methods {
                     unsafe {
                         let event: Option<Event> = (*file.cast::<File>()).role.and_then($event);
                         let guard = if false $(|| $guard)? { event } else { None };
+                        let intent: Option<Effect> = None $(.or(event.and_then($intent)))?;
+                        let asks_to_write = intent == Some(Effect::WriteLock(LockStage::Asking));
+                        intent.into_iter().for_each(report);
                         report_guard(guard, Op::Unlock, Effect::Releasing);
                         if event.and_then(|event| announce(event.op, Some(event.role))).is_some() {
                         return ffi::SQLITE_IOERR;
@@ -238,6 +256,10 @@ macro_rules! methods {
                         if status == ffi::SQLITE_OK {
                             report_guard(guard, Op::Lock, Effect::Guarded);
                         }
+                        if asks_to_write {
+                            let stage = if status == ffi::SQLITE_OK { LockStage::Taken } else { LockStage::Refused };
+                            report(Effect::WriteLock(stage));
+                        }
                         status
                     }
                 }
@@ -249,13 +271,16 @@ macro_rules! methods {
 
 methods! {
     xClose() => |role| own(Op::Close, role);
-    xRead(buffer: *mut c_void, size: c_int, offset: i64) => |role| own(Op::Read, role);
+    xRead(buffer: *mut c_void, size: c_int, offset: i64) => |role| own(Op::Read, role),
+        intent: |event| (event.role == Role::Db).then_some(Effect::ReadsAt(offset.unsigned_abs()));
     xWrite(buffer: *const c_void, size: c_int, offset: i64) => |role| own(Op::Write, role);
     xTruncate(size: i64) => |role| own(Op::Truncate, role);
     xSync(flags: c_int) => |role| own(Op::Sync, role);
     xFileSize(size: *mut i64) => |role| own(Op::Size, role);
-    xLock(level: c_int) => |role| own(Op::Lock, role), guard: level == ffi::SQLITE_LOCK_SHARED;
-    xUnlock(level: c_int) => |role| own(Op::Unlock, role), guard: level == ffi::SQLITE_LOCK_NONE;
+    xLock(level: c_int) => |role| own(Op::Lock, role), guard: level == ffi::SQLITE_LOCK_SHARED,
+        intent: |_| (level == ffi::SQLITE_LOCK_RESERVED).then_some(Effect::WriteLock(LockStage::Asking));
+    xUnlock(level: c_int) => |role| own(Op::Unlock, role), guard: level == ffi::SQLITE_LOCK_NONE,
+        intent: |_| Some(Effect::WriteLock(LockStage::Releasing));
     xCheckReservedLock(result: *mut c_int) => |role| own(Op::Lock, role);
     xFileControl(control: c_int, argument: *mut c_void) =>
         |role| if control == ffi::SQLITE_FCNTL_HAS_MOVED { own(Op::Stat, role) } else { None };
@@ -265,7 +290,8 @@ methods! {
         |role| shm(Op::Map, role);
     xShmLock(offset: c_int, count: c_int, flags: c_int) =>
         |role| shm(if flags & ffi::SQLITE_SHM_UNLOCK == 0 { Op::Lock } else { Op::Unlock }, role),
-        guard: offset >= FIRST_READ_MARK && flags & ffi::SQLITE_SHM_SHARED != 0;
+        guard: offset >= FIRST_READ_MARK && flags & ffi::SQLITE_SHM_SHARED != 0,
+        intent: |event| wal_lock_stage(event.op, offset..offset + count, flags).map(Effect::WriteLock);
     xShmUnmap(remove: c_int) => |role| shm(if remove == 0 { Op::Close } else { Op::Remove }, role);
     xFetch(offset: i64, size: c_int, page: *mut *mut c_void) => |role| own(Op::Map, role);
     xUnfetch(offset: i64, page: *mut c_void) => |_| None;

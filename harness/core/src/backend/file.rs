@@ -41,6 +41,7 @@ struct ReaderTable {
     refused: Vec<String>,
     build: Option<Vec<String>>,
     timeout: Option<String>,
+    instances: Option<u8>,
     /// These choose the driver, and are its to check.
     #[serde(flatten)]
     rest: toml::Table,
@@ -63,6 +64,7 @@ struct ContractTable {
     checkpoints: Option<bool>,
     commits: bool,
     recovers: bool,
+    waits: Option<bool>,
     stale_for: Option<String>,
     refuses_writes: bool,
     close_is_final: bool,
@@ -116,6 +118,10 @@ pub fn describe(text: &str, path: &Path) -> Result<BackendSpec> {
         driver,
     );
     backend.patterns = patterns;
+    if reader.instances.is_some_and(|count| !(1..=2).contains(&count)) {
+        return Err(wrong("`instances` must be 1 or 2; two stand for any larger number".into()));
+    }
+    backend.instances = reader.instances;
     (backend.writes, backend.create) =
         (writes, create.transpose().map_err(|it| wrong(format!("`create`: {it}")))?);
     if let Some(writer) = writer {
@@ -161,6 +167,7 @@ impl ContractTable {
             reads.into_iter().partition(|kind| matches!(kind, ReadKind::Query(_)));
         let mut contract = defaults.reads(others);
         contract.reads.extend(queries);
+        contract.waits = self.waits;
         contract
             .faults(faults)
             .commits(self.commits)

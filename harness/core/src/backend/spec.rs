@@ -1,3 +1,4 @@
+use super::{How, NamedWrite};
 use crate::answers::Patterns;
 use crate::contract::Contract;
 use crate::database::Database;
@@ -27,7 +28,9 @@ pub struct BackendSpec {
     pub own_reads: Option<&'static dyn OwnModel>,
     /// The application's own writer, which then plays `w1`.
     pub writer: Option<Program>,
-    pub writes: Vec<super::NamedWrite>,
+    pub writes: Vec<NamedWrite>,
+    /// How many copies of the reader may write at once, if not as many as its driver says.
+    pub instances: Option<u8>,
     /// The command of the database's `create`.
     pub create: Option<Program>,
     pub timeout: Option<Duration>,
@@ -41,7 +44,18 @@ pub struct BackendSpec {
 
 impl BackendSpec {
     pub fn in_process(name: &str, backend: Arc<dyn Backend>) -> Self {
-        BackendSpec::new(name, backend.database(), backend.contract(), Arc::new(InProcess(backend)))
+        let writes: Vec<_> =
+            backend.writes().iter().map(|name| NamedWrite::new(name, How::Reader)).collect();
+        let mut contract = backend.contract();
+        contract.rules.commits |= !writes.is_empty();
+        BackendSpec {
+            writes,
+            ..BackendSpec::new(name, backend.database(), contract, Arc::new(InProcess(backend)))
+        }
+    }
+
+    pub fn instances(&self) -> u8 {
+        self.instances.unwrap_or(self.driver.usual_instances())
     }
 
     pub fn new(
@@ -62,6 +76,7 @@ impl BackendSpec {
             own_reads: None,
             writer: None,
             writes: Vec::new(),
+            instances: None,
             create: None,
             timeout: None,
             digests: Vec::new(),

@@ -9,6 +9,21 @@ use std::path::Path;
 pub struct NamedWrite {
     pub name: String,
     pub how: How,
+    /// Its arguments hold its number, as `{n}` or in `{text}`.
+    pub takes_number: bool,
+    /// Others may not see it half done.
+    pub is_atomic: bool,
+}
+
+impl NamedWrite {
+    pub fn new(name: &str, how: How) -> Self {
+        NamedWrite { name: name.into(), how, takes_number: true, is_atomic: true }
+    }
+
+    /// Whether the program's own code makes it.
+    pub fn is_own(&self) -> bool {
+        !matches!(self.how, How::Sql(_))
+    }
 }
 
 #[derive(Clone)]
@@ -30,6 +45,7 @@ pub(super) struct WriteTable {
     mcp: Option<toml::Value>,
     #[serde(default)]
     call: bool,
+    atomic: Option<bool>,
 }
 
 /// Also returns, by name, what the reader's driver is to send for each write of its own.
@@ -40,7 +56,9 @@ pub(super) fn describe(
     folder: &Path,
 ) -> Result<(Vec<NamedWrite>, toml::Table), String> {
     let (mut writes, mut sent) = (Vec::<NamedWrite>::new(), toml::Table::new());
-    for WriteTable { name, sql, run, http, mcp, call } in tables {
+    for WriteTable { name, sql, run, http, mcp, call, atomic } in tables {
+        let arguments = format!("{run:?} {http:?} {mcp:?}");
+        let takes_number = call || arguments.contains("{n}") || arguments.contains("{text}");
         let wrong = |reason: &str| format!("the [[write]] named {name:?} {reason}");
         if name.is_empty()
             || name.contains(char::is_control)
@@ -76,7 +94,7 @@ pub(super) fn describe(
                 ));
             }
         };
-        writes.push(NamedWrite { name, how });
+        writes.push(NamedWrite { name, how, takes_number, is_atomic: atomic != Some(false) });
     }
     Ok((writes, sent))
 }

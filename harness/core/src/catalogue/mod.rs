@@ -13,7 +13,7 @@ mod tests;
 pub use entry::{Entry, Requirement};
 pub use file_edit::{Attachment, Conditions, Effect, FileEdit, MainFile};
 pub use interruption::{Aim, Gap, Interruption, PausedCall};
-pub use profile::{Profile, Write};
+pub use profile::{OwnWrite, Profile, Write};
 pub use script::{Reads, Script};
 pub use staleproof_intercept::Role;
 
@@ -97,6 +97,7 @@ changes! {
     Misuse in misuse,
     ReadsInsideWrites in reads_inside_writes,
     SecondCalls in second_calls,
+    OwnWrites in own_writes,
 }
 
 impl Fault {

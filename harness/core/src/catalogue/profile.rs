@@ -11,6 +11,9 @@ use std::time::Duration;
 pub struct Profile {
     pub reads: Vec<ReadKind>,
     pub writes: Vec<Write>,
+    pub own_writes: Vec<OwnWrite>,
+    /// How many copies of the reader may write at once.
+    pub instances: u8,
     pub faults: BTreeSet<Fault>,
     pub stale_for: Option<Duration>,
     pub refuses_writes: bool,
@@ -39,6 +42,31 @@ pub struct Write {
     pub name: String,
     /// The reader's own process makes it.
     pub is_readers: bool,
+}
+
+/// A write that the program's own code makes.
+#[derive(Clone, Default)]
+pub struct OwnWrite {
+    pub name: String,
+    /// The reader's own process makes it. If not, it is a command.
+    pub is_readers: bool,
+    /// Its arguments hold `{n}` or `{text}`.
+    pub takes_number: bool,
+    /// The writes that must come first for it to change anything.
+    pub needs: Vec<String>,
+    /// The tables that it uses, or `None` if that cannot be seen.
+    pub tables_used: Option<BTreeSet<String>>,
+    pub tables_changed: BTreeSet<String>,
+}
+
+impl OwnWrite {
+    /// Whether one of the two changes a table that the other uses.
+    pub fn conflicts_with(&self, other: &OwnWrite) -> bool {
+        let affects = |writer: &OwnWrite, user: &OwnWrite| {
+            user.tables_used.as_ref().is_none_or(|used| !used.is_disjoint(&writer.tables_changed))
+        };
+        self.name == other.name || affects(self, other) || affects(other, self)
+    }
 }
 
 impl Profile {

@@ -159,7 +159,11 @@ impl AdapterProcess {
             return Ok(process::ended(turn_options.slot));
         };
         let (stop, activity) = process.wait()?;
-        if let process::Stop::Blocked = stop {
+        // A write is meant to run at the first call's next yield.
+        let request = &self.requests[turn_options.slot as usize];
+        if matches!(stop, process::Stop::Blocked)
+            && !matches!(request, Some(Request::NamedWrite { .. }))
+        {
             self.withheld = take_back(input).unwrap_or_default();
         }
         let stop = stop.map(|received| self.reply(received, turn_options.slot));

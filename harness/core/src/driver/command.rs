@@ -146,7 +146,7 @@ impl CommandRunner {
             let earlier = log.lines().rev().skip(1).collect::<Vec<_>>();
             let earlier = earlier.iter().rev().map(|line| format!("\n  log: {line}"));
             let message = format!("{last_words} ({status}){}", earlier.collect::<String>());
-            return Outcome::Failed(ReadError { kind: patterns.classify(&errors), message });
+            return Outcome::Failed(ReadError::new(patterns.classify(&errors), message));
         }
         if let Some(out) = out {
             if self.commands.answers_database {

@@ -137,6 +137,7 @@ pub fn describe(keys: &Keys) -> Described {
             transport,
             patterns: keys.patterns.clone(),
             concurrent: concurrent != Some(false),
+            instances: 1,
             full_names: full_names.into_iter().zip(names.clone()).collect(),
         }),
         names.into_iter().map(ReadKind::Query).collect(),
@@ -262,6 +263,7 @@ fn exchange(request: http::Request<String>) -> std::result::Result<Response, ure
                 text.lines().next().unwrap_or_default()
             };
             Response::Failed(
+                Some(status.as_u16()),
                 format!("status {} {}", status.as_u16(), excerpt(gist, 200)).trim_end().into(),
                 text,
             )

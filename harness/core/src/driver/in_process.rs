@@ -5,7 +5,7 @@ use crate::process::{Actor, Callee, CasePaths, Job, ProcessOptions, Reply, Threa
 use crate::reader::{Backend, Reader, ReaderError};
 use crate::schedule::broad_read;
 use staleproof_intercept::thread_observer;
-use staleproof_model::{ErrorKind, Outcome, Request};
+use staleproof_model::{Answer, ErrorKind, Outcome, Request};
 use std::panic;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
@@ -67,8 +67,10 @@ impl LocalReader {
             Request::Read(read) => {
                 return self.open.as_mut().ok_or_else(absent)?.read(read).map(Outcome::Answered);
             }
-            Request::ForbiddenWrite | Request::NamedWrite { .. } => {
-                self.open.as_mut().ok_or_else(absent)?.write()?
+            Request::ForbiddenWrite => self.open.as_mut().ok_or_else(absent)?.write()?,
+            Request::NamedWrite { name, serial } => {
+                let reply = self.open.as_mut().ok_or_else(absent)?.apply(name, *serial)?;
+                return Ok(Outcome::Answered(Answer::Output(reply)));
             }
             Request::Close => {
                 let mut reader = self.open.take().ok_or_else(absent)?;

@@ -65,6 +65,8 @@ pub fn describe(keys: &Keys) -> Described {
         Arc::new(Mcp { program: keys.concurrent_program(&serve, concurrent)?, queries, writes });
     Ok((
         Arc::new(ServerDriver {
+            // Each of the user's editors and agents starts its own.
+            instances: 2,
             transport,
             patterns: keys.patterns.clone(),
             concurrent: concurrent == Some(true),
@@ -230,6 +232,7 @@ impl Listener {
         let failed = |short: &Value, full: &Value| {
             let short = short.as_str().map_or(short.to_string(), Into::into);
             Response::Failed(
+                None,
                 excerpt(short.lines().next().unwrap_or_default(), 300),
                 full.to_string(),
             )

@@ -50,6 +50,11 @@ pub trait ReaderDriver: Send + Sync {
     /// A new reader, not yet open.
     fn start(&self, place: ProcessOptions) -> Result<Box<dyn Actor>>;
 
+    /// How many copies of such a program share a database, unless the backend says otherwise.
+    fn usual_instances(&self) -> u8 {
+        2
+    }
+
     /// The right answer on a quiet database, where that can be told without asking the reader.
     fn answer_from(&self, _database: &Path) -> Option<staleproof_model::Answer> {
         None

@@ -91,8 +91,9 @@ pub fn parse_reply(line: &[u8], request: &Request) -> std::result::Result<Outcom
     if let Some(kind) = field("error").filter(|kind| *kind != "null") {
         let kind: ErrorKind = serde_json::from_str(kind)
             .map_err(|_| broken("\"error\" must be refused, busy, closed or other"))?;
-        let message = field("message").and_then(|text| serde_json::from_str(text).ok());
-        return Ok(Outcome::Failed(ReadError { kind, message: message.unwrap_or_default() }));
+        let message: Option<String> =
+            field("message").and_then(|text| serde_json::from_str(text).ok());
+        return Ok(Outcome::Failed(ReadError::new(kind, message.unwrap_or_default())));
     }
     let value = field("ok").ok_or_else(|| broken("a reply needs \"ok\" or \"error\""))?;
     let answer = match request {
@@ -140,13 +141,13 @@ pub fn serve(
                 return Err(crate::Error::Usage("a built-in backend has no named query".into()));
             }
             Message::Close => Request::Close,
-            Message::Write | Message::Commit { .. } | Message::Apply { .. } => {
-                Request::ForbiddenWrite
-            }
+            Message::Apply { name, n } => Request::NamedWrite { name, serial: n },
+            Message::Write | Message::Commit { .. } => Request::ForbiddenWrite,
             Message::Reuse => Request::UseAfterClose,
         };
         let reply = match reader.answer(&request, &database) {
             Outcome::Answered(Answer::Count(count)) => json!({ "ok": count }),
+            Outcome::Answered(Answer::Output(reply)) => json!({ "ok": reply }),
             Outcome::Answered(answer) => json!({ "ok": answer.rows().collect::<Vec<_>>() }),
             Outcome::Failed(error) => json!({ "error": error.kind, "message": error.message }),
             _ => json!({ "ok": null }),

@@ -16,6 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const TOO_MANY_REQUESTS: u16 = 429;
+/// Conflict, Precondition Failed, Too Many Requests and Service Unavailable: a write may be tried again.
+const CLEAN_REFUSALS: [u16; 4] = [409, 412, TOO_MANY_REQUESTS, 503];
 /// A server may accept connections while its workers are still loading.
 const START_SETTLE_LIMIT: Duration = Duration::from_secs(5);
 /// How long one that keeps files in `{tmp}` may take to save them.
@@ -28,7 +30,7 @@ pub enum Response {
     Json(Option<u16>, Value),
     Text(u16, String),
     /// The server says that the request failed: in short, and in full.
-    Failed(String, String),
+    Failed(Option<u16>, String, String),
     /// The conversation cannot go on.
     Broken(String),
     Ended(ExitStatus),
@@ -70,6 +72,7 @@ pub struct ServerDriver {
     pub transport: Arc<dyn Transport>,
     pub patterns: Patterns,
     pub concurrent: bool,
+    pub instances: u8,
     pub full_names: Vec<(&'static str, &'static str)>,
 }
 
@@ -94,6 +97,10 @@ impl super::ReaderDriver for ServerDriver {
             requests: [const { Request::Open }; Slot::ALL.len()],
             slot: Slot::First,
         }))
+    }
+
+    fn usual_instances(&self) -> u8 {
+        self.instances
     }
 
     fn full_names(&self) -> &[(&'static str, &'static str)] {
@@ -180,11 +187,20 @@ impl Server {
                 "{} got status {TOO_MANY_REQUESTS}, Too Many Requests. A test makes many requests, so switch off the server's rate limit for it",
                 self.request().name()
             ))),
-            kind => Ok(Outcome::Failed(ReadError {
-                kind,
-                message: format!("status {TOO_MANY_REQUESTS}"),
-            })),
+            kind => {
+                Ok(Outcome::Failed(ReadError::new(kind, format!("status {TOO_MANY_REQUESTS}"))))
+            }
         }
+    }
+
+    fn failed(&self, status: Option<u16>, kind: ErrorKind, message: String) -> Outcome {
+        let is_refusal = matches!(self.request(), Request::NamedWrite { .. })
+            && status.is_some_and(|status| CLEAN_REFUSALS.contains(&status));
+        Outcome::Failed(ReadError {
+            kind: if is_refusal { ErrorKind::Refused } else { kind },
+            message,
+            status,
+        })
     }
 
     fn outcome(&mut self, received: Response) -> Outcome {
@@ -198,7 +214,7 @@ impl Server {
         let with_log = |first: String| {
             tail(&log).iter().fold(first, |message, line| format!("{message}\n  log: {line}"))
         };
-        let failure = |kind, message| Outcome::Failed(ReadError { kind, message });
+        let failure = |kind, message| Outcome::Failed(ReadError::new(kind, message));
         let answer = match received {
             Response::Ready => return Outcome::Done,
             Response::Broken(problem) => return Outcome::Crashed(with_log(problem)),
@@ -213,14 +229,22 @@ impl Server {
             Response::Ended(status) => {
                 return Outcome::Crashed(with_log(format!("the server ended with {status}")));
             }
-            Response::Failed(short, full) => {
-                let first = patterns.steady(&short, placeholders);
-                return failure(patterns.classify(&format!("{full}\n{log}")), with_log(first));
+            Response::Failed(status, short, full) => {
+                let message = with_log(patterns.steady(&short, placeholders));
+                return self.failed(status, patterns.classify(&format!("{full}\n{log}")), message);
             }
-            Response::Json(Some(status @ 400..), _) | Response::Text(status @ 400.., _)
+            Response::Json(Some(status @ 400..), body)
                 if !matches!(self.request(), Request::Read(_)) =>
             {
-                return failure(ErrorKind::Other, with_log(format!("status {status}")));
+                let kind = patterns.classify(&body.to_string());
+                return self.failed(Some(status), kind, with_log(format!("status {status}")));
+            }
+            Response::Text(status @ 400.., body) if !matches!(self.request(), Request::Read(_)) => {
+                return self.failed(
+                    Some(status),
+                    patterns.classify(&body),
+                    with_log(format!("status {status}")),
+                );
             }
             _ if !matches!(self.request(), Request::Read(_) | Request::NamedWrite { .. }) => {
                 return Outcome::Done;
@@ -283,10 +307,7 @@ impl Actor for Server {
         }
         let Some(running) = &mut self.running else {
             return done(
-                Outcome::Failed(ReadError {
-                    kind: ErrorKind::Closed,
-                    message: "the server is stopped".into(),
-                }),
+                Outcome::Failed(ReadError::new(ErrorKind::Closed, "the server is stopped")),
                 Activity::default(),
             );
         };
@@ -306,10 +327,11 @@ impl Actor for Server {
             }
             Request::Close => running.ask_to_stop(),
             _ => {
-                running
-                    .process()
-                    .gate
-                    .finish(Response::Failed("a server has no such request".into(), String::new()));
+                running.process().gate.finish(Response::Failed(
+                    None,
+                    "a server has no such request".into(),
+                    String::new(),
+                ));
             }
         }
         self.wait()

@@ -12,7 +12,11 @@ pub fn blocked_writes(observations: &[Observed]) -> Vec<(Tick, String, bool)> {
         let Observation::Wrote(caller, WriterOutcome::Busy) = what else { return };
         let call = &now.calls[caller];
         let step = match call.writer_step() {
-            Some(WriterStep::Open { exclusive: false } | WriterStep::Commit { .. }) => "writes",
+            Some(
+                WriterStep::Open { exclusive: false }
+                | WriterStep::Commit { .. }
+                | WriterStep::Lock,
+            ) => "writes",
             Some(WriterStep::Checkpoint(Checkpoint::Truncate)) => "a checkpoint",
             _ => return,
         };

@@ -1,11 +1,12 @@
 //! Each call from its start to its end, across its pauses, and what its reader held meanwhile.
 
 use super::traces::{guarded_file, snapshots};
+use super::transactions::write_locks;
 use super::{CaseState, Observation, Observed, Stage, Trace, stages, walk};
 use crate::catalogue::restores;
 use crate::process::Activity;
 use crate::schedule::{CallPoint, Caller, Operation, ProcessId};
-use staleproof_intercept::{Effect, Event, Op, Role};
+use staleproof_intercept::{Effect, Event, LockStage, Op, Role};
 use staleproof_model::{Outcome, Request, Tick};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -45,6 +46,7 @@ pub struct CallTrace {
     pub before: Handles,
     pub after: Handles,
     guards: Vec<(usize, Effect)>,
+    lock_stages: Vec<(usize, LockStage)>,
 }
 
 impl CallTrace {
@@ -118,6 +120,9 @@ impl CallTrace {
         self.guards
             .extend(activity.guards.iter().map(|(index, effect)| (offset + index, effect.clone())));
         self.trace.snapshots = snapshots(&self.guards, self.trace.points.len(), now);
+        self.lock_stages
+            .extend(activity.write_locks.iter().map(|(index, stage)| (offset + index, *stage)));
+        self.trace.write_locks = write_locks(&self.lock_stages);
         self.failed = self.failed.or(activity.failed_with.map(|_| offset));
         self.was_refused |= activity.effects.contains(&Effect::LockRefused);
         for (index, effect) in &activity.guards {
@@ -192,7 +197,8 @@ pub fn call_traces(observations: &[Observed], is_persistent: bool) -> Vec<CallTr
                         ..Handles::default()
                     };
                 }
-                let (outcome, breaks, failed, was_refused, opened, guards) = Default::default();
+                let (outcome, breaks, failed, was_refused, opened, guards, lock_stages) =
+                    Default::default();
                 latest.insert(*caller, all.len());
                 all.push(CallTrace {
                     trace: Trace::begun(now, at, *caller),
@@ -206,6 +212,7 @@ pub fn call_traces(observations: &[Observed], is_persistent: bool) -> Vec<CallTr
                     before: held.clone(),
                     after: held.clone(),
                     guards,
+                    lock_stages,
                 });
             }
             Observation::Ran(caller, activity, _) => {
@@ -214,7 +221,7 @@ pub fn call_traces(observations: &[Observed], is_persistent: bool) -> Vec<CallTr
                 traced.run(activity, now, held);
                 (traced.ended, traced.after) = (at, held.clone());
             }
-            Observation::Replied(caller, outcome) => {
+            Observation::Replied(caller, outcome) | Observation::Printed(caller, outcome) => {
                 all[latest[caller]].outcome = Some(outcome.clone())
             }
             _ => {}

@@ -1,10 +1,12 @@
 //! Each call of the user's code, with its reply, its waits, its commits and what may excuse its error.
 
-use super::{Observation, Observed, walk};
-use crate::schedule::{Caller, Operation, WriterStep};
-use staleproof_intercept::{Effect, Op, Role};
-use staleproof_model::{Call, Excuses, Request, StateId};
+use super::{CaseState, Observation, Observed, walk};
+use crate::process::Activity;
+use crate::schedule::{Caller, Operation, Slot};
+use staleproof_intercept::{Effect, LockStage, Op, Role};
+use staleproof_model::{Call, Excuses, Request, StateId, Waits};
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 /// How much of a reader the harness can see.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,12 +18,32 @@ pub enum Visibility {
 #[derive(Default)]
 struct Gathered {
     excuses: Excuses,
-    waits: usize,
+    waits: Waits,
+    slept: Duration,
+    denied_locks: usize,
     commits: Vec<StateId>,
     /// It did more with a sidecar than ask whether it exists.
     tried_sidecars: bool,
     /// It looked at a rollback journal that existed.
     met_journal: bool,
+}
+
+impl Gathered {
+    /// `activity` is that of a turn of `caller`.
+    fn count_waits(&mut self, now: &CaseState, caller: Caller, activity: &Activity) {
+        self.slept += activity.slept;
+        self.denied_locks += activity.denied_locks;
+        // A runtime's timers are no sleeps that can be seen, but a second attempt can.
+        self.waits.has_waited |= activity.waits > 0 || self.denied_locks > 1;
+        for (_, stage) in &activity.write_locks {
+            if matches!(stage, LockStage::Taken | LockStage::Refused) {
+                self.waits.lacks_write_lock = *stage == LockStage::Refused;
+            }
+        }
+        let is_outlasted = !self.slept.is_zero()
+            && now.slow_holder(caller).is_some_and(|(_, idle)| self.slept <= idle);
+        self.waits.was_held_up |= now.is_held_up(caller) && !is_outlasted;
+    }
 }
 
 /// In order of return.
@@ -46,8 +68,14 @@ pub fn calls(observations: &[Observed], visibility: Visibility) -> Vec<Call> {
                 // SQLite takes a journal for hot if it vanishes between two of its checks.
                 peer.excuses.needs_writer |= peer.met_journal && journal_ended;
             }
+            // An event loop may take up the second call in a turn of the first.
+            if caller.slot == Slot::First
+                && let Some(second) = ongoing.get_mut(&caller.process.slot(Slot::Second))
+            {
+                second.waits.has_waited |= activity.waits > 0;
+            }
             let Some(own) = ongoing.get_mut(caller) else { return };
-            own.waits += activity.waits;
+            own.count_waits(now, *caller, activity);
             for event in activity.points.iter().map(|point| point.event) {
                 own.met_journal |= event.role == Role::Journal && before.has(Role::Journal);
                 own.tried_sidecars |=
@@ -81,9 +109,10 @@ pub fn calls(observations: &[Observed], visibility: Visibility) -> Vec<Call> {
             let Gathered { excuses, waits, commits, .. } =
                 ongoing.remove(caller).unwrap_or_default();
             let excuses = Excuses { peer_step: call.overtaken, ..excuses };
-            let named = call.writer_step().and_then(WriterStep::named);
-            let request =
-                named.map(|(name, _)| Request::named_write(name)).or(call.request().cloned());
+            let request = match call.operation.named_write() {
+                Some((name, serial)) => Some(Request::NamedWrite { name: name.into(), serial }),
+                None => call.request().cloned(),
+            };
             calls.extend(request.map(|request| Call {
                 request,
                 called: call.called,

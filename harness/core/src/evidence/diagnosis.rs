@@ -35,6 +35,17 @@ pub enum Why {
     CreatesFiles,
     Reopens,
     SplitWrite,
+    /// Two statements outside one transaction, of which the second writes.
+    ReadThenWrite,
+    LostUpdate,
+    CheckThenInsert,
+    DoubleClaim,
+    DeferredUpgrade,
+    NoTimeout,
+    LockHeldTooLong,
+    ForgottenCommit,
+    MissingRollback,
+    SharedConnection,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -46,6 +57,8 @@ pub struct Diagnosis {
     pub before: Option<CallPoint>,
     /// Where the connection was opened or the cache filled.
     pub origin: Option<CallPoint>,
+    /// Where the other call of two writes.
+    pub peer: Option<CallPoint>,
 }
 
 pub struct Failure {
@@ -57,7 +70,7 @@ pub struct Failure {
     pub faults: BTreeSet<Fault>,
 }
 
-fn because(why: Why, at: Option<CallPoint>) -> Diagnosis {
+pub(super) fn because(why: Why, at: Option<CallPoint>) -> Diagnosis {
     Diagnosis { why: Some(why), at, ..Diagnosis::default() }
 }
 
@@ -223,8 +236,9 @@ fn two_snapshots(call: &CallTrace, kind: Kind) -> Option<Diagnosis> {
     let (before, after) = snapshots.split_at(snapshots.partition_point(|it| it.start < *pause));
     let before = call.call_point(before.last()?.end - 1);
     // SQLite's own first snapshot, for the schema, cannot make a cached answer stale.
-    let found =
-        Diagnosis { before, ..because(Why::TwoSnapshots, call.call_point(after.first()?.start)) };
+    let writes = call.trace.write_locks.iter().any(|lock| lock.asked >= *pause);
+    let why = if writes { Why::ReadThenWrite } else { Why::TwoSnapshots };
+    let found = Diagnosis { before, ..because(why, call.call_point(after.first()?.start)) };
     (kind != Kind::Stale || call.page_reads(&(*pause..call.whole().end)) > 0).then_some(found)
 }
 

@@ -6,7 +6,7 @@ use crate::redact::Redactor;
 use crate::schedule::{Point, Times, WriterStep};
 use crate::workload::WriterOutcome;
 use staleproof_intercept::Role;
-use staleproof_model::{Outcome, Request, StateId};
+use staleproof_model::{ErrorKind, Outcome, Request, StateId};
 use std::fmt;
 
 /// Which part of a call a line shows.
@@ -123,7 +123,7 @@ impl Line {
         self.part = if self.part == Part::Whole { Part::First } else { Part::Middle };
     }
 
-    fn end_write(&mut self, call: &OngoingCall, outcome: &WriterOutcome) {
+    fn end_write(&mut self, call: &OngoingCall, outcome: &WriterOutcome, has_met_lock: bool) {
         let reason = match (outcome, call.writer_step()) {
             (WriterOutcome::Done, Some(WriterStep::Commit { .. })) => return,
             (WriterOutcome::Done, Some(WriterStep::Spill(_))) => {
@@ -147,6 +147,7 @@ impl Line {
         self.notes.insert(0, Note::Failed(reason.into()));
         // A busy checkpoint has still copied what it could.
         if self.part == Part::Whole
+            && !has_met_lock
             && self.notes.len() == 1
             && !matches!(call.writer_step(), Some(WriterStep::Checkpoint(_)))
         {
@@ -157,6 +158,8 @@ impl Line {
 
 pub fn lines(observations: &[Observed]) -> Vec<Line> {
     let mut lines: Vec<Line> = Vec::new();
+    // A command that fails beside a peer is part of the story, and not a step that could not run.
+    let mut has_met_lock = false;
     walk(observations, |now, at, what| {
         use Observation::*;
         if matches!(
@@ -186,22 +189,29 @@ pub fn lines(observations: &[Observed]) -> Vec<Line> {
                 line.stop_short();
                 line.paused_at = Some(*point);
             }
-            Yielded => {
+            Yielded | Blocked(_) => {
                 line.stop_short();
                 line.notes.push(Note::WaitsForLock);
             }
             Skipped(reason) => {
                 (line.part, line.notes) = (Part::Skipped, vec![Note::Because(reason.clone())])
             }
-            Wrote(caller, outcome) => line.end_write(&now.calls[caller], outcome),
+            Printed(caller, Outcome::Failed(error)) => {
+                has_met_lock = error.kind == ErrorKind::Busy || now.is_contended(*caller)
+            }
+            Wrote(caller, outcome) => {
+                line.end_write(&now.calls[caller], outcome, std::mem::take(&mut has_met_lock))
+            }
             Inspected(_, facts) => line.facts.clone_from(facts),
             NeverReached(point) => line.notes.push(Note::NeverReached(*point)),
             Committed { state, undid_doubt, .. } => line.notes.push(Note::Committed {
                 state: *state,
                 undid_doubt: *undid_doubt && now.a_writer_is_in_a_call(),
             }),
-            Replied(caller, Outcome::Failed(_))
+            Replied(caller, Outcome::Failed(error))
                 if line.part == Part::Whole
+                    && error.kind != ErrorKind::Busy
+                    && !now.is_contended(*caller)
                     && line.notes.is_empty()
                     && matches!(now.calls[caller].request(), Some(Request::NamedWrite { .. })) =>
             {

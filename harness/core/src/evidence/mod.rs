@@ -10,13 +10,17 @@ mod exposure;
 mod lag;
 mod lines;
 mod observation;
+mod overlaps;
 mod side_effects;
 mod situations;
 mod state;
 #[cfg(test)]
 pub(crate) mod tests;
 mod traces;
+mod transactions;
 mod windows;
+pub mod write_diagnosis;
+mod write_windows;
 
 pub use blocked::blocked_writes;
 pub use calls::{Visibility, calls};
@@ -25,8 +29,10 @@ pub use diagnosis::{Diagnosis, Failure, Why, diagnose};
 pub use lag::{beyond, lags};
 pub use lines::{Line, Note, Part, lines};
 pub use observation::{FileChange, Observation, Observed};
+pub use overlaps::{Overlap, OverlappingWrite, overlaps};
 pub use side_effects::side_effects;
 pub use situations::{Situation, situations};
 pub use state::{CaseState, OngoingCall, WriterState, walk};
 pub use traces::{Shape, Trace, traces};
 pub use windows::{Stage, Window, stages, windows, writer_windows};
+pub use write_windows::{WriteGap, WriteWindow, write_windows};

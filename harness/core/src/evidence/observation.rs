@@ -29,6 +29,8 @@ pub enum Observation {
     Paused(Caller, Point),
     /// The actor that ran last waits for a lock.
     Yielded,
+    /// A second call waits for its process to be free. Nothing of the harness's holds it.
+    Blocked(Caller),
     /// The call did not return while a peer was in its way, so the case is abandoned.
     Stuck(Caller),
     Replied(Caller, Outcome),

@@ -9,6 +9,10 @@ use staleproof_intercept::{Effect, Op, Role};
 use staleproof_model::{Outcome, Request, Tick};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
+
+/// A shorter idle time may be the runtime's, or an error of measurement.
+const SLOW_WORK: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct CaseState {
@@ -42,6 +46,9 @@ pub struct OngoingCall {
     /// A peer ran, or was killed, inside it.
     pub overtaken: bool,
     pub wrote_main_file: bool,
+    /// How long it has been idle with the write lock, which it still holds.
+    pub idle_with_lock: Duration,
+    is_blocked: bool,
     saw_kill: bool,
 }
 
@@ -132,10 +139,34 @@ impl CaseState {
 
     /// Whether someone other than `caller` and the idle readers may be holding a lock.
     pub fn is_contended(&self, caller: Caller) -> bool {
+        self.calls.keys().any(|other| *other != caller) || self.keeps_lock_between_calls(caller)
+    }
+
+    /// Whether the harness keeps a peer of `caller` from going on. A blocked second call goes on
+    /// whenever its process lets it.
+    pub fn is_held_up(&self, caller: Caller) -> bool {
+        let is_held = |(other, call): (&Caller, &OngoingCall)| {
+            *other != caller && !(call.is_blocked && other.process == caller.process)
+        };
+        self.calls.iter().any(is_held) || self.keeps_lock_between_calls(caller)
+    }
+
+    /// The paused peer that has kept the write lock through slow work of its own, and for how long.
+    pub fn slow_holder(&self, caller: Caller) -> Option<(Caller, Duration)> {
+        let mut peers = self.calls.iter().filter(|(other, _)| **other != caller);
+        let (holder, call) = peers.find(|(_, call)| call.idle_with_lock >= SLOW_WORK)?;
+        Some((*holder, call.idle_with_lock))
+    }
+
+    /// Whether the harness's writer is paused with the write lock, for the sake of holding it.
+    pub fn is_locked(&self) -> bool {
+        self.calls.values().any(|call| call.writer_step() == Some(&WriterStep::Lock))
+    }
+
+    fn keeps_lock_between_calls(&self, caller: Caller) -> bool {
         let mut others =
             self.writers.iter().filter(|(number, _)| Caller::writer(**number) != caller);
-        self.calls.keys().any(|other| *other != caller)
-            || others.any(|(_, writer)| writer.exclusive || writer.in_transaction)
+        others.any(|(_, writer)| writer.exclusive || writer.in_transaction)
             || self.readers.iter().any(|(number, reader)| {
                 reader.open && reader.sleeps_on_lock && caller.process != ProcessId::Reader(*number)
             })
@@ -175,12 +206,20 @@ impl CaseState {
                     }
                 }
                 for (other, call) in &mut self.calls {
+                    if other == caller {
+                        (call.idle_with_lock, call.is_blocked) = (activity.idle_with_lock, false);
+                    }
                     call.overtaken |= other != caller;
                     call.wrote_main_file |= other == caller && change.changed[Role::Db as usize];
                 }
                 let mut events = activity.points.iter().map(|point| point.event);
                 self.wal_is_untouched = self.wal_is_untouched
                     && !events.any(|event| (event.op, event.role) == (Op::Open, Role::Wal));
+            }
+            Observation::Blocked(caller) => {
+                if let Some(call) = self.calls.get_mut(caller) {
+                    call.is_blocked = true;
+                }
             }
             Observation::Stuck(_) | Observation::Corrupted(_) => self.is_over = true,
             Observation::Replied(caller, outcome) => self.replied(*caller, outcome),
@@ -211,7 +250,7 @@ impl CaseState {
             }
             _ => {}
         }
-        let (overtaken, wrote_main_file, saw_kill) = Default::default();
+        let (overtaken, wrote_main_file, idle_with_lock, is_blocked, saw_kill) = Default::default();
         let call = OngoingCall {
             operation: operation.clone(),
             step: self.step,
@@ -219,6 +258,8 @@ impl CaseState {
             files_at_call: self.files,
             overtaken,
             wrote_main_file,
+            idle_with_lock,
+            is_blocked,
             saw_kill,
         };
         self.calls.insert(caller, call);

@@ -1,5 +1,6 @@
 //! Each call's file operations up to its first stop, and which of them a snapshot protects.
 
+use super::transactions::{WriteLock, write_locks};
 use super::{CaseState, Observation, Observed, walk};
 use crate::files::Files;
 use crate::schedule::{Caller, Point};
@@ -18,6 +19,7 @@ pub struct Trace {
     pub points: Vec<Point>,
     /// Ranges of `points`, each from the lock that begins a snapshot to the unlock that ends it.
     pub snapshots: Vec<Range<usize>>,
+    pub write_locks: Vec<WriteLock>,
     pub paused_at: Option<Point>,
 }
 
@@ -45,9 +47,9 @@ impl Shape {
 impl Trace {
     /// Of a call that has yet to do anything.
     pub(super) fn begun(now: &CaseState, at: Tick, caller: Caller) -> Trace {
-        let (points, snapshots, paused_at) = Default::default();
+        let (points, snapshots, write_locks, paused_at) = Default::default();
         let (step, files, writer_open) = (now.step, now.files, !now.writers.is_empty());
-        Trace { step, at, caller, files, writer_open, points, snapshots, paused_at }
+        Trace { step, at, caller, files, writer_open, points, snapshots, write_locks, paused_at }
     }
 
     /// Of the first `length` points.
@@ -115,7 +117,8 @@ pub fn traces(observations: &[Observed]) -> Vec<Trace> {
         Observation::Ran(caller, activity, _) if now.calls[caller].called == at => {
             let snapshots = snapshots(&activity.guards, activity.points.len(), now);
             let points = activity.points.clone();
-            traces.push(Trace { points, snapshots, ..Trace::begun(now, at, *caller) });
+            let write_locks = write_locks(&activity.write_locks);
+            traces.push(Trace { points, snapshots, write_locks, ..Trace::begun(now, at, *caller) });
         }
         Observation::Paused(caller, point) if now.calls[caller].called == at => {
             if let Some(trace) = traces.last_mut() {

@@ -249,9 +249,11 @@ fn simpler(action: &Action) -> Vec<Action> {
 }
 
 fn simpler_edits(edits: &[Edit]) -> Vec<Vec<Edit>> {
-    if let [Edit::Named { name, times }] = edits {
+    if let [Edit::Named { name, times, number }] = edits {
         let fewer = [1, times / 2].into_iter().filter(|fewer| (1..*times).contains(fewer));
-        return fewer.map(|times| vec![Edit::Named { name: name.clone(), times }]).collect();
+        return fewer
+            .map(|times| vec![Edit::Named { name: name.clone(), times, number: *number }])
+            .collect();
     }
     let plainest = [vec![Edit::put("a")], vec![Edit::put("b")]];
     let mut candidates: Vec<_> = plainest.into_iter().take_while(|plain| plain != edits).collect();

@@ -26,7 +26,7 @@ impl Effort {
         Effort {
             opens: count(|action| matches!(action, Action::Reader(_, Request::Open))).max(1),
             reads: count(Action::is_read) + profile.reads.len() as u64,
-            commits: count(Action::commits),
+            commits: count(|action| action.commits() || action.named_write().is_some()),
         }
     }
 

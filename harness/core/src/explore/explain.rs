@@ -55,16 +55,17 @@ pub fn explain(
     violation: &Violation,
     finding: &Finding,
 ) -> Explanation {
-    let found = diagnosis(runner, run, violation, finding);
-    let call_points = [found.at, found.before, found.origin];
+    let found = super::explain_writes::diagnosis(runner, run, violation)
+        .unwrap_or_else(|| diagnosis(runner, run, violation, finding));
+    let call_points = [found.at, found.before, found.origin, found.peer];
     let sampler = sample(runner, run, violation, call_points.into_iter().flatten().collect());
-    let [at, before, origin] = call_points.map(|call_point| {
+    let [at, before, origin, peer] = call_points.map(|call_point| {
         let mut stack =
             sampler.as_ref()?.stack(call_point?, runner.setup.backend.sources.as_ref()?)?;
         stack.sql = stack.sql.map(|sql| run.redactor.sql(&sql));
         Some(stack)
     });
-    Explanation { why: found.why, at, before, origin }
+    Explanation { why: found.why, at, before, origin, peer }
 }
 
 /// Runs the steps again on new actors that carry the sampler. That run is not judged.

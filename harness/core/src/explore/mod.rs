@@ -6,6 +6,7 @@ mod candidates;
 mod cost;
 mod essentials;
 mod explain;
+mod explain_writes;
 mod feedback;
 mod generate;
 mod lead;

@@ -48,8 +48,10 @@ fn without_dead_steps(schedule: &Schedule) -> Schedule {
             (_, None) => true,
             (Action::Resume(_) | Action::Fail(_), Some(process)) => paused.contains(&process),
             (action, Some(process)) => {
-                // A writer opens by itself for a named write.
-                if action.opens() || (!process.is_reader() && action.named_write().is_some()) {
+                // A writer opens by itself for a named write, and for `lock`.
+                let is_whole = action.named_write().is_some()
+                    || matches!(action, Action::Writer(_, WriterStep::Lock));
+                if action.opens() || (!process.is_reader() && is_whole) {
                     opened.insert(process);
                 }
                 opened.contains(&process)
@@ -101,6 +103,10 @@ impl Target {
                 if self.request.as_ref().is_some_and(|it| it.is_same_operation(request)) =>
             {
                 step.until.is_none() || index + 1 < schedule.steps.len()
+            }
+            // A command, or a write that is passed on to the reader.
+            Action::Writer(..) => {
+                matches!(self.request, Some(Request::NamedWrite { .. })) && step.action.commits()
             }
             _ => false,
         };

@@ -108,7 +108,11 @@ impl Table<'_, '_> {
         if growers.len() > 1 && times > 2 {
             for name in growers {
                 self.case.perform(
-                    Action::commit(1, vec![Edit::Named { name: name.clone(), times }]).into(),
+                    Action::commit(
+                        1,
+                        vec![Edit::Named { name: name.clone(), times, number: None }],
+                    )
+                    .into(),
                 )?;
             }
         } else {

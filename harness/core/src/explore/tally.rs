@@ -2,12 +2,14 @@
 
 use super::sweep::scenes;
 use crate::Fault;
+use crate::catalogue::changes::own_writes::lock_beside;
 use crate::catalogue::steps::{close, open, open_reader};
 use crate::evidence::{Part, Situation};
 use crate::report::Results;
-use crate::run::Run;
+use crate::run::{Race, RaceVerdict, Run};
 use crate::schedule::{Action, Checkpoint, Edit, ProcessId, WriterStep};
 use crate::setup::Setup;
+use crate::text::excerpt;
 use staleproof_model::Request;
 use strum::VariantArray;
 
@@ -30,6 +32,7 @@ pub fn expect_everything(results: &mut Results, setup: &Setup) {
         actions.push(Action::commit(1, edits));
     }
     actions.extend(profile.named_writes());
+    actions.extend(profile.own_writes.iter().map(|write| lock_beside(&profile, write)));
     if profile.pauses {
         actions.extend([ProcessId::Reader(1), ProcessId::Writer(1)].map(Action::resume));
     }
@@ -77,9 +80,48 @@ pub fn count(results: &mut Results, run: &Run) {
             *results.pause_points.entry(format!("{side} {}", point.operation())).or_default() += 1;
         }
     }
+    for race in &run.races {
+        count_race(results, race);
+    }
     for situation in &run.situations {
         if let Some(count) = results.situations.get_mut(situation.name()) {
             *count += 1;
         }
+    }
+}
+
+fn count_race(results: &mut Results, race: &Race) {
+    let names = race.names();
+    let pair = excerpt(&format!("write {} {}", names[0], race.rival()), 200);
+    results.varying.extend(race.left_out.iter().map(|part| excerpt(part, 200)));
+    let add_once = |lines: &mut Vec<String>, line| {
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
+    };
+    match &race.verdict {
+        RaceVerdict::TooVaried => {
+            let doubt = format!(
+                "{pair} cannot be judged, since its replies or the reads after it vary too much from one serial run to the next. \
+                 Name what varies in `ignore` or `mask` under [reader]"
+            );
+            return add_once(&mut results.doubts, doubt);
+        }
+        RaceVerdict::Right { other_rows } => {
+            for table in other_rows {
+                let note = format!(
+                    "a race left rows in the table {} that no serial order leaves. No read or invariant shows it; add one if it matters",
+                    excerpt(table, 100)
+                );
+                add_once(&mut results.notes, note);
+            }
+        }
+        RaceVerdict::Wrong { .. } => {}
+    }
+    if race.overlap.is_race {
+        let [first, second] = [0, 1].map(|place| &race.overlap.writes[place].name);
+        results.raced_pairs.insert([first.min(second).clone(), first.max(second).clone()]);
+    } else {
+        results.met_lock.insert(names[0].into());
     }
 }

@@ -184,7 +184,9 @@ impl<'a> Learner<'a> {
             {
                 let problem =
                     format!("the [[write]] named {name:?} fails on a quiet database: {reason}");
-                return Err(Error::Usage(problem).into());
+                let error =
+                    if setup.is_own_write(name) { Error::Inconclusive } else { Error::Usage };
+                return Err(error(problem).into());
             }
             let is_command = matches!(setup.write(name), Some(How::Run(_)));
             if is_command

@@ -4,6 +4,7 @@
 mod effects;
 mod failure;
 mod limits;
+mod own_writes;
 mod quiet;
 mod statements;
 mod survey;
@@ -59,11 +60,18 @@ pub fn examine(mut backend: BackendSpec, budget: Option<Duration>, halt: Halt) -
         setup.effects = effects::learn(&setup)?;
         put_writes_in_order(&mut setup);
         setup.templates.clear();
+        if setup.pauses {
+            for (write, duration) in own_writes::learn(&setup)? {
+                setup.effects.durations.insert(write.name.clone(), duration);
+                setup.effects.own_writes.push(write);
+            }
+        }
     }
     if setup.backend.timeout.is_none() {
         let share = budget.map_or(DEFAULT_TIMEOUT, |budget| budget / 8);
         let usual = share.clamp(SHORTEST_TIMEOUT, DEFAULT_TIMEOUT);
-        setup.timeout = usual.max(took * SLOWNESS_ALLOWED);
+        let slowest_write = setup.effects.durations.values().copied().max().unwrap_or_default();
+        setup.timeout = usual.max(took.max(slowest_write) * SLOWNESS_ALLOWED);
     }
     setup.brief_timeout = (took * 3).max(SHORTEST_TIMEOUT / 5).min(setup.timeout);
     setup.reads_times = quiet.read_times;
@@ -141,11 +149,14 @@ fn before_reading(backend: BackendSpec, halt: Halt) -> Result<Setup> {
         brief_timeout: Duration::ZERO,
         existing_rows: Table::default(),
         texts_query: None,
-
         outputs: Cache::new(MAX_OUTPUT_BYTES),
+        serial_runs: Cache::new(MAX_OUTPUT_BYTES),
         capabilities,
         backend,
     };
+    // With no tracing, no wait can be seen.
+    setup.contract.rules.waits =
+        setup.pauses && setup.contract.waits.unwrap_or(setup.has_own_writes());
     leave_out_what_this_machine_lacks(&mut setup, refusal);
     if !setup.uses_wal() {
         limits::remove_faults(&mut setup, Requirement::Wal);

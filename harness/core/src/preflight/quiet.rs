@@ -68,8 +68,7 @@ pub fn learn_existing_rows(setup: &Setup) -> Result<Table> {
 
 /// A read may need a write to have something to show, and another write may spoil it.
 pub fn quiet_run_after_some_write(setup: &Setup) -> Result<Run> {
-    let cycle =
-        |write: &NamedWrite| cycle(2, vec![Edit::Named { name: write.name.clone(), times: 1 }]);
+    let cycle = |write: &NamedWrite| cycle(2, vec![Edit::named(&write.name)]);
     let mut first_problem = None;
     for steps in setup.backend.writes.iter().map(cycle).chain([Vec::new()]) {
         let run = quiet_run(setup, QUIET, steps)?;

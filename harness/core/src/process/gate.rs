@@ -155,7 +155,11 @@ impl<R> Gate<R> {
             self.taken.notify_all();
         }
         let (now, watches) = (self.clock.as_ref().map(|clock| clock.now()), state.turns.watches);
-        (stop, Activity { now, watches, ..std::mem::take(&mut state.turns.activity) })
+        let idle_with_lock = state.turns.idle_with_lock.unwrap_or_default();
+        (
+            stop,
+            Activity { now, watches, idle_with_lock, ..std::mem::take(&mut state.turns.activity) },
+        )
     }
 
     /// For a process that is given no turns.
@@ -193,8 +197,20 @@ impl<R: Send> Observer for Gate<R> {
         self.lock().turns.was_refused()
     }
 
-    fn waits(&self, task: Task) -> Order {
-        self.turns(|turns| turns.waits_for_lock(task))
+    fn counts_every_wait(&self) -> bool {
+        self.lock().turns.turn_options.waiting.is_some()
+    }
+
+    fn shortens_waits(&self) -> bool {
+        self.lock().turns.turn_options.waiting.is_none_or(|waiting| waiting.is_held_up)
+    }
+
+    fn waits(&self, task: Task, sleep: Duration) -> Order {
+        self.turns(|turns| turns.waits_for_lock(task, sleep))
+    }
+
+    fn awaits_wake(&self) -> bool {
+        self.lock().turns.awaits_wake()
     }
 
     fn is_blocked(&self, task: Task) -> Order {

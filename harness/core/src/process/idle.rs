@@ -21,6 +21,9 @@ const OUTSIDE_WAIT: Duration = Duration::from_millis(20);
 const HOPS: u32 = 8;
 /// How long a call may be busy while tasks that a second call left waiting are held.
 const HOLD: Duration = Duration::from_secs(1);
+/// How much longer than by itself a write may be idle before it counts as waiting for a paused
+/// process, as it does when it polls for a lock file.
+const POLLING: Duration = Duration::from_millis(300);
 const MAX_TIMEOUTS: u32 = 1_000_000;
 
 pub fn never_quiet(limit: Duration) -> Error {
@@ -41,6 +44,10 @@ pub struct IdleWatcher<'a, R> {
     /// When a wait was last ended, and since when the process has been quiet.
     acted: Instant,
     quiet_since: Option<Instant>,
+    /// The last look, if that found the process quiet.
+    last_quiet_look: Option<Instant>,
+    /// For how long in this turn it has been quiet.
+    idle: Duration,
 }
 
 impl<'a, R> IdleWatcher<'a, R> {
@@ -59,6 +66,8 @@ impl<'a, R> IdleWatcher<'a, R> {
             timeouts: 0,
             acted: Instant::now(),
             quiet_since: None,
+            last_quiet_look: None,
+            idle: Duration::ZERO,
         }
     }
 
@@ -68,11 +77,19 @@ impl<'a, R> IdleWatcher<'a, R> {
         let may_be_blocked =
             self.turn_options.may_yield && gate.turns(|turns| turns.has_paused_call());
         let mut holds_blocked = slot == Slot::First && gate.turns(|turns| turns.holds_blocked());
-        let minds_quiet =
-            may_be_blocked || holds_blocked || slot == Slot::Background || gate.clock.is_some();
+        let own_idling = self.turn_options.waiting.and_then(|waiting| waiting.own_idling);
+        let may_poll = own_idling.is_some() && self.turn_options.may_yield;
+        let is_timed = may_poll || (own_idling.is_some() && self.turn_options.until.is_some());
+        let own_idling = own_idling.unwrap_or_default();
+        let minds_quiet = may_be_blocked
+            || holds_blocked
+            || is_timed
+            || slot == Slot::Background
+            || gate.clock.is_some();
         let (mut started, mut nudged, mut look) = (Instant::now(), Instant::now(), Duration::ZERO);
         while (minds_quiet || ready.is_some()) && !gate.await_news(look) && !gate.halt.is_set() {
             let is_quiet = minds_quiet && self.child.is_quiet();
+            self.measure_idling(is_quiet);
             if let Some(reply) = ready.and_then(|ready| ready()) {
                 gate.offer(slot, reply);
             }
@@ -99,11 +116,30 @@ impl<'a, R> IdleWatcher<'a, R> {
                 (started, look) = (Instant::now(), SHORTEST_LOOK);
             } else if self.pass_time(may_be_blocked) {
                 look = SHORTEST_LOOK;
-            } else if may_be_blocked {
+            } else if may_be_blocked && self.idle >= own_idling {
                 self.stop(if slot == Slot::Second { Stop::Blocked } else { Stop::Yielded });
+            } else if may_poll && self.idle >= own_idling + POLLING {
+                self.stop(Stop::Yielded);
             }
         }
         Ok(())
+    }
+
+    /// Time in which it could run does not count, so that a slow machine makes no lock last longer.
+    fn measure_idling(&mut self, is_quiet: bool) {
+        let previous = std::mem::replace(&mut self.last_quiet_look, is_quiet.then(Instant::now));
+        if let (Some(previous), true) = (previous, is_quiet) {
+            self.add_idling(previous.elapsed());
+        }
+    }
+
+    fn add_idling(&mut self, span: Duration) {
+        self.idle += span;
+        self.gate.turns(|turns| {
+            if let (Some(idle), None) = (&mut turns.idle_with_lock, &turns.stop) {
+                *idle += span;
+            }
+        });
     }
 
     fn stop(&self, stop: Stop<R>) {
@@ -148,6 +184,7 @@ impl<'a, R> IdleWatcher<'a, R> {
             && self.quiet_since.get_or_insert_with(Instant::now).elapsed() < left.min(OUTSIDE_WAIT);
         let stays_asleep = waits_on || (left >= SLEEP && self.gate.turns(|turns| turns.sleeps()));
         if !stays_asleep {
+            self.add_idling(left);
             clock.advance_to(next.deadline);
             self.time_out(next.task);
         }

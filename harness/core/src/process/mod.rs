@@ -29,7 +29,7 @@ use crate::halt::Halt;
 use crate::schedule::{Point, Slot, Until};
 use crate::workload::WriterOutcome;
 use serde::{Deserialize, Serialize};
-use staleproof_intercept::{Effect, Folder};
+use staleproof_intercept::{Effect, Folder, LockStage};
 use staleproof_model::{Outcome, Request};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -96,6 +96,20 @@ pub struct TurnOptions {
     pub timeout: Duration,
     /// Whether to stop after each transaction that it has written.
     pub stops_at_commits: bool,
+    /// Whether to note where it reads the main file.
+    pub lists_pages: bool,
+    /// Set where the verdict may depend on how the call waits for a lock.
+    pub waiting: Option<Waiting>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Waiting {
+    /// The harness holds a peer that may have the lock. If not, the call's sleeps take real time.
+    pub is_held_up: bool,
+    /// How long the call must have slept before the lock's holder is let go on.
+    pub lock_lasts: Duration,
+    /// For one of the program's own writes: the longest that it may be idle for reasons of its own.
+    pub own_idling: Option<Duration>,
 }
 
 impl TurnOptions {
@@ -131,6 +145,16 @@ pub struct Activity {
     pub guards: Vec<(usize, Effect)>,
     /// How often it waited for a lock.
     pub waits: usize,
+    /// How long it meant to sleep in those waits.
+    pub slept: Duration,
+    /// How often it was refused a lock that it could not do without.
+    pub denied_locks: usize,
+    /// Each stage, after the number of points that came before it.
+    pub write_locks: Vec<(usize, LockStage)>,
+    /// How long the process has been idle since it took the write lock, if it still has that.
+    pub idle_with_lock: Duration,
+    /// Of its reads of the main file.
+    pub offsets: Vec<u64>,
     pub read_times: bool,
     /// What its virtual clock shows now.
     pub now: Option<Duration>,
@@ -153,11 +177,23 @@ impl Activity {
                 .any(|point| matches!(point.event.op, Open | Close | Map | Remove))
     }
 
+    /// How often it took the write lock, other than to rebuild the WAL's index.
+    pub fn transactions(&self) -> usize {
+        let count = |wanted| self.write_locks.iter().filter(|(_, stage)| *stage == wanted).count();
+        count(LockStage::Taken).saturating_sub(count(LockStage::Recovering))
+    }
+
     pub fn append(&mut self, later: Activity) {
         let offset = self.points.len();
         self.guards
             .extend(later.guards.into_iter().map(|(index, effect)| (offset + index, effect)));
+        self.write_locks
+            .extend(later.write_locks.into_iter().map(|(index, stage)| (offset + index, stage)));
         self.points.extend(later.points);
+        self.offsets.extend(later.offsets);
+        self.slept += later.slept;
+        self.denied_locks += later.denied_locks;
+        self.idle_with_lock = later.idle_with_lock;
         self.effects.extend(later.effects);
         self.waits += later.waits;
         self.read_times |= later.read_times;

@@ -2,7 +2,8 @@
 
 use super::{Activity, Stop, TurnOptions};
 use crate::schedule::{Point, Slot, Until};
-use staleproof_intercept::{Effect, Event, Op, Order, Role, Task};
+use staleproof_intercept::{Effect, Event, LockStage, Op, Order, Role, Task};
+use std::time::Duration;
 
 /// Bounds the memory that a spinning reader can cost.
 pub const MAX_RECORDED: usize = 100_000;
@@ -18,6 +19,10 @@ pub(super) struct Turns<R> {
     pub activity: Activity,
     pub stop: Option<Stop<R>>,
     pub watches: bool,
+    /// Set while the process holds the write lock: how long it has been idle since it took it.
+    pub idle_with_lock: Option<Duration>,
+    /// The operation that is about to be announced asks for the write lock.
+    asks_to_write: bool,
     /// Once nobody will give it a turn again: the order for everything.
     pub last_order: Option<Order>,
     pub sampler: Option<std::sync::Arc<crate::source::Sampler>>,
@@ -36,6 +41,21 @@ struct Call {
     refusals_at_yield: u32,
     /// It has written the database or the WAL since it last stopped for a commit.
     has_written: bool,
+    slept: Duration,
+    /// It was refused the write lock, and has not been seen to wait since.
+    lacks_write_lock: bool,
+    /// The file that it has last locked to read. In WAL mode only a lock on the index is a snapshot.
+    guard: Option<Role>,
+    /// How often it has asked for the write lock from within a snapshot.
+    transactions: u32,
+}
+
+impl Call {
+    /// It has waited, so its next attempt is no sign that it spins.
+    fn forget_refusals(&mut self) {
+        self.refusals_at_yield = self.refusals;
+        self.lacks_write_lock = false;
+    }
 }
 
 struct Parked {
@@ -80,6 +100,8 @@ impl<R> Turns<R> {
             activity,
             stop: None,
             watches: false,
+            idle_with_lock: None,
+            asks_to_write: false,
             last_order: None,
             sampler: None,
             sampled: None,
@@ -137,7 +159,7 @@ impl<R> Turns<R> {
         let call = self.call();
         call.is_paused = matches!(stop, Stop::Paused(_));
         if matches!(stop, Stop::Yielded) {
-            call.refusals_at_yield = call.refusals;
+            call.forget_refusals();
         }
         (self.stop, self.in_turn) = (Some(stop), false);
     }
@@ -157,32 +179,44 @@ impl<R> Turns<R> {
     }
 
     /// Also returns whether the call is to pause there.
-    fn reach(&mut self, event: Event) -> (Point, bool) {
+    fn reach(&mut self, event: Event, asks_to_write: bool) -> (Point, bool) {
         let count = &mut self.call().counts[event.op as usize][event.role as usize];
         *count = count.saturating_add(1);
         let point = Point { event, occurrence: *count };
         self.since_resumed = self.since_resumed.saturating_add(1);
-        (
-            point,
-            self.turn_options.until.is_some_and(|until| {
-                until == Until::Point(point) || until == Until::Any(self.since_resumed)
-            }),
-        )
+        let call = self.call();
+        let begins_transaction = asks_to_write && call.guard == Some(event.role);
+        call.transactions = call.transactions.saturating_add(begins_transaction.into());
+        let transactions = call.transactions;
+        let pauses = match self.turn_options.until {
+            Some(Until::Point(wanted)) => wanted == point,
+            Some(Until::Any(count)) => count == self.since_resumed,
+            Some(Until::WriteLock(count)) => begins_transaction && count == transactions,
+            None => false,
+        };
+        (point, pauses)
+    }
+
+    pub fn awaits_wake(&self) -> bool {
+        self.in_turn
+            && matches!(self.turn_options.until, Some(Until::Point(point)) if point.event.op == Op::Wake)
     }
 
     pub fn operates(&mut self, task: Task, event: Event) -> Order {
+        let asks_to_write = std::mem::take(&mut self.asks_to_write);
         if let Some(order) = self.between_turns(task, Some(event)) {
             return order;
         }
-        let ((point, pauses), turn_options) = (self.reach(event), self.turn_options);
+        let ((point, pauses), turn_options) = (self.reach(event, asks_to_write), self.turn_options);
         if let Some(sampler) = &self.sampler {
             sampler.reached(task, point);
         }
         let call = self.call();
         // A runtime's timers are not sleeps that we can see, but retrying is a wait all the same.
-        let retries = turn_options.may_yield
-            && event.op == Op::Lock
-            && call.refusals - call.refusals_at_yield >= RETRIES_BEFORE_YIELD;
+        let spins =
+            event.op == Op::Lock && call.refusals - call.refusals_at_yield >= RETRIES_BEFORE_YIELD;
+        let asks_again = asks_to_write && call.lacks_write_lock && turn_options.waiting.is_some();
+        let retries = turn_options.may_yield && (spins || asks_again);
         // The first lock that a writer gives up after writing is the write lock.
         let commits = !pauses
             && turn_options.stops_at_commits
@@ -204,7 +238,7 @@ impl<R> Turns<R> {
         if is_asleep || !self.in_turn {
             return false;
         }
-        let (point, pauses) = self.reach(event);
+        let (point, pauses) = self.reach(event, false);
         if pauses {
             self.halt(Stop::Paused(point))
         } else {
@@ -213,10 +247,21 @@ impl<R> Turns<R> {
         pauses
     }
 
-    pub fn waits_for_lock(&mut self, task: Task) -> Order {
+    fn count_wait(&mut self, sleep: Duration) {
         self.activity.waits += 1;
+        self.activity.slept += sleep;
+        self.call().slept += sleep;
+    }
+
+    pub fn waits_for_lock(&mut self, task: Task, sleep: Duration) -> Order {
+        self.count_wait(sleep);
+        let lock_lasts = self.turn_options.waiting.unwrap_or_default().lock_lasts;
         match self.between_turns(task, None) {
             Some(order) => order,
+            None if !sleep.is_zero() && self.call().slept <= lock_lasts => {
+                self.call().forget_refusals();
+                Order::Proceed
+            }
             None if self.turn_options.may_yield => {
                 self.halt(Stop::Yielded);
                 self.park(task, Reason::Stopped(self.turn_options.slot, None))
@@ -271,16 +316,65 @@ impl<R> Turns<R> {
     }
 
     pub fn did(&mut self, effect: Effect) {
-        self.watches |= effect == Effect::Watches;
-        let call = self.call();
-        call.refusals = call.refusals.saturating_add((effect == Effect::LockRefused).into());
-        call.has_written |= matches!(effect, Effect::Wrote(Role::Db | Role::Wal));
-        let Activity { points, effects, guards, .. } = &mut self.activity;
-        if matches!(effect, Effect::Guarded(_) | Effect::Releasing(_)) {
-            if guards.len() < MAX_RECORDED {
-                guards.push((points.len(), effect));
+        match effect {
+            Effect::WriteLock(stage) => self.follow_write_lock(stage),
+            Effect::Sleeps(length) => self.count_wait(length),
+            Effect::SharedLockRefused => self.activity.denied_locks += 1,
+            Effect::ReadsAt(offset) => {
+                if self.turn_options.lists_pages && self.activity.offsets.len() < MAX_RECORDED {
+                    self.activity.offsets.push(offset);
+                }
             }
-        } else if matches!(effect, Effect::Endangered(_))
+            Effect::Guarded(_) | Effect::Releasing(_) => self.follow_guard(effect),
+            _ => self.record(effect),
+        }
+    }
+
+    fn follow_write_lock(&mut self, stage: LockStage) {
+        match stage {
+            LockStage::Asking => self.asks_to_write = true,
+            LockStage::Taken => {
+                self.idle_with_lock = Some(Duration::ZERO);
+                self.call().lacks_write_lock = false;
+            }
+            LockStage::Refused => {
+                self.activity.denied_locks += 1;
+                self.call().lacks_write_lock = true;
+            }
+            LockStage::Recovering | LockStage::Releasing if self.idle_with_lock.is_none() => return,
+            LockStage::Recovering => {}
+            LockStage::Releasing => self.idle_with_lock = None,
+        }
+        let Activity { points, write_locks, .. } = &mut self.activity;
+        if write_locks.len() < MAX_RECORDED {
+            write_locks.push((points.len(), stage));
+        }
+    }
+
+    fn follow_guard(&mut self, effect: Effect) {
+        if let Effect::Guarded(role) = effect {
+            self.call().guard = Some(role);
+        } else {
+            self.call().guard = None;
+        }
+        let Activity { points, guards, .. } = &mut self.activity;
+        if guards.len() < MAX_RECORDED {
+            guards.push((points.len(), effect));
+        }
+    }
+
+    fn record(&mut self, effect: Effect) {
+        self.watches |= effect == Effect::Watches;
+        if effect == Effect::LockRefused {
+            // With a rollback journal, a commit needs every reader gone.
+            let last = self.activity.points.last().map(|point| point.event.role);
+            let commits = self.idle_with_lock.is_some() && last == Some(Role::Db);
+            self.activity.denied_locks += usize::from(commits);
+            self.call().refusals = self.call().refusals.saturating_add(1);
+        }
+        self.call().has_written |= matches!(effect, Effect::Wrote(Role::Db | Role::Wal));
+        let effects = &mut self.activity.effects;
+        if matches!(effect, Effect::Endangered(_))
             || (effects.len() < MAX_RECORDED && effects.last() != Some(&effect))
         {
             effects.push(effect);

@@ -7,9 +7,13 @@ use crate::sql::connect;
 use crate::workload::{Session, Workload, WriterOutcome};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
-use staleproof_intercept::observe_thread;
+use staleproof_intercept::{Op, observe_thread, operate};
 use staleproof_model::Change;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const LOCK_RETRIES: usize = 10;
+const LOCK_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum WriterJob {
@@ -31,6 +35,11 @@ pub enum WriterJob {
         commits: bool,
     },
     Rollback,
+    /// It opens and closes for this as for a named write. With `waits`, it gives a program that has
+    /// just replied some time to end its transaction.
+    Lock {
+        waits: bool,
+    },
     Checkpoint(Checkpoint),
     Vacuum,
     Close,
@@ -49,7 +58,10 @@ impl LocalWriter {
     }
 
     pub fn perform(&mut self, job: WriterJob, path: &Path) -> WriterOutcome {
-        if self.open.is_none() && matches!(job, WriterJob::Named { .. }) {
+        if let WriterJob::Lock { waits: true } = job {
+            return self.lock_patiently(path);
+        }
+        if self.open.is_none() && matches!(job, WriterJob::Named { .. } | WriterJob::Lock { .. }) {
             let opened = self.perform(WriterJob::Open { exclusive: false }, path);
             let outcome =
                 if opened == WriterOutcome::Done { self.perform(job, path) } else { opened };
@@ -62,6 +74,16 @@ impl LocalWriter {
             let _ = writer.connection().execute_batch("ROLLBACK");
         }
         outcome
+    }
+
+    fn lock_patiently(&mut self, path: &Path) -> WriterOutcome {
+        for _ in 0..LOCK_RETRIES {
+            match self.perform(WriterJob::Lock { waits: false }, path) {
+                WriterOutcome::Busy => std::thread::sleep(LOCK_RETRY_DELAY),
+                outcome => return outcome,
+            }
+        }
+        WriterOutcome::Busy
     }
 
     fn attempt(&mut self, job: WriterJob, path: &Path) -> Result<(), WriterOutcome> {
@@ -94,6 +116,12 @@ impl LocalWriter {
                 } else {
                     writer.connection().cache_flush()?
                 }
+            }
+            WriterJob::Lock { .. } => {
+                writer.connection().execute_batch("BEGIN IMMEDIATE")?;
+                // It is only a point to pause at, and cannot be made to fail.
+                let _ = operate(Op::Sleep, path);
+                writer.connection().execute_batch("ROLLBACK")?;
             }
             WriterJob::Rollback => writer.connection().execute_batch("ROLLBACK")?,
             WriterJob::Checkpoint(mode) => {

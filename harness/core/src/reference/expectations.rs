@@ -157,8 +157,8 @@ impl<'a> CleanCopies<'a> {
             return Ok(Some(outcome));
         }
         let mut reads = vec![read.clone()];
-        // One start serves all the queries, unless each may change the state.
-        if self.setup.capabilities.is_persistent && !self.setup.contract.rules.commits {
+        // One start serves all the queries, up to one that changes the state.
+        if self.setup.capabilities.is_persistent {
             let all = self.setup.contract.reads.iter().map(|kind| broad_read(*kind));
             reads.extend(all.filter(|other| other != read && matches!(other, Read::Query(_))));
         }
@@ -240,8 +240,8 @@ fn reread_as_busy(history: &mut History, judgement: &Judgement, due: &Due) -> bo
         if judgement.placements[&call.returned].matched.is_none()
             && phrases(&call.outcome) > phrases(due)
         {
-            let message = "the answer says that the database is locked".into();
-            call.outcome = Outcome::Failed(ReadError { kind: ErrorKind::Busy, message });
+            let message = "the answer says that the database is locked";
+            call.outcome = Outcome::Failed(ReadError::new(ErrorKind::Busy, message));
             found = true;
         }
     }

@@ -1,10 +1,11 @@
 //! A violation in words.
 
+use super::race;
 use crate::answers::difference::{Difference, between, outline};
 use crate::run::Run;
 use crate::scenario::Scenario;
 use crate::text::{excerpt, oversize, plural};
-use staleproof_model::{Answer, Kind, Outcome, Request, Violation};
+use staleproof_model::{Answer, Call, Kind, LockFailure, Outcome, Request, Violation};
 use std::collections::BTreeMap;
 
 pub fn headline(run: &Run, violation: &Violation) -> String {
@@ -42,6 +43,15 @@ pub fn headline(run: &Run, violation: &Violation) -> String {
             "backwards read: {request} showed state {shown} after an earlier read had shown state {due}"
         ),
         Kind::Error => format!("error: {request} failed with nothing to excuse it: {message}"),
+        Kind::Race => run.race(violation.at).map(race::headline).unwrap_or_default(),
+        Kind::Locked
+            if run.call(violation.at).and_then(Call::lock_failure) == Some(LockFailure::NoWait) =>
+        {
+            format!("locked: {request} failed as busy without waiting: {message}")
+        }
+        Kind::Locked => format!(
+            "locked: the timeout of {request} ran out while the program itself held the lock: {message}"
+        ),
         Kind::SideEffect => format!("side effect: the reader {message} during {request}"),
         Kind::Contract => format!("broken contract: {message}"),
         Kind::Invariant => format!("broken invariant: a committed state fails {message}"),
@@ -58,6 +68,14 @@ pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
         run.message(violation).lines().skip(1).take(12).map(|line| excerpt(line, 300)).collect();
     if let Some(Outcome::Answered(answer)) = run.call(violation.at).map(|call| &call.outcome) {
         lines.extend(oversize(answer.rows().map(|row| row.id.len() + row.text.len()).sum()));
+    }
+    if let (Kind::Race, Some(race)) = (violation.kind, run.race(violation.at)) {
+        lines.extend(race::comparison(run, race));
+    }
+    if violation.kind == Kind::Locked
+        && run.call(violation.at).is_some_and(|call| call.waits.has_waited)
+    {
+        lines.extend(race::lock_times(run, violation.at));
     }
     if violation.kind == Kind::Torn
         && run.due_outputs.is_empty()
@@ -108,6 +126,9 @@ pub fn closed_window(run: &Run, scenario: &Scenario) -> Option<String> {
 
 /// Against the oldest state that the read was allowed to show.
 pub fn differences(run: &Run, violation: &Violation) -> Vec<Difference> {
+    if let (Kind::Race, Some(race)) = (violation.kind, run.race(violation.at)) {
+        return race::differences(run, race);
+    }
     let placement =
         run.placements.get(&violation.at).filter(|placed| placed.fault == Some(violation.kind));
     let Some((placement, call)) = placement.zip(run.call(violation.at)) else { return Vec::new() };

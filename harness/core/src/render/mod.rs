@@ -1,4 +1,5 @@
 //! A finished run in words.
 
 pub mod describe;
+mod race;
 pub mod trace;

@@ -4,10 +4,10 @@ use crate::answers::difference::outline;
 use crate::evidence::{Line, Note, Part};
 use crate::redact::Redactor;
 use crate::run::Run;
-use crate::schedule::{Action, Times};
+use crate::schedule::{Action, Times, WriterStep};
 use crate::text::excerpt;
 use serde::{Deserialize, Serialize};
-use staleproof_intercept::Role;
+use staleproof_intercept::{Op, Role};
 use staleproof_model::{Kind, Outcome, Placement, Request, Violation};
 use std::fmt::Write;
 
@@ -68,8 +68,13 @@ fn row(run: &Run, line: &Line, number: usize, file: &str, redactor: &Redactor) -
     };
     let pause = line.paused_at.map(|point| {
         let operation = point.operation();
-        if point.event.op == staleproof_intercept::Op::Sleep {
-            return format!("paused in sleep #{}", point.occurrence);
+        match (point.event.op, &run.steps[line.call].action) {
+            (Op::Sleep, Action::Writer(_, WriterStep::Lock)) => {
+                return "holds the write lock".into();
+            }
+            (Op::Sleep, _) => return format!("paused in sleep #{}", point.occurrence),
+            (Op::Wake, _) => return "paused as it lets the other call go on".into(),
+            _ => {}
         }
         let verb = operation.split(' ').next().unwrap_or_default();
         format!("paused before {verb} {file}{} #{}", point.event.role.suffix(), point.occurrence)
@@ -97,6 +102,11 @@ fn row(run: &Run, line: &Line, number: usize, file: &str, redactor: &Redactor) -
             Kind::Stale | Kind::Torn | Kind::Uncommitted | Kind::Backwards => window.clone(),
             Kind::Invariant => "breaks an invariant".into(),
             Kind::Corrupt => "leaves the database damaged".into(),
+            Kind::Race => "matches no serial order".into(),
+            Kind::Locked if run.call(number).is_some_and(|call| call.waits.has_waited) => {
+                "the program held the lock too long".into()
+            }
+            Kind::Locked => "did not wait".into(),
             Kind::Error => "nothing excuses this".into(),
             _ => excerpt(violation.message.lines().next().unwrap_or_default(), 100),
         }

@@ -1,7 +1,7 @@
 //! A group of findings that show one bug, and its report.
 
 use super::grouping::{environment_faults, family, is_race, is_same_bug};
-use super::reasons::{effect, reason};
+use super::reasons::{effect, reason, shows_statements};
 use super::{Explanation, Finding};
 use crate::evidence::Why;
 use crate::source::{Frame, Stack};
@@ -26,6 +26,8 @@ impl<'a> Cause<'a> {
                 !it.minimised,
                 is_race(it),
                 environment_faults(it).len(),
+                // It shows the serial orders, which a broken invariant does not.
+                it.kind() != Kind::Race,
                 it.kind(),
                 it.identity.needs.len(),
                 it.steps,
@@ -61,6 +63,9 @@ impl<'a> Cause<'a> {
             Some(_) if lead.command == Some(0) => "the command",
             Some(request) => request,
             None if lead.kind() == Kind::Invariant => "a committed state",
+            None if matches!(why, Some(Why::ForgottenCommit | Why::MissingRollback)) => {
+                "the program"
+            }
             None => "the reader",
         };
         let title = match why.map(reason) {
@@ -89,7 +94,7 @@ impl<'a> Cause<'a> {
 
     /// The other places that bear on it, each after a few words.
     pub fn related(&self) -> Vec<(&'static str, &'a Frame)> {
-        let Explanation { why, at, before, origin } = &self.lead().explanation;
+        let Explanation { why, at, before, origin, peer } = &self.lead().explanation;
         let is_new = |frame: &&Frame| self.locations().iter().all(|shown| !shown.is_at(frame));
         let made =
             if why.map(family) == Some(Why::CacheUnchecked) { "loaded at" } else { "opened at" };
@@ -98,14 +103,22 @@ impl<'a> Cause<'a> {
             before.iter().filter_map(|stack| Some((passed, stack.frames.iter().rfind(is_new)?)));
         let origin =
             origin.iter().filter_map(|stack| Some((made, stack.frames.first().filter(is_new)?)));
-        if at.is_some() { before.chain(origin).collect() } else { Vec::new() }
+        let peer = peer.iter().map(|stack| ("the other call at", &stack.frames[0]));
+        if at.is_some() { before.chain(origin).chain(peer).collect() } else { Vec::new() }
     }
 
-    /// The statements on either side of the window.
-    pub fn statements(&self) -> Option<[&'a str; 2]> {
-        let Explanation { why, at, before, .. } = &self.lead().explanation;
-        let sql = |stack: &'a Option<Stack>| stack.as_ref()?.sql.as_deref();
-        if *why == Some(Why::TwoSnapshots) { Some([sql(before)?, sql(at)?]) } else { None }
+    /// The statements that bear on it, each after a few words.
+    pub fn statements(&self) -> Vec<(&'static str, &'a str)> {
+        let Explanation { why, at, before, peer, .. } = &self.lead().explanation;
+        let sql = |words, stack: &'a Option<Stack>| Some((words, stack.as_ref()?.sql.as_deref()?));
+        let mut statements = match (sql("SQL before the window", before), sql("SQL after it", at)) {
+            _ if !why.is_some_and(shows_statements) => return Vec::new(),
+            (Some(before), Some(after)) => vec![before, after],
+            _ if *why == Some(Why::TwoSnapshots) => Vec::new(),
+            _ => Vec::from_iter(sql("SQL", at)),
+        };
+        statements.extend(sql("SQL of the other call", peer));
+        statements
     }
 
     /// Its other symptoms, in one line.
@@ -153,9 +166,11 @@ impl fmt::Display for Cause<'_> {
             place.push(format!("  {words} {frame}"));
             place.extend(source(frame));
         }
-        place.extend(self.statements().map(|[before, after]| {
-            format!("  SQL before the window: {before}\n  SQL after it:          {after}")
-        }));
+        let statements = self.statements();
+        let width = statements.iter().map(|(words, _)| words.len() + 1).max().unwrap_or(0);
+        place.extend(
+            statements.iter().map(|(words, sql)| format!("  {:width$} {sql}", format!("{words}:"))),
+        );
         let place: String = place.iter().map(|line| format!("{line}\n")).collect();
         let place = if place.is_empty() { place } else { place + "\n" };
         // With no diagnosis, the headline is the title.

@@ -43,6 +43,17 @@ pub fn coverage(results: &Results) -> String {
         text += &counts("step kinds", &results.step_kinds);
         text += &counts("situations", &results.situations);
     }
+    if !results.raced_pairs.is_empty() {
+        let pair =
+            |[first, second]: &[String; 2]| excerpt(&format!("{first} against {second}"), 200);
+        text += &wrapped("writes raced", results.raced_pairs.iter().map(pair));
+    }
+    if !results.varying.is_empty() {
+        text += &wrapped(
+            "not compared in races, since it varies by itself",
+            results.varying.iter().cloned(),
+        );
+    }
     text + &remarks(results).iter().map(|line| format!("{line}\n")).collect::<String>()
 }
 
@@ -168,7 +179,18 @@ pub fn tested_against(setup: &Setup) -> String {
     format!("{} held against {}{}", reads(setup), listed(&changes), lag.unwrap_or_default())
 }
 
-/// What a run that passed has tested, in two lines.
+fn own_writes(results: &Results) -> String {
+    match (results.raced_pairs.len(), results.met_lock.len()) {
+        (0, 0) => "no write of the program's was tested".into(),
+        (0, writes) => format!(
+            "{} of the program's held against a peer's lock; no pair was raced",
+            plural(writes, "write")
+        ),
+        (pairs, _) => format!("{} of the program's own writes raced", plural(pairs, "pair")),
+    }
+}
+
+/// What a run that passed has tested.
 fn passed(results: &Results) -> String {
     let known = results.accepted.iter().filter(|known| known.identity.is_some()).count();
     let despite = if known > 0 {
@@ -231,7 +253,12 @@ fn passed(results: &Results) -> String {
             plural(results.steps as usize, "step"),
         ),
     };
-    format!("pass: {what}{despite}\n      {extent}, in {:.0} s", results.seconds.ceil())
+    let writes = if results.explored && results.shard.1 <= 1 {
+        format!("\n      {}", own_writes(results))
+    } else {
+        String::new()
+    };
+    format!("pass: {what}{despite}{writes}\n      {extent}, in {:.0} s", results.seconds.ceil())
 }
 
 /// The verdict, with the doubts about it.

@@ -9,6 +9,7 @@ pub struct Explanation {
     pub at: Option<Stack>,
     pub before: Option<Stack>,
     pub origin: Option<Stack>,
+    pub peer: Option<Stack>,
 }
 
 impl Explanation {

@@ -11,8 +11,23 @@ pub fn family(why: Why) -> Why {
     match why {
         Why::WeakCheck | Why::RacingCheck => Why::Unlocked,
         Why::CacheOnFileTimes | Why::CacheBadlyChecked | Why::LateFill => Why::CacheUnchecked,
+        Why::LostUpdate | Why::CheckThenInsert | Why::DoubleClaim => Why::ReadThenWrite,
         other => other,
     }
+}
+
+pub fn is_about_writes(why: Why) -> bool {
+    use Why::*;
+    matches!(
+        family(why),
+        ReadThenWrite
+            | DeferredUpgrade
+            | NoTimeout
+            | LockHeldTooLong
+            | ForgottenCommit
+            | MissingRollback
+            | SharedConnection
+    )
 }
 
 /// Those that change what the reader meets, and not only when.
@@ -60,6 +75,9 @@ pub fn is_same_bug(first: &Finding, other: &Finding) -> bool {
     };
     match why {
         _ if family(why) != family(other_why) => false,
+        // One setting of the connection mends it everywhere.
+        Why::NoTimeout | Why::SharedConnection => true,
+        _ if is_about_writes(why) => places.unwrap_or(same_request),
         Why::SplitWrite => places.unwrap_or(same_words),
         // Any statement may be the first of a transaction that never ends.
         Why::HeldSnapshot

@@ -1,5 +1,6 @@
 //! Each diagnosis in words, with its usual fix.
 
+use super::grouping::is_about_writes;
 use crate::evidence::Why;
 use staleproof_model::Kind;
 
@@ -53,6 +54,26 @@ pub fn reason(why: Why) -> Reason {
             "keep \"closed\" apart from \"outdated\", and reopen only for the second."),
         Why::SplitWrite => ("one write split over several commits", true,
             "make its statements one transaction."),
+        Why::ReadThenWrite => ("a read and the write that depends on it, outside one transaction", true,
+            "run BEGIN IMMEDIATE before the read, and COMMIT after the write. A plain BEGIN would fail as busy."),
+        Why::LostUpdate => ("lost update", true,
+            "run BEGIN IMMEDIATE before the read and COMMIT after the write, or compute the new value in the UPDATE itself."),
+        Why::CheckThenInsert => ("check then insert", true,
+            "run BEGIN IMMEDIATE before the check and COMMIT after the write, or use a UNIQUE constraint with ON CONFLICT."),
+        Why::DoubleClaim => ("double claim", true,
+            "run BEGIN IMMEDIATE before the read and COMMIT after the write, or repeat the condition in the UPDATE and check how many rows it changed."),
+        Why::DeferredUpgrade => ("deferred upgrade from a read to a write", true,
+            "begin the transaction with BEGIN IMMEDIATE, and finish any SELECT before that. SQLite never waits for a lock once a transaction has read."),
+        Why::NoTimeout => ("no timeout for locks", true,
+            "set PRAGMA busy_timeout = 5000 on every connection, before its first statement."),
+        Why::LockHeldTooLong => ("write lock held too long", true,
+            "do slow work, such as a sleep, a request or a child process, before BEGIN or after COMMIT."),
+        Why::ForgottenCommit => ("write lock held after the reply", true,
+            "end the transaction with COMMIT before replying."),
+        Why::MissingRollback => ("missing rollback", true,
+            "run ROLLBACK whenever a transaction fails."),
+        Why::SharedConnection => ("shared connection, on which two calls meet in one transaction", true,
+            "give each call a connection of its own, or hold one lock from BEGIN to COMMIT."),
     };
     Reason { title, is_seen, fix }
 }
@@ -71,7 +92,15 @@ pub fn effect(kind: Kind, why: Option<Why>) -> &'static str {
         Kind::LostWrite => "lost a commit",
         Kind::Invariant => "broke an invariant",
         Kind::Corrupt => "left the database damaged",
+        Kind::Race => "matched no serial order",
+        Kind::Locked if why == Some(Why::LockHeldTooLong) => "ran out of time for the lock",
+        Kind::Locked => "failed as busy",
         Kind::Hang => "gave no answer",
         _ => "broke the contract",
     }
+}
+
+/// Whether the SQL at its operations says what went wrong.
+pub fn shows_statements(why: Why) -> bool {
+    why == Why::TwoSnapshots || is_about_writes(why)
 }

@@ -111,6 +111,12 @@ pub struct Results {
     pub reads: String,
     /// Which reads are tested against which changes, in words.
     pub tested_against: String,
+    /// The names of the program's own writes that have overlapped and been judged.
+    pub raced_pairs: BTreeSet<[String; 2]>,
+    /// Those that have been judged against a peer's write lock.
+    pub met_lock: BTreeSet<String>,
+    /// What differs between identical serial runs, and so is not compared.
+    pub varying: BTreeSet<String>,
     pub sweep: Option<SweepCoverage>,
     pub scenarios: Vec<ScenarioResult>,
     pub accepted: Vec<Accepted>,
@@ -273,6 +279,9 @@ impl Results {
             }
             (ours, theirs) => *ours = ours.or(theirs),
         }
+        self.raced_pairs.extend(other.raced_pairs);
+        self.met_lock.extend(other.met_lock);
+        self.varying.extend(other.varying);
         self.scenarios.extend(other.scenarios);
         self.scenarios.sort_by_key(|scenario| scenario.index);
         for (ours, theirs) in [(&mut self.notes, other.notes), (&mut self.doubts, other.doubts)] {

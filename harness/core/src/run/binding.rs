@@ -40,10 +40,11 @@ impl<'a> Binder<'a> {
                 if let WriterStep::Commit { edits, .. } | WriterStep::Spill(edits) = write {
                     self.replace_edits(edits);
                 }
-                if let (WriterStep::Commit { .. }, Some((name, _))) = (&*write, write.named())
+                if let (WriterStep::Commit { .. }, [Edit::Named { name, number, .. }]) =
+                    (&*write, write.edits())
                     && let Some(How::Reader) = self.setup.write(name)
                 {
-                    step.action = Action::Reader(1, Request::named_write(name));
+                    step.action = Action::write_in(ProcessId::Reader(1), name, *number);
                     if let (Some(_), Some(caller)) =
                         (step.until, state.free_slot(ProcessId::Reader(1)))
                     {
@@ -75,7 +76,7 @@ impl<'a> Binder<'a> {
                     1,
                 ),
             };
-            *edits = vec![Edit::Named { name: name.clone(), times }];
+            *edits = vec![Edit::Named { name: name.clone(), times, number: None }];
         } else if setup.is_append_only() {
             let growth = edits.iter().find(|edit| matches!(edit, Edit::Grow(_)));
             *edits = vec![growth.cloned().unwrap_or(Edit::Grow(count))];

@@ -16,6 +16,7 @@ use super::verdict::Finished;
 use super::{audit, ending, file_steps, permits, verdict};
 use crate::error::Result;
 use crate::evidence::{CaseState, Observation, Observed};
+use crate::image::Image;
 use crate::reference::{CleanCopies, Reference, States};
 use crate::schedule::{
     Action, Caller, FileStep, MANY_ROWS, Operation, ProcessId, Schedule, Start, Step, Until,
@@ -116,6 +117,11 @@ impl<'c, 'a> Case<'c, 'a> {
         let ledger = &self.executor.turns.ledger;
         let states = States { rows: &ledger.rows, images: &ledger.images, vacuumed: false };
         CleanCopies::new(&self.reference, states).broad_answers(state)
+    }
+
+    pub fn settled_image(&self) -> &Image {
+        let ledger = &self.executor.turns.ledger;
+        ledger.images[ledger.settled()].as_ref().unwrap_or_else(|| ledger.latest_image())
     }
 
     pub fn copy_files_to(&self, destination: &Path) -> Result<()> {

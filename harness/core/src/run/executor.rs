@@ -53,9 +53,7 @@ impl<'c, 'a> Executor<'c, 'a> {
     ) -> Result<()> {
         let TurnRunner { setup, ledger, recorder, .. } = &mut self.turns;
         let caller = recorder.state().free_slot(process).expect("the step was permitted");
-        if let Operation::Request(request) = &mut operation {
-            jobs::complete(request, setup.backend.database.dimension, ledger);
-        }
+        jobs::complete(&mut operation, setup.backend.database.dimension, ledger);
         let job = jobs::job(setup, caller, &operation, recorder.state(), ledger, recorder.now());
         let (operation, started) = (Arc::new(operation), Instant::now());
         recorder.record(Observation::Called(caller, operation.clone()));
@@ -90,7 +88,8 @@ impl<'c, 'a> Executor<'c, 'a> {
         self.turns.record(caller, segment)
     }
 
-    /// Whenever the call waits for a lock, a paused peer finishes.
+    /// Whenever the call waits for a lock, a paused peer finishes. If that peer must wait in its
+    /// turn, it counts as paused again.
     fn follow(
         &mut self,
         caller: Caller,
@@ -102,7 +101,13 @@ impl<'c, 'a> Executor<'c, 'a> {
         while let Stop::Yielded = stop {
             self.turns.recorder.record_line(Observation::Yielded);
             if let Some(holder) = self.turns.scheduler.next_paused() {
-                self.drive(holder, Turn::Resume, None)?;
+                self.turns.scheduler.waiting.push(caller);
+                let driven = self.drive(holder, Turn::Resume, None);
+                self.turns.scheduler.waiting.pop();
+                driven?;
+            } else if !self.turns.scheduler.waiting.is_empty() {
+                self.turns.scheduler.pause(caller);
+                return Ok(());
             }
             if self.is_over() {
                 return Ok(());
@@ -119,7 +124,7 @@ impl<'c, 'a> Executor<'c, 'a> {
             }
             Stop::Blocked => {
                 self.turns.scheduler.block(caller, pause);
-                self.turns.recorder.record_line(Observation::Yielded);
+                self.turns.recorder.record_line(Observation::Blocked(caller));
                 return Ok(());
             }
             Stop::Quiet => self.turns.recorder.record(Observation::Settled(caller)),
@@ -178,9 +183,7 @@ impl<'c, 'a> Executor<'c, 'a> {
     fn command_returned(&mut self, caller: Caller, outcome: Outcome) -> Result<()> {
         let outcome = match self.without_scratch_paths(outcome) {
             // The process was for this call alone.
-            Outcome::Crashed(message) => {
-                Outcome::Failed(ReadError { kind: ErrorKind::Other, message })
-            }
+            Outcome::Crashed(message) => Outcome::Failed(ReadError::new(ErrorKind::Other, message)),
             outcome => outcome,
         };
         let ending = match &outcome {

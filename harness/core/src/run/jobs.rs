@@ -5,14 +5,28 @@ use crate::backend::How;
 use crate::evidence::CaseState;
 use crate::process::{Job, WriterJob};
 use crate::schedule::values::resized;
-use crate::schedule::{Caller, Operation, WriterStep};
+use crate::schedule::{Caller, Edit, Operation, WriterStep};
 use crate::setup::Setup;
 use staleproof_model::{Argument, Read, Request, Tick};
 
 /// Fills in what a step leaves open: a write's number, every id, or a vector's length.
-pub fn complete(request: &mut Request, dimension: usize, ledger: &mut Ledger) {
+pub fn complete(operation: &mut Operation, dimension: usize, ledger: &mut Ledger) {
+    match operation {
+        Operation::Request(request) => complete_request(request, dimension, ledger),
+        Operation::Write(WriterStep::Commit { edits, .. } | WriterStep::Spill(edits)) => {
+            if let [Edit::Named { times, number, .. }] = &mut edits[..] {
+                *number = Some(ledger.number_from(*number, *times));
+            }
+        }
+        _ => {}
+    }
+}
+
+fn complete_request(request: &mut Request, dimension: usize, ledger: &mut Ledger) {
     match request {
-        Request::NamedWrite { serial, .. } => *serial = ledger.number_writes(1).start,
+        Request::NamedWrite { serial, .. } => {
+            *serial = ledger.number_from((*serial > 0).then_some(*serial), 1)
+        }
         Request::Read(Read::Get(ids)) if ids.is_empty() => *ids = ledger.ids(),
         Request::Read(Read::Nearest { vector, .. }) => *vector = resized(vector, dimension),
         Request::Read(Read::Own(_, arguments)) => {
@@ -41,13 +55,12 @@ pub fn job(
         Operation::Settle => return Job::Settle,
         Operation::Write(step) => step,
     };
-    if let Some((name, times)) = step.named() {
+    if let [Edit::Named { name, times, number: Some(serial) }] = step.edits() {
         let Some(How::Sql(sql)) = setup.write(name) else {
-            let serial = ledger.number_writes(1).start;
-            return Job::Request(Request::NamedWrite { name: name.into(), serial });
+            return Job::Request(Request::NamedWrite { name: name.clone(), serial: *serial });
         };
         let commits = matches!(step, WriterStep::Commit { .. });
-        let serials = ledger.number_writes(times);
+        let serials = *serial..serial + times;
         return Job::Writer(WriterJob::Named { sql: sql.clone(), serials, commits });
     }
     let continues = state.writers.get(&caller.number()).is_some_and(|it| it.in_transaction);
@@ -58,6 +71,7 @@ pub fn job(
             WriterJob::Commit { changes, bare: *bare, image }
         }
         WriterStep::Spill(edits) => WriterJob::Spill(ledger.begin_draft(edits, continues, now)),
+        WriterStep::Lock => WriterJob::Lock { waits: !state.is_contended(caller) },
         WriterStep::Rollback => WriterJob::Rollback,
         WriterStep::Checkpoint(mode) => WriterJob::Checkpoint(*mode),
         WriterStep::Vacuum => WriterJob::Vacuum,

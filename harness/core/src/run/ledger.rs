@@ -8,7 +8,6 @@ use crate::schedule::{Caller, Edit};
 use crate::setup::template::Template;
 use staleproof_model::{Change, Fate, RowModel, State, StateId, Table, Tick};
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -97,11 +96,11 @@ impl Ledger {
         ["a".into()].into_iter().chain(others.map(|id| id.to_string())).collect()
     }
 
-    /// The numbers for the next `times` named writes.
-    pub fn number_writes(&mut self, times: usize) -> Range<usize> {
-        let first = self.serial + 1;
-        self.serial += times;
-        first..first + times
+    /// Returns the first of `times` numbers: the one that a step gives, or else the next.
+    pub fn number_from(&mut self, given: Option<usize>, times: usize) -> usize {
+        let first = given.unwrap_or(self.serial + 1);
+        self.serial = self.serial.max(first + times - 1);
+        first
     }
 
     /// With `continues`, the edits follow those of the open transaction.
@@ -322,6 +321,10 @@ mod tests {
     #[test]
     fn named_writes_are_numbered_after_those_of_the_start() {
         let mut ledger = ledger(Source::files());
-        assert_eq!([ledger.number_writes(1), ledger.number_writes(3)], [4..5, 5..8]);
+        let steps = [(None, 1), (None, 3), (Some(4), 1), (None, 1), (Some(20), 1), (None, 1)];
+        assert_eq!(
+            steps.map(|(given, times)| ledger.number_from(given, times)),
+            [4, 5, 4, 8, 20, 21]
+        );
     }
 }

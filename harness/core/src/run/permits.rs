@@ -1,7 +1,7 @@
 //! Whether a step can run now. Every step may be attempted; one that cannot run is skipped.
 
 use crate::backend::How;
-use crate::evidence::CaseState;
+use crate::evidence::{CaseState, OngoingCall};
 use crate::schedule::{Action, Caller, ProcessId, Slot, WriterStep};
 use crate::setup::Setup;
 use staleproof_model::Request;
@@ -112,27 +112,33 @@ fn of_writer(
         return Some("the application's writer has no such step".into());
     }
     let Some(writer) = now.writers.get(&number) else {
-        return (!matches!(step, Open { .. })).then(|| format!("w{number} is not open"));
+        return (!matches!(step, Open { .. } | Lock)).then(|| format!("w{number} is not open"));
     };
     match step {
         Open { .. } => Some(format!("w{number} is already open")),
         Rollback if !writer.in_transaction => Some("no transaction is open".into()),
-        Checkpoint(_) | Vacuum if writer.in_transaction => Some("a transaction is open".into()),
+        Checkpoint(_) | Vacuum | Lock if writer.in_transaction => {
+            Some("a transaction is open".into())
+        }
         Checkpoint(_) if now.start.rollback_journal => Some("not in WAL mode".into()),
-        Commit { .. } | Spill(_) => other_transaction(now, number),
+        Commit { .. } | Spill(_) => other_transaction(now, number, |_| true),
         _ => None,
     }
 }
 
 /// One transaction at a time keeps the order of commits the order of steps.
-fn other_transaction(now: &CaseState, number: u8) -> Option<String> {
+fn other_transaction(
+    now: &CaseState,
+    number: u8,
+    matters: impl Fn(&OngoingCall) -> bool,
+) -> Option<String> {
     let open =
         now.writers.iter().filter(|(_, writer)| writer.in_transaction).map(|(other, _)| *other);
     let committing = now
         .calls
-        .keys()
-        .filter(|process| now.is_committing(**process))
-        .map(|process| process.number());
+        .iter()
+        .filter(|(caller, call)| now.is_committing(**caller) && matters(call))
+        .map(|(caller, _)| caller.number());
     open.chain(committing)
         .filter(|other| *other != number)
         .min()
@@ -154,6 +160,10 @@ fn of_named(setup: &Setup, now: &CaseState, number: u8, step: &WriterStep) -> Op
         Some(How::Run(_)) if writer.is_some_and(|it| it.in_transaction || it.exclusive) => {
             Some(format!("w{number} holds the write lock"))
         }
-        _ => other_transaction(now, number),
+        // The program's own writes may overlap, since their order is learnt from the files.
+        Some(How::Run(_)) => other_transaction(now, number, |call| {
+            !call.operation.named_write().is_some_and(|(name, _)| setup.is_own_write(name))
+        }),
+        _ => other_transaction(now, number, |_| true),
     }
 }

@@ -25,6 +25,8 @@ pub struct ProcessPool<'a> {
     pub is_shrinking: bool,
     /// Whether short timeouts may end late, so that a long step of the clock is quick.
     pub skips_ticks: bool,
+    /// Whether calls note where they read the main file.
+    pub lists_pages: bool,
     pub sampler: Option<std::sync::Arc<crate::source::Sampler>>,
     /// A writer may be of several kinds, from case to case or from call to call.
     actors: BTreeMap<(ProcessId, Option<WriterKind>), Box<dyn Actor>>,
@@ -41,6 +43,7 @@ impl<'a> ProcessPool<'a> {
             timeout: setup.timeout,
             is_shrinking: false,
             skips_ticks: false,
+            lists_pages: false,
             sampler: None,
             actors: BTreeMap::new(),
             prober: None,

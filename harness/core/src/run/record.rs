@@ -1,10 +1,12 @@
 //! What running a schedule leaves behind.
 
+use super::race::Race;
 use crate::evidence::{Circumstance, Line, Observed, Situation};
+use crate::image::Image;
 use crate::redact::Redactor;
 use crate::scenario::Symptom;
 use crate::schedule::{Start, Step};
-use staleproof_model::{Call, History, Kind, Placement, RowModel, Tick, Violation};
+use staleproof_model::{Call, History, Kind, LockFailure, Placement, RowModel, Tick, Violation};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Run {
@@ -17,6 +19,10 @@ pub struct Run {
     pub lines: Vec<Line>,
     pub history: History,
     pub rows: RowModel,
+    /// By state.
+    pub images: Vec<Option<Image>>,
+    /// Each overlap of the program's own writes that has been judged.
+    pub races: Vec<Race>,
     pub circumstances: BTreeMap<Tick, Circumstance>,
     pub placements: BTreeMap<Tick, Placement>,
     pub violations: Vec<Violation>,
@@ -42,6 +48,11 @@ impl Run {
         calls.binary_search_by_key(&returned, |call| call.returned).ok().map(|index| &calls[index])
     }
 
+    /// The one that was under way at this moment.
+    pub fn race(&self, at: Tick) -> Option<&Race> {
+        self.races.iter().find(|race| (race.began()..=race.ended()).contains(&at))
+    }
+
     /// Fit to be shown.
     pub fn message(&self, violation: &Violation) -> String {
         message(violation, &self.redactor)
@@ -61,6 +72,11 @@ impl Run {
             Kind::Stale | Kind::Backwards if around.wal_held_data => "commit in the WAL".into(),
             Kind::Stale | Kind::Backwards => "commit in the main file".into(),
             Kind::Torn if around.main_file_rewritten => "main file rewritten".into(),
+            Kind::Race => self.race(violation.at).map(Race::rival).unwrap_or_default(),
+            Kind::Locked => match self.call(violation.at).and_then(Call::lock_failure) {
+                Some(LockFailure::NoWait) => "with no wait".into(),
+                _ => "after its timeout".into(),
+            },
             Kind::Error | Kind::SideEffect | Kind::Contract | Kind::Invariant => {
                 gist(&message(violation, redactor))
             }
@@ -93,7 +109,7 @@ impl Run {
 /// Only an error is in the program's own words.
 fn message(violation: &Violation, redactor: &Redactor) -> String {
     match violation.kind {
-        Kind::Error => redactor.message(&violation.message),
+        Kind::Error | Kind::Locked => redactor.message(&violation.message),
         _ => violation.message.clone(),
     }
 }

@@ -1,6 +1,6 @@
 //! Runs cases one after another, reusing actors and scratch space. Each worker has one.
 
-use super::{Case, Ending, ProcessPool, Run};
+use super::{Case, Ending, ProcessPool, Run, race_judge};
 use crate::Fault;
 use crate::error::Result;
 use crate::schedule::Schedule;
@@ -63,8 +63,12 @@ impl<'a> Runner<'a> {
     }
 
     pub fn run_once(&mut self, schedule: &Schedule, ending: Ending) -> Result<Run> {
-        let run = self.begin(schedule)?.finish(ending)?;
-        Ok(Run { own_steps: schedule.steps.len(), ..run })
+        let mut run = self.begin(schedule)?.finish(ending)?;
+        run.own_steps = schedule.steps.len();
+        if self.setup.has_own_writes() && run.abandoned.is_none() {
+            race_judge::judge(&mut self.pool, &mut run)?;
+        }
+        Ok(run)
     }
 
     /// Ends every actor, so that nothing of earlier cases can affect the next.

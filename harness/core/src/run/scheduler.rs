@@ -13,6 +13,8 @@ pub struct Scheduler<'c, 'a> {
     pub writers_in_children: bool,
     /// Paused by a step, as opposed to running or waiting for a lock.
     paused: BTreeSet<Caller>,
+    /// The calls that wait for a lock while a peer runs.
+    pub waiting: Vec<Caller>,
     /// Second calls that wait for their first, each with the pause that it has yet to reach.
     blocked: BTreeMap<Caller, Option<Pause>>,
     /// What has run each writer's last call.
@@ -42,6 +44,7 @@ impl<'c, 'a> Scheduler<'c, 'a> {
             pool,
             writers_in_children,
             paused: BTreeSet::new(),
+            waiting: Vec::new(),
             blocked: BTreeMap::new(),
             writers: BTreeMap::new(),
             keeps_processes: false,
@@ -51,6 +54,10 @@ impl<'c, 'a> Scheduler<'c, 'a> {
     /// Writers first, since theirs are the locks that others wait for.
     pub fn next_paused(&self) -> Option<Caller> {
         self.paused.iter().copied().max_by_key(|it| (!it.is_reader(), it.slot, it.number()))
+    }
+
+    pub fn pause(&mut self, caller: Caller) {
+        self.paused.insert(caller);
     }
 
     pub fn block(&mut self, caller: Caller, pause: Option<Pause>) {
@@ -72,10 +79,12 @@ impl<'c, 'a> Scheduler<'c, 'a> {
     ) -> Result<Segment> {
         self.paused.remove(&caller);
         self.blocked.remove(&caller);
+        // Two of the program's own writes may each hold what the other needs.
+        let is_own_write = options.waiting.is_some_and(|waiting| waiting.own_idling.is_some());
         let options = TurnOptions {
             slot: caller.slot,
             skips_ticks: self.pool.skips_ticks,
-            may_yield: !self.paused.is_empty(),
+            may_yield: !self.paused.is_empty() || (is_own_write && !self.waiting.is_empty()),
             ..options
         };
         let actor = match caller.process {

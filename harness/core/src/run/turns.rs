@@ -7,7 +7,7 @@ use super::recorder::Recorder;
 use super::scheduler::{Scheduler, Turn};
 use crate::error::{Error, Result};
 use crate::evidence::{CaseState, Observation};
-use crate::process::{Activity, Segment, Stop, TurnOptions};
+use crate::process::{Activity, Segment, Stop, TurnOptions, Waiting};
 use crate::schedule::{Caller, Operation, Until};
 use crate::setup::Setup;
 use staleproof_intercept::{Effect, Role};
@@ -19,6 +19,8 @@ use std::time::{Duration, Instant};
 const STATES_PER_TURN: usize = 10;
 /// Where each commit costs a copy of the database.
 const MAX_EXAMINED_COMMITS: usize = 2000;
+/// The harness's `lock` outlasts any timeout up to this, and gives way to a call that waits longer.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct TurnRunner<'c, 'a> {
     pub setup: &'a Setup,
@@ -46,6 +48,22 @@ impl TurnRunner<'_, '_> {
         Commits::of(self.setup, caller, self.operation(caller))
     }
 
+    fn waiting(&self, caller: Caller) -> Option<Waiting> {
+        let (setup, state, operation) = (self.setup, self.state(), self.operation(caller));
+        if !(setup.contract.rules.waits || setup.has_own_writes())
+            || !is_users_code(setup, caller, operation)
+        {
+            return None;
+        }
+        let lock_lasts = match state.slow_holder(caller) {
+            Some((_, idle)) => idle,
+            None if state.is_locked() => LONGEST_TIMEOUT,
+            None => Duration::ZERO,
+        };
+        let own_idling = operation.named_write().map(|(name, _)| 2 * setup.effects.duration(name));
+        Some(Waiting { is_held_up: state.is_held_up(caller), lock_lasts, own_idling })
+    }
+
     /// In the turn, a reader's clock may go on to `now`.
     pub fn run(
         &mut self,
@@ -69,6 +87,8 @@ impl TurnRunner<'_, '_> {
             times: self.disk.times(),
             timeout: self.scheduler.pool.timeout,
             stops_at_commits: self.commits(caller) == Commits::Any,
+            lists_pages: self.scheduler.pool.lists_pages,
+            waiting: self.waiting(caller),
             ..TurnOptions::default()
         };
         let is_read_only = caller.is_reader() && state.start.read_only;

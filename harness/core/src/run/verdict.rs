@@ -53,6 +53,8 @@ pub fn judge(reference: &Reference, finished: Finished, rechecks: bool) -> Resul
         lines: evidence::lines(&observations),
         history,
         rows,
+        images: ledger.images,
+        races: Vec::new(),
         circumstances,
         placements: judgement.placements,
         violations: judgement.violations,

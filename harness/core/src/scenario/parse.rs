@@ -7,13 +7,14 @@ use crate::catalogue;
 use crate::schedule::{
     Action, Edit, FILES, OPS, Point, ProcessId, Slot, Start, Step, Until, WriterStep,
 };
-use staleproof_intercept::{Event, Op, Role};
+use staleproof_intercept::{Event, Role};
 use staleproof_model::{Argument, Parameter, Read, Request, Verb};
 
 const MAX_STEPS: usize = 10_000;
 pub const MAX_ROWS: usize = 100_000;
 const MAX_WIDTH: usize = 100_000;
 const MAX_TEXT_BYTES: usize = 64 << 20;
+const MAX_WRITE_NUMBER: usize = 999_999;
 const MAX_ACTORS: u8 = 9;
 
 const HEADERS: [&str; 7] =
@@ -22,7 +23,8 @@ const READER_STEPS: [&str; 15] = [
     "kill", "settle", "fail", "query", "open", "count", "get", "scan", "nearest", "run", "write",
     "close", "reuse", "inspect", "resume",
 ];
-const WRITER_STEPS: [&str; 10] = [
+const WRITER_STEPS: [&str; 11] = [
+    "lock",
     "write",
     "open",
     "commit",
@@ -184,20 +186,22 @@ fn separated<T>(tokens: &mut Tokens, item: impl Fn(&mut Tokens) -> Parsed<T>) ->
 }
 
 fn until(tokens: &mut Tokens) -> Parsed<Until> {
-    let event = if tokens.keyword("any") {
-        None
-    } else {
-        let op = tokens.choice("a file operation", &OPS)?;
-        Some(Event {
-            op,
-            role: if op == Op::Sleep { Role::Db } else { tokens.choice("a file", &FILES)? },
-        })
-    };
+    if tokens.keyword("any") {
+        return Ok(Until::Any(occurrence(tokens)?));
+    }
+    if tokens.keyword("write-lock") {
+        return Ok(Until::WriteLock(occurrence(tokens)?));
+    }
+    let op = tokens.choice("a file operation", &OPS)?;
+    let role = if op.has_file() { tokens.choice("a file", &FILES)? } else { Role::Db };
+    Ok(Until::Point(Point { event: Event { op, role }, occurrence: occurrence(tokens)? }))
+}
+
+fn occurrence(tokens: &mut Tokens) -> Parsed<u32> {
     if !tokens.symbol("#") {
         return Err(tokens.mistake("say which occurrence, as in `stat wal #1`"));
     }
-    let occurrence = tokens.number(1..=u32::MAX as usize)? as u32;
-    Ok(event.map_or(Until::Any(occurrence), |event| Until::Point(Point { event, occurrence })))
+    Ok(tokens.number(1..=u32::MAX as usize)? as u32)
 }
 
 fn reader_step(number: u8, tokens: &mut Tokens, vocabulary: &Vocabulary) -> Parsed<Action> {
@@ -215,10 +219,8 @@ fn reader_step(number: u8, tokens: &mut Tokens, vocabulary: &Vocabulary) -> Pars
             return Ok(Action::Reader(number, Request::ForbiddenWrite));
         }
         "write" => {
-            return Ok(Action::Reader(
-                number,
-                Request::named_write(&tokens.text("a write's name")?),
-            ));
+            let name = tokens.text("a write's name")?;
+            return Ok(Action::write_in(ProcessId::Reader(number), &name, write_number(tokens)?));
         }
         "query" => Read::Query(crate::text::intern(&tokens.text("a query's name or number")?)),
         "reuse" => return Ok(Action::Reader(number, Request::UseAfterClose)),
@@ -268,7 +270,11 @@ fn is_at_step_end(tokens: &Tokens) -> bool {
 fn named(tokens: &mut Tokens) -> Parsed<Vec<Edit>> {
     let name = tokens.text("a write's name")?;
     let times = if tokens.keyword("times") { tokens.number(1..=MAX_ROWS)? } else { 1 };
-    Ok(vec![Edit::Named { name, times }])
+    Ok(vec![Edit::Named { name, times, number: write_number(tokens)? }])
+}
+
+fn write_number(tokens: &mut Tokens) -> Parsed<Option<usize>> {
+    tokens.keyword("n").then(|| tokens.number(1..=MAX_WRITE_NUMBER)).transpose()
 }
 
 /// Distinct, as the protocol promises.
@@ -297,6 +303,7 @@ fn writer_step(number: u8, tokens: &mut Tokens) -> Parsed<Action> {
         "write" => WriterStep::Commit { edits: named(tokens)?, bare: false },
         "spill" if tokens.keyword("write") => WriterStep::Spill(named(tokens)?),
         "spill" => WriterStep::Spill(separated(tokens, edit)?),
+        "lock" => WriterStep::Lock,
         "rollback" => WriterStep::Rollback,
         "checkpoint" => WriterStep::Checkpoint(tokens.variant("a checkpoint mode")?),
         "vacuum" => WriterStep::Vacuum,

@@ -20,6 +20,7 @@ pub const OPS: [(Op, &str); Op::COUNT] = [
     (Op::Barrier, "barrier"),
     (Op::Remove, "remove"),
     (Op::Sleep, "sleep"),
+    (Op::Wake, "wake"),
 ];
 
 pub const FILES: [(Role, &str); 4] =
@@ -35,12 +36,17 @@ pub struct Point {
 }
 
 impl Point {
+    pub const FIRST_SLEEP: Point =
+        Point { event: Event { op: Op::Sleep, role: Role::Db }, occurrence: 1 };
+    pub const FIRST_WAKE: Point =
+        Point { event: Event { op: Op::Wake, role: Role::Db }, occurrence: 1 };
+
     pub fn operation(self) -> String {
         let op = OPS[self.event.op as usize].1;
-        if self.event.op == Op::Sleep {
-            op.into()
-        } else {
+        if self.event.op.has_file() {
             format!("{op} {}", FILES[self.event.role as usize].1)
+        } else {
+            op.into()
         }
     }
 }
@@ -57,6 +63,8 @@ pub enum Until {
     /// The nth operation of any kind from here on. Generators use it, since they cannot know
     /// a backend's points; findings name the point that it turned out to be.
     Any(u32),
+    /// The nth time that the call asks for the write lock for a transaction. Findings name that point too.
+    WriteLock(u32),
 }
 
 impl fmt::Display for Until {
@@ -64,6 +72,7 @@ impl fmt::Display for Until {
         match self {
             Until::Point(point) => point.fmt(f),
             Until::Any(count) => write!(f, "any #{count}"),
+            Until::WriteLock(count) => write!(f, "write-lock #{count}"),
         }
     }
 }

@@ -37,6 +37,17 @@ fn vector(numbers: &[f32]) -> String {
     format!("[{}]", joined(numbers, ", "))
 }
 
+fn named_write(name: &str, times: usize, number: Option<usize>) -> String {
+    let mut text = format!("write {}", word(name));
+    if times > 1 {
+        text += &format!(" times {times}");
+    }
+    if let Some(number) = number {
+        text += &format!(" n {number}");
+    }
+    text
+}
+
 impl Display for Edit {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
@@ -46,8 +57,7 @@ impl Display for Edit {
                 write!(f, "put {}", joined(parts.into_iter().flatten(), " "))
             }
             Edit::Delete(id) => write!(f, "delete {}", word(id)),
-            Edit::Named { name, times: 1 } => write!(f, "write {}", word(name)),
-            Edit::Named { name, times } => write!(f, "write {} times {times}", word(name)),
+            Edit::Named { name, times, number } => f.write_str(&named_write(name, *times, *number)),
             Edit::Rewrite => f.write_str("rewrite"),
             Edit::Grow(count) => write!(f, "grow {count}"),
             Edit::Shrink(count) => write!(f, "shrink {count}"),
@@ -68,6 +78,7 @@ impl Display for WriterStep {
                 write!(f, "commit bare {}", joined(edits, ", "))
             }
             WriterStep::Spill(edits) => write!(f, "spill {}", joined(edits, ", ")),
+            WriterStep::Lock => f.write_str("lock"),
             WriterStep::Rollback => f.write_str("rollback"),
             WriterStep::Checkpoint(mode) => write!(f, "checkpoint {mode}"),
             WriterStep::Vacuum => f.write_str("vacuum"),
@@ -101,7 +112,9 @@ impl Action {
             Action::Files(step) => return ("files".into(), step.0.into()),
             Action::Stat(times) => return ("stat".into(), times.to_string()),
             Action::Reader(_, Request::Read(asked)) => read(asked),
-            Action::Reader(_, Request::NamedWrite { name, .. }) => format!("write {}", word(name)),
+            Action::Reader(_, Request::NamedWrite { name, serial }) => {
+                named_write(name, 1, (*serial > 0).then_some(*serial))
+            }
             Action::Reader(_, request) => request.name(),
             Action::Inspect(_) => "inspect".into(),
             Action::Writer(_, step) => step.to_string(),

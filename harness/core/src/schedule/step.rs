@@ -54,6 +54,8 @@ pub enum WriterStep {
     /// Begins a transaction, forces its pages to disk and leaves it open.
     Spill(Vec<Edit>),
     Rollback,
+    /// Takes the write lock, sleeps once and gives it up. It is paused in that sleep to hold the lock.
+    Lock,
     Checkpoint(Checkpoint),
     Vacuum,
     Close,
@@ -76,10 +78,16 @@ pub enum Edit {
     Named {
         name: String,
         times: usize,
+        /// What `{n}` is the first time. With `None` it is the case's next number.
+        number: Option<usize>,
     },
 }
 
 impl Edit {
+    pub fn named(name: &str) -> Self {
+        Edit::Named { name: name.into(), times: 1, number: None }
+    }
+
     pub fn put(id: impl Into<String>) -> Self {
         Edit::Put { id: id.into(), text: None, vector: None }
     }
@@ -116,16 +124,37 @@ pub enum Times {
 impl WriterStep {
     /// The named write that it makes, and how many times.
     pub fn named(&self) -> Option<(&str, usize)> {
-        let (WriterStep::Commit { edits, .. } | WriterStep::Spill(edits)) = self else {
-            return None;
-        };
-        if let [Edit::Named { name, times }] = &edits[..] { Some((name, *times)) } else { None }
+        if let [Edit::Named { name, times, .. }] = self.edits() {
+            Some((name, *times))
+        } else {
+            None
+        }
+    }
+
+    pub fn edits(&self) -> &[Edit] {
+        if let WriterStep::Commit { edits, .. } | WriterStep::Spill(edits) = self {
+            edits
+        } else {
+            &[]
+        }
     }
 }
 
 impl Operation {
     pub fn request(&self) -> Option<&Request> {
         if let Operation::Request(request) = self { Some(request) } else { None }
+    }
+
+    /// The name and the number of the backend's write that it makes, in whichever process.
+    pub fn named_write(&self) -> Option<(&str, usize)> {
+        match self {
+            Operation::Request(Request::NamedWrite { name, serial }) => Some((name, *serial)),
+            Operation::Write(WriterStep::Commit { edits, .. }) => match &edits[..] {
+                [Edit::Named { name, number, .. }] => Some((name, number.unwrap_or_default())),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     pub fn writer_step(&self) -> Option<&WriterStep> {
@@ -159,7 +188,21 @@ impl Action {
     }
 
     pub fn write(writer: u8, name: &str) -> Self {
-        Action::commit(writer, vec![Edit::Named { name: name.into(), times: 1 }])
+        Action::commit(writer, vec![Edit::named(name)])
+    }
+
+    /// With `None`, the write gets the case's next number.
+    pub fn write_in(process: ProcessId, name: &str, number: Option<usize>) -> Self {
+        let name = name.into();
+        match process {
+            ProcessId::Reader(reader) => Action::Reader(
+                reader,
+                Request::NamedWrite { name, serial: number.unwrap_or_default() },
+            ),
+            ProcessId::Writer(writer) => {
+                Action::commit(writer, vec![Edit::Named { name, times: 1, number }])
+            }
+        }
     }
 
     pub fn resume(process: ProcessId) -> Self {

@@ -4,10 +4,12 @@ pub(crate) mod base;
 mod cache;
 mod effects;
 mod pace;
+mod serial;
 pub(crate) mod template;
 
 pub(crate) use cache::Cache;
 pub use effects::Effects;
+pub(crate) use serial::{SerialCall, SerialRun};
 
 use crate::backend::{BackendSpec, How, NamedWrite, WriterKind};
 use crate::catalogue::Profile;
@@ -69,6 +71,8 @@ pub struct Setup {
     pub(crate) templates: Cache<(usize, usize, bool), Template>,
     /// What each read gave on a clean copy, by the copy's digest and the read.
     pub(crate) outputs: Cache<(String, String), Outcome>,
+    /// By their steps, and by which run of those it was.
+    pub(crate) serial_runs: Cache<(String, usize), SerialRun>,
 }
 
 impl Setup {
@@ -97,6 +101,8 @@ impl Setup {
         Profile {
             reads: contract.reads.clone(),
             writes: backend.writes.iter().map(write).collect(),
+            own_writes: self.effects.own_writes.clone(),
+            instances: backend.instances(),
             faults: contract.faults.clone(),
             stale_for: contract.stale_for,
             refuses_writes: contract.refuses_writes,
@@ -132,6 +138,15 @@ impl Setup {
 
     pub(crate) fn write(&self, name: &str) -> Option<&How> {
         self.backend.writes.iter().find(|write| write.name == name).map(|write| &write.how)
+    }
+
+    /// Whether the program's own code makes it.
+    pub(crate) fn is_own_write(&self, name: &str) -> bool {
+        self.backend.writes.iter().any(|write| write.name == name && write.is_own())
+    }
+
+    pub(crate) fn has_own_writes(&self) -> bool {
+        self.backend.writes.iter().any(NamedWrite::is_own)
     }
 
     /// The query with this name, or else with this number, counted from 1.

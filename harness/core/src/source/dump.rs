@@ -9,6 +9,10 @@ pub const PASSES: &str = "@passes";
 pub const CALL: &str = "@call";
 /// The id of the task that has reached the operation follows.
 pub const TASK: &str = "@task ";
+/// The id of that task's process follows.
+pub const PROCESS: &str = "@process ";
+/// The ids of the process and of the thread that have written the next entry follow.
+const AUTHOR: &str = "@by ";
 /// A task's id follows, and then the stack of whoever has given it its present work.
 const HANDED: &str = "@handed ";
 const RETURNED: &str = "@returned";
@@ -48,6 +52,9 @@ static GO: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^(?<function>\S+)\([^()\n]*\)\n\t(?<path>.+):(?<line>\d+)\b"));
 static TRANSACTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?mi)^@sql (?:(?<begin>begin)|commit|end|rollback)\b"));
+static WRITE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)^(insert|update|delete|replace|create|alter|drop)\b"));
+static ENDING: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(commit|end|rollback)\b"));
 static ESCAPE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})"));
 
@@ -88,6 +95,35 @@ fn open_call(log: &str) -> Option<&str> {
     calls.pop()
 }
 
+/// Without the entries that other authors have written.
+fn written_by(log: &str, is_chosen: impl Fn(&str, &str) -> bool) -> String {
+    let (mut kept, mut is_foreign) = (Vec::new(), false);
+    for entry in log.split("\n@") {
+        let author = entry.strip_prefix(&AUTHOR[1..]).and_then(|ids| ids.split_once(' '));
+        if let Some((process, thread)) = author {
+            is_foreign = !is_chosen(process, thread);
+        } else if !std::mem::take(&mut is_foreign) {
+            kept.push(entry);
+        }
+    }
+    kept.join("\n@")
+}
+
+fn statements(log: &str) -> impl DoubleEndedIterator<Item = &str> {
+    log.lines().filter_map(|line| line.strip_prefix(SQL))
+}
+
+/// The last statement before the operation. A BEGIN says little, so it comes with the first that writes after it.
+fn statement(before: &str, after: &str) -> Option<String> {
+    let last = statements(before).next_back()?;
+    let mut transaction = statements(after).take_while(|sql| !ENDING.is_match(sql));
+    let write = transaction
+        .find(|sql| WRITE.is_match(sql))
+        .filter(|_| last.to_uppercase().starts_with("BEGIN"));
+    let sql = write.map_or(last.into(), |write| format!("{}; {write}", last.trim_end_matches(';')));
+    Some(crate::text::excerpt(&sql, 200))
+}
+
 pub fn parse(log: &str, sample: usize) -> Option<Dump> {
     let (before, after) = log.split_once(&format!("\n{REACHED} {sample}\n"))?;
     let last = |word| before.lines().rev().find_map(|line| line.strip_prefix(word));
@@ -108,8 +144,16 @@ pub fn parse(log: &str, sample: usize) -> Option<Dump> {
         inside.is_some_and(|rest| !rest.contains("-packages/"))
     };
     found.retain(|frame| !is_standard(frame));
+    let of_process =
+        |log| written_by(log, |process, _| last(PROCESS).is_none_or(|own| own == process));
+    let of_thread = |log| written_by(log, |_, thread| last(TASK).is_none_or(|own| own == thread));
+    // A pool of threads may run the statements that the main thread has logged.
+    let (before, after) = match of_thread(before) {
+        own if statements(&own).next().is_some() => (own, of_thread(after)),
+        _ => (of_process(before), of_process(after)),
+    };
     if found.is_empty() {
-        let call = open_call(before)?;
+        let call = open_call(&before)?;
         found = frames(call, &V8);
         for frame in &mut found {
             if let Some(url) = frame.path.strip_prefix("file://") {
@@ -123,13 +167,11 @@ pub fn parse(log: &str, sample: usize) -> Option<Dump> {
         };
         found.extend(frames(call, &RUST).into_iter().filter(|frame| !is_ours(frame)));
     }
-    let in_transaction =
-        TRANSACTION.captures_iter(before).last().is_some_and(|found| found.name("begin").is_some());
-    Some(Dump {
-        frames: found,
-        in_transaction,
-        sql: last(SQL).map(|sql| crate::text::excerpt(sql, 200)),
-    })
+    let in_transaction = TRANSACTION
+        .captures_iter(&before)
+        .last()
+        .is_some_and(|found| found.name("begin").is_some());
+    Some(Dump { frames: found, in_transaction, sql: statement(&before, &after) })
 }
 
 /// The goroutine that got the signal comes first, after the scheduler's own.
@@ -177,6 +219,13 @@ mod tests {
         let log = "\n@handed 7\n  File \"/a.py\", line 1 in old\n\n@handed 7\n  File \"/a.py\", line 2 in new\n\n@handed 8\n  \
             File \"/a.py\", line 3 in other\n\n@task 7\n@reached 0\n\n@passes 0\n  File \"/library.py\", line 9 in run\n\n@handed 7\n  File \"/a.py\", line 4 in later\n@end\n";
         assert_eq!(told(log, 0), ["/library.py 9 run", "/a.py 2 new"]);
+    }
+
+    #[test]
+    fn the_sql_is_that_of_the_same_thread_and_a_begin_comes_with_its_write() {
+        let log = "\n@by 1 2\n@sql BEGIN IMMEDIATE\n\n@by 1 3\n@sql COMMIT\n\n@process 1\n@task 2\n@reached 0\n\n@passes 0\n  \
+            File \"/a.py\", line 4 in add\n\n@by 1 3\n@sql DELETE FROM b\n\n@by 1 2\n@sql SELECT 1\n\n@by 1 2\n@sql UPDATE a SET n = 1\n";
+        assert_eq!(parse(log, 0).unwrap().sql.unwrap(), "BEGIN IMMEDIATE; UPDATE a SET n = 1");
     }
 
     #[test]

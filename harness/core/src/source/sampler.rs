@@ -111,7 +111,13 @@ impl Sampler {
             Task::OWN => {
                 format!("\n{}\n{}", dump::CALL, std::backtrace::Backtrace::force_capture())
             }
-            _ => format!("\n{}{}", dump::TASK, task.0),
+            _ => format!(
+                "\n{}{}\n{}{}",
+                dump::PROCESS,
+                process_of(task).unwrap_or_default(),
+                dump::TASK,
+                task.0
+            ),
         });
     }
 
@@ -154,4 +160,9 @@ impl Sampler {
         let state = self.state();
         Stack::of(dump, &state.working_folder, listed, &state.program)
     }
+}
+
+fn process_of(task: Task) -> Option<String> {
+    let status = fs::read_to_string(format!("/proc/{}/status", task.0)).ok()?;
+    status.lines().find_map(|line| Some(line.strip_prefix("Tgid:")?.trim().into()))
 }

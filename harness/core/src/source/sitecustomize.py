@@ -1,5 +1,6 @@
 """Logs each SQL statement, and the stack on a signal. Loaded only to locate a finding."""
 
+import _thread
 import faulthandler
 import os
 import signal
@@ -11,7 +12,9 @@ LOG = os.open(os.path.join(HERE, "stacks"), os.O_WRONLY | os.O_APPEND)
 
 
 def note(word: str, text: str) -> None:
-    os.write(LOG, f"\n@{word} {' '.join(text[:1000].split())}\n".encode(errors="replace"))
+    author = f"\n@by {os.getpid()} {_thread.get_native_id()}"
+    entry = f"{author}\n@{word} {' '.join(text[:1000].split())}\n"
+    os.write(LOG, entry.encode(errors="replace"))
 
 
 def watch_statements() -> None:

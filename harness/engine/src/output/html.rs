@@ -40,6 +40,7 @@ pub fn render(results: &Results, scenarios: &[PathBuf]) -> String {
             "locations": cause.locations(),
             "related": cause.related(),
             "statements": cause.statements(),
+            "has_peer": cause.lead().explanation.peer.is_some(),
             "also": cause.also(),
             "others": others.collect::<Vec<_>>(),
             "timeline": timeline.collect::<Vec<_>>(),

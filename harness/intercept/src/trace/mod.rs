@@ -7,6 +7,7 @@ mod doorbell;
 mod filter;
 mod launch;
 mod locate;
+mod locks;
 mod probe;
 mod registers;
 mod split;
@@ -19,15 +20,15 @@ pub use launch::start;
 pub use probe::tracing_refusal;
 
 use crate::supervisor::{Interruption, Shared};
-use crate::{Effect, Observer, Order, Task};
-use std::collections::BTreeMap;
+use crate::{Effect, Event, Observer, Op, Order, Role, Task};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering;
 use syscall::Context;
 use syscall::Syscall;
-use thread::Thread;
+use thread::{SyscallInfo, Thread};
 
 const SYSCALL_STOP: libc::c_int = libc::SIGTRAP | 0x80;
 const PTRACE_EVENT_STOP: libc::c_int = 128;
@@ -42,7 +43,11 @@ struct Tracer<'a> {
     /// In the order in which they stopped.
     parked: Vec<i32>,
     /// Interrupted while they were blocked.
-    recalled: std::collections::BTreeSet<i32>,
+    recalled: BTreeSet<i32>,
+    /// What the tasks that were last recalled wait on.
+    futexes: BTreeSet<u64>,
+    /// Those that stop at every system call, so that a wake can be seen.
+    stepped: BTreeSet<i32>,
     root_status: Option<libc::c_int>,
     /// Some task has asked for file events.
     watches: bool,
@@ -56,7 +61,7 @@ pub(crate) fn follow(
     shared: &Shared,
     doorbell: &Doorbell,
 ) -> ExitStatus {
-    let (tasks, parked, recalled) = Default::default();
+    let (tasks, parked, recalled, futexes, stepped) = Default::default();
     let mut tracer = Tracer {
         root,
         observer,
@@ -64,6 +69,8 @@ pub(crate) fn follow(
         tasks,
         parked,
         recalled,
+        futexes,
+        stepped,
         root_status: None,
         watches: false,
     };
@@ -89,6 +96,7 @@ impl Tracer<'_> {
 
     fn forget(&mut self, id: i32) {
         self.tasks.remove(&id);
+        self.stepped.remove(&id);
         self.parked.retain(|other| *other != id);
         self.shared.roster.remove(id);
         if let Some(clock) = &self.shared.clock {
@@ -108,6 +116,12 @@ impl Tracer<'_> {
     fn stopped(&mut self, thread: Thread, status: libc::c_int) {
         if self.root_status.is_some() {
             return thread.kill();
+        }
+        if self.stepped.contains(&thread.0)
+            && libc::WSTOPSIG(status) == SYSCALL_STOP
+            && let Some(call) = thread.syscall().filter(SyscallInfo::is_entry)
+        {
+            return self.entered(thread, &call);
         }
         let context = Context {
             observer: self.observer,
@@ -154,6 +168,16 @@ impl Tracer<'_> {
         self.obey(thread, order);
     }
 
+    fn entered(&mut self, thread: Thread, call: &SyscallInfo) {
+        let wakes = call.woken_futex().is_some_and(|futex| self.futexes.contains(&futex));
+        let order = if wakes && self.observer.awaits_wake() {
+            self.observer.before(Task(thread.0), Event { op: Op::Wake, role: Role::Db })
+        } else {
+            Order::Proceed
+        };
+        self.obey(thread, order);
+    }
+
     fn executed(&mut self, thread: Thread) -> Order {
         // A thread that execs takes the leader's id. Its own is freed, with no report of an exit.
         if let Some(former) = thread.event_message() {
@@ -190,25 +214,35 @@ impl Tracer<'_> {
         }
         let (naps, awaits_result) = (syscall.naps(), syscall.awaits_result());
         self.shared.roster.set_napping(thread.0, naps);
-        thread.resume(awaits_result, 0);
+        let steps = !self.futexes.is_empty() && self.observer.awaits_wake();
+        if steps {
+            self.stepped.insert(thread.0);
+        }
+        thread.resume(awaits_result || steps, 0);
     }
 
     fn interrupt(&mut self, what: Interruption) {
-        let is_chosen = |id: i32, syscall: &Syscall| match what {
-            Interruption::Wait(task) => {
-                task.0 == id && self.shared.clock.as_ref().is_some_and(|clock| clock.time_out(task))
-            }
-            Interruption::Listeners => syscall.listens && !self.parked.contains(&id),
-            Interruption::Blocked => {
-                !syscall.awaits_result()
-                    && !self.parked.contains(&id)
-                    && Thread(id).is_in(libc::SYS_futex)
-            }
-        };
-        for (id, _) in self.tasks.iter().filter(|(id, syscall)| is_chosen(**id, syscall)) {
-            Thread(*id).request(PTRACE_INTERRUPT, 0, 0);
-            if matches!(what, Interruption::Blocked) {
-                self.recalled.insert(*id);
+        if matches!(what, Interruption::Blocked) {
+            self.futexes.clear();
+        }
+        for (id, syscall) in &self.tasks {
+            let is_parked = self.parked.contains(id);
+            let is_chosen = match what {
+                Interruption::Wait(task) => {
+                    task.0 == *id
+                        && self.shared.clock.as_ref().is_some_and(|clock| clock.time_out(task))
+                }
+                Interruption::Listeners => syscall.listens && !is_parked,
+                Interruption::Blocked if syscall.awaits_result() || is_parked => false,
+                Interruption::Blocked => {
+                    let Some(futex) = Thread(*id).awaited_futex() else { continue };
+                    self.futexes.insert(futex);
+                    self.recalled.insert(*id);
+                    true
+                }
+            };
+            if is_chosen {
+                Thread(*id).request(PTRACE_INTERRUPT, 0, 0);
             }
         }
     }

@@ -3,12 +3,13 @@
 
 use super::calls::{CALLS, Call, Target, Transfer};
 use super::locate::{Located, locate};
+use super::locks::{BusyHandler, BusySleep, RangeLock, is_wal_backoff, lock_type};
 use super::registers::{self, Arguments};
 use super::split::Split;
 use super::thread::Thread;
 use super::time::{self, Entered, Form, Waiting};
 use crate::VirtualClock;
-use crate::{Effect, Event, Folder, Guard, Observer, Op, Order, Role, Task};
+use crate::{Effect, Event, Folder, Guard, LockStage, Observer, Op, Order, Role, Task};
 use std::mem::offset_of;
 use std::time::Duration;
 
@@ -21,8 +22,8 @@ const STATX_TIMES: [u64; 2] = [0x60, 0x70];
 enum Pending {
     OnSuccess(Effect),
     Open(Role),
-    /// With the file, if the lock guards it.
-    SetLock(Option<Role>),
+    /// With the lock, unless it is on the whole file.
+    SetLock(Option<RangeLock>),
     /// A blocking lock, tried without blocking.
     TriedLock,
     /// The address of the `flock` that describes the conflict.
@@ -30,7 +31,7 @@ enum Pending {
     /// The addresses of the two times in the result.
     Times(Role, [u64; 2]),
     RestoreDuration(u64, [u8; 16]),
-    /// A sleep that had no length of its own.
+    /// A sleep so short that the task counts as running.
     Nap,
     Piece(Split),
     Wait(Waiting),
@@ -58,6 +59,7 @@ pub(super) struct Syscall {
     repeat: Option<([u64; 2], Repeat)>,
     /// A lock was refused, and the task has not slept since.
     refused: bool,
+    busy_handler: BusyHandler,
     last: Option<Event>,
     /// It was kept from changing a database that is not a copy.
     pub was_stopped: bool,
@@ -70,7 +72,8 @@ pub(super) struct Syscall {
 /// What a call's entry is to the observer.
 enum Entry {
     Operation(Op, Role),
-    WaitForLock,
+    /// With the length of the sleep.
+    WaitForLock(Duration),
     Listen,
 }
 
@@ -113,7 +116,7 @@ impl Syscall {
             Some(Entry::Operation(op, role)) => {
                 return observer.before(task, *self.last.insert(Event { op, role }));
             }
-            Some(Entry::WaitForLock) => return observer.waits(task),
+            Some(Entry::WaitForLock(sleep)) => return observer.waits(task, sleep),
             Some(Entry::Listen) => return observer.listens(task),
             None => {}
         }
@@ -184,19 +187,19 @@ impl Syscall {
                     return Some(Entry::Operation(Op::Write, role));
                 }
                 let source = by_descriptor(transfer.source)?;
+                if number == libc::SYS_pread64 && source.role == Role::Db {
+                    observer.after(Effect::ReadsAt(arguments[3]));
+                }
                 self.shorten(thread, transfer, &source, folder, repeat);
                 Some(Entry::Operation(Op::Read, source.role))
             }
             call @ (Call::Control | Call::Flock) => {
                 let role = locate(Target::Descriptor(0), true).map(|file| file.role);
                 let op = self.lock(thread, matches!(call, Call::Flock), role.is_some(), repeat)?;
-                let guard = role.filter(|role| {
-                    matches!(call, Call::Control) && is_guard(thread, *role, arguments[2])
-                });
-                match (op, guard, &mut self.pending) {
-                    (Op::Unlock, Some(role), _) => observer.after(Effect::Releasing(role)),
-                    (_, _, Some(Pending::SetLock(guarded))) => *guarded = guard,
-                    _ => {}
+                if matches!(call, Call::Control)
+                    && let Some(lock) = RangeLock::read(thread, role?, arguments[2])
+                {
+                    self.announce_lock(op, lock, observer);
                 }
                 Some(Entry::Operation(op, role?))
             }
@@ -206,6 +209,24 @@ impl Syscall {
             }
             Call::Select if arguments[0] == 0 => self.sleep(thread, arguments[4], false, context),
             Call::Select => None,
+        }
+    }
+
+    fn announce_lock(&mut self, op: Op, lock: RangeLock, observer: &dyn Observer) {
+        if let Some(Pending::SetLock(pending)) = &mut self.pending {
+            *pending = Some(lock);
+            if lock.asks_for_write_lock() {
+                observer.after(Effect::WriteLock(LockStage::Asking));
+            }
+        }
+        if op != Op::Unlock {
+            return;
+        }
+        if lock.releases_write_lock() {
+            observer.after(Effect::WriteLock(LockStage::Releasing));
+        }
+        if let Some(role) = lock.guarded_file() {
+            observer.after(Effect::Releasing(role));
         }
     }
 
@@ -288,18 +309,32 @@ impl Syscall {
                 || rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().ok();
             length = length.saturating_sub(context.clock.map(VirtualClock::now).or_else(real)?);
         }
-        self.pending = length.is_zero().then_some(Pending::Nap);
-        let backing_off = self.last.is_some_and(|last| matches!(last.role, Role::Shm | Role::Wal))
+        let observer = context.observer;
+        let handler = match self.busy_handler.recognise(length) {
+            sleep if observer.counts_every_wait() => sleep,
+            _ => BusySleep::No,
+        };
+        self.pending = (length.is_zero() || handler == BusySleep::Perhaps).then_some(Pending::Nap);
+        let backs_off = self.last.is_some_and(|last| matches!(last.role, Role::Shm | Role::Wal))
             && is_wal_backoff(length);
-        let waiting = backing_off || (self.refused && context.observer.was_refused());
-        (waiting && length <= LONGEST_WAIT && thread.write(address, &[0; 16])).then(|| {
-            self.refused = false;
-            if let Some(clock) = context.clock {
-                clock.advance_to(clock.now() + length);
-            }
-            self.pending = Some(Pending::RestoreDuration(address, original));
-            Entry::WaitForLock
-        })
+        let waits =
+            backs_off || handler == BusySleep::Yes || (self.refused && observer.was_refused());
+        if !waits || length > LONGEST_WAIT {
+            return None;
+        }
+        self.refused = false;
+        if !backs_off && !observer.shortens_waits() {
+            observer.after(Effect::Sleeps(length));
+            return None;
+        }
+        if !thread.write(address, &[0; 16]) {
+            return None;
+        }
+        if let Some(clock) = context.clock {
+            clock.advance_to(clock.now() + length);
+        }
+        self.pending = Some(Pending::RestoreDuration(address, original));
+        Some(Entry::WaitForLock(length))
     }
 
     pub fn leave(&mut self, thread: Thread, Context { observer, clock, .. }: Context) -> Order {
@@ -313,14 +348,29 @@ impl Syscall {
         let failed_with = |errors: &[i32]| errors.iter().any(|errno| -i64::from(*errno) == result);
         let conflict = failed_with(&[libc::EAGAIN, libc::EACCES]);
         match pending {
-            Pending::SetLock(_) if conflict => self.note_refusal(observer),
-            Pending::SetLock(Some(role)) if result == 0 => observer.after(Effect::Guarded(role)),
+            Pending::SetLock(lock) if conflict => {
+                self.note_refusal(observer);
+                if lock.is_some_and(RangeLock::asks_for_write_lock) {
+                    observer.after(Effect::WriteLock(LockStage::Refused));
+                } else if lock.is_some_and(RangeLock::asks_for_shared_lock) {
+                    observer.after(Effect::SharedLockRefused);
+                }
+            }
+            Pending::SetLock(Some(lock)) if result == 0 => {
+                if let Some(role) = lock.guarded_file() {
+                    observer.after(Effect::Guarded(role));
+                } else if lock.asks_for_write_lock() {
+                    observer.after(Effect::WriteLock(LockStage::Taken));
+                } else if lock.begins_recovery() {
+                    observer.after(Effect::WriteLock(LockStage::Recovering));
+                }
+            }
             Pending::GetLock(address) if lock_type(thread, address) == Some(libc::F_WRLCK) => {
                 self.note_refusal(observer);
             }
             Pending::TriedLock if conflict => {
                 observer.after(Effect::LockRefused);
-                let order = observer.waits(Task(thread.0));
+                let order = observer.waits(Task(thread.0), Duration::ZERO);
                 self.again(thread, Repeat::Lock { blocks: order != Order::Park });
                 return order;
             }
@@ -376,29 +426,4 @@ fn follows(_number: i64, flags: u64) -> bool {
         return false;
     }
     flags & libc::AT_SYMLINK_NOFOLLOW as u64 == 0
-}
-
-/// SQLite retries a read of the WAL index after 1 microsecond, then after 39 times a square.
-fn is_wal_backoff(length: Duration) -> bool {
-    let microseconds = length.as_micros();
-    microseconds == 1 || (1..=91).any(|step| step * step * 39 == microseconds)
-}
-
-/// Whether the `flock` takes or releases a read mark in the index, or the main file's shared lock.
-/// The offsets are part of SQLite's file format.
-fn is_guard(thread: Thread, role: Role, flock: u64) -> bool {
-    const READ_MARKS: std::ops::RangeInclusive<i64> = 123..=127;
-    const SHARED_FIRST: i64 = (1 << 30) + 2;
-    let Some(bytes) = thread.bytes::<{ size_of::<libc::flock>() }>(flock) else { return false };
-    let start = i64::from_ne_bytes(bytes.as_chunks().0[offset_of!(libc::flock, l_start) / 8]);
-    match (role, i16::from_ne_bytes([bytes[0], bytes[1]]).into()) {
-        (Role::Shm, libc::F_RDLCK | libc::F_UNLCK) => READ_MARKS.contains(&start),
-        (Role::Db, libc::F_RDLCK) => start == SHARED_FIRST,
-        (Role::Db, libc::F_UNLCK) => start == 0,
-        _ => false,
-    }
-}
-
-fn lock_type(thread: Thread, flock: u64) -> Option<i32> {
-    Some(i16::from_ne_bytes(thread.bytes(flock)?).into())
 }

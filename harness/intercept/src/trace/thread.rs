@@ -11,13 +11,30 @@ const SMALLEST_PAGE: u64 = 4096;
 #[repr(C)]
 #[derive(Default)]
 pub(super) struct SyscallInfo {
-    _header: u64,
+    /// Which kind of stop it is.
+    stop: u8,
+    _header: [u8; 7],
     /// The instruction and stack pointers, which tell a repeated call from one in a signal handler.
     pub place: [u64; 2],
     /// The call's number on entry and its result on exit.
     pub number_or_result: i64,
     pub arguments: [u64; 6],
     _filter_data: u64,
+}
+
+impl SyscallInfo {
+    /// Only a task that is stepped from call to call stops there, before the filter has seen the call.
+    pub fn is_entry(&self) -> bool {
+        const PTRACE_SYSCALL_INFO_ENTRY: u8 = 1;
+        self.stop == PTRACE_SYSCALL_INFO_ENTRY
+    }
+
+    /// The futex whose waiters the call wakes, if it does that.
+    pub fn woken_futex(&self) -> Option<u64> {
+        let command = self.arguments[1] as i32 & libc::FUTEX_CMD_MASK;
+        let wakes = matches!(command, libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET);
+        (self.number_or_result == libc::SYS_futex && wakes).then_some(self.arguments[0])
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -42,10 +59,11 @@ impl Thread {
             .then_some(message as i32)
     }
 
-    /// Whether it is asleep in this system call. It need not be stopped.
-    pub fn is_in(self, number: i64) -> bool {
-        std::fs::read_to_string(format!("/proc/{}/syscall", self.0))
-            .is_ok_and(|call| call.starts_with(&format!("{number} ")))
+    /// The address of the futex on which it is asleep. It need not be stopped.
+    pub fn awaited_futex(self) -> Option<u64> {
+        let call = std::fs::read_to_string(format!("/proc/{}/syscall", self.0)).ok()?;
+        let arguments = call.strip_prefix(&format!("{} 0x", libc::SYS_futex))?;
+        u64::from_str_radix(arguments.split(' ').next()?, 16).ok()
     }
 
     pub fn kill(self) {

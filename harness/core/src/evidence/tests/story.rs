@@ -216,7 +216,7 @@ impl Story {
 
     fn end(&mut self, caller: Caller, remarks: &[&str]) {
         let has = |remark| remarks.contains(&remark);
-        let failed = |kind| Outcome::Failed(ReadError { kind, message: "no".into() });
+        let failed = |kind| Outcome::Failed(ReadError::new(kind, "no"));
         let operation = self.now.calls[&caller].operation.clone();
         if has("yields") {
             return self.record(Observation::Yielded);

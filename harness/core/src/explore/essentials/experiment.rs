@@ -15,6 +15,10 @@ const MAX_CHAIN_OF_STARTS: usize = 4;
 pub enum Rank {
     /// Changes and faults between the calls of a reader whose warm call takes no snapshot.
     Cache,
+    /// A write is overtaken between its reads and its transaction.
+    Race,
+    /// A write meets the write lock, or is met while it holds that.
+    Locking,
     LearntSize,
     /// Between snapshots, or among unlocked reads.
     Unprotected,

@@ -1,7 +1,7 @@
 //! The catalogue's interruptions, each at the points of a probed call at which it aims.
 
 use super::experiment::{Chain, Experiment, Rank};
-use super::probes::ProbeRun;
+use super::probes::{ProbeRun, Purpose};
 use crate::catalogue::steps::{close, open, rewrite};
 use crate::catalogue::{self, Aim, Gap, Interruption, PausedCall, Profile};
 use crate::evidence::{Shape, Trace, Window, windows, writer_windows};
@@ -29,7 +29,7 @@ struct ProbedCall<'a> {
 
 pub fn chains(profile: &Profile, runs: &[ProbeRun]) -> Vec<Chain> {
     let mut calls = Vec::new();
-    for run in runs {
+    for run in runs.iter().filter(|run| run.purpose != Purpose::Race) {
         calls.extend(run.traces.iter().map(|trace| ProbedCall { profile, run, trace }));
     }
     calls.sort_by_key(|call| !call.is_preferred());
@@ -44,7 +44,7 @@ pub fn chains(profile: &Profile, runs: &[ProbeRun]) -> Vec<Chain> {
         if call.trace.caller.is_reader() {
             chains.extend(call.in_windows(&mut prefixes));
         }
-        if call.run.is_at_learnt_size {
+        if call.is_at_learnt_size() {
             continue;
         }
         if call.trace.caller.is_reader() {
@@ -66,6 +66,10 @@ impl<'a> ProbedCall<'a> {
         &self.run.actions[..self.trace.step]
     }
 
+    fn is_at_learnt_size(&self) -> bool {
+        self.run.purpose == Purpose::LearntSize
+    }
+
     fn last_read(&self) -> Option<usize> {
         self.before().iter().rposition(Action::is_read)
     }
@@ -77,7 +81,7 @@ impl<'a> ProbedCall<'a> {
     /// Of two calls that are alike, a warm one's experiments can share a start. At a learnt size a
     /// cold one saves a long read.
     fn is_preferred(&self) -> bool {
-        if self.run.is_at_learnt_size { !self.is_warm() } else { self.is_warm() }
+        if self.is_at_learnt_size() { !self.is_warm() } else { self.is_warm() }
     }
 
     fn is_like(&self, other: &ProbedCall) -> bool {
@@ -157,12 +161,12 @@ impl<'a> ProbedCall<'a> {
         if self.trace.caller.is_background()
             && let Some(later) = snapshots.get(BACKGROUND_SNAPSHOTS)
         {
-            found.retain(|window| self.run.is_at_learnt_size || window.index < later.start);
+            found.retain(|window| self.is_at_learnt_size() || window.index < later.start);
             let ends = snapshots[..BACKGROUND_SNAPSHOTS].iter().map(|range| range.end - 1);
             found.extend(ends.map(|index| Window { index, gap: Gap::InsideSnapshot }));
         }
         let first_snapshot = snapshots.first().map_or(0, |snapshot| snapshot.start);
-        if self.run.is_at_learnt_size {
+        if self.is_at_learnt_size() {
             found.retain(|window| {
                 window.gap < Gap::WhileAttaching && window.index >= first_snapshot
             });
@@ -189,7 +193,7 @@ impl<'a> ProbedCall<'a> {
         let mut experiments = Vec::new();
         for window in &found {
             // Only a change to rows that were read already can tear a read in pages.
-            if self.run.is_at_learnt_size
+            if self.is_at_learnt_size()
                 && window.gap == Gap::BetweenSnapshots
                 && self.profile.has_rows
             {
@@ -200,7 +204,7 @@ impl<'a> ProbedCall<'a> {
             experiments.extend(aimed.map(|it| self.experiment(window.index, &it.steps)));
         }
         let rank = match found.first().map(|window| window.gap) {
-            _ if self.run.is_at_learnt_size => Rank::LearntSize,
+            _ if self.is_at_learnt_size() => Rank::LearntSize,
             Some(Gap::BetweenSnapshots | Gap::AmongUnlockedReads) => Rank::Unprotected,
             Some(Gap::AroundSidecarLook | Gap::AfterLook) => Rank::Look,
             _ => Rank::Protected,

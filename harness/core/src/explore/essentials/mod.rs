@@ -8,12 +8,13 @@ mod between_calls;
 mod experiment;
 mod inside_calls;
 mod probes;
+mod races;
 #[cfg(test)]
 mod tests;
 mod time;
 
 pub use experiment::Chain;
-pub use probes::{Probe, ProbeRun, probe_at_size, probes};
+pub use probes::{Probe, ProbeRun, probe_at_size};
 
 use super::cost::Effort;
 use crate::catalogue::Profile;
@@ -30,12 +31,17 @@ pub fn opening(profile: &Profile) -> Vec<Chain> {
     time::with_expiry(profile, between_calls::opening(profile))
 }
 
+pub fn probes(profile: &Profile) -> Vec<Probe> {
+    [probes::probes(profile), races::probes(profile)].concat()
+}
+
 /// The most suspect first.
 pub fn plan(profile: &Profile, runs: &[ProbeRun]) -> Vec<Chain> {
     let mut chains = between_calls::chains(profile, runs);
     chains.extend(inside_calls::chains(profile, runs));
     let mut chains = time::with_expiry(profile, chains);
     chains.extend(time::steady_reads(profile));
+    chains.extend(races::chains(profile, runs));
     in_order(chains)
 }
 
@@ -61,6 +67,8 @@ pub fn guess(profile: &Profile, windows: u64) -> (u64, Effort) {
     if profile.pauses {
         experiments = windows * EXPERIMENTS_PER_WINDOW + WRITER_WINDOWS;
         starts = 1 + probes(profile).len() as u64 + windows * STARTS_PER_WINDOW + WRITER_WINDOWS;
+        experiments += races::guess(profile);
+        starts += 2 * races::guess(profile);
     }
     let mut effort =
         Effort { opens: starts, reads: 3 * (experiments + starts), commits: experiments };

@@ -10,17 +10,26 @@ use staleproof_model::ReadKind;
 /// To see what a reader does only now and then.
 const REPEATS: usize = 12;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Usual,
+    /// It reads at a size at which a read changes its ways.
+    LearntSize,
+    /// It ends with one of the program's own writes, which is to be raced from there.
+    Race,
+}
+
 #[derive(Clone)]
 pub struct Probe {
     pub start: Start,
-    pub is_at_learnt_size: bool,
+    pub purpose: Purpose,
     pub actions: Vec<Action>,
 }
 
 #[derive(Clone)]
 pub struct ProbeRun {
     pub start: Start,
-    pub is_at_learnt_size: bool,
+    pub purpose: Purpose,
     pub actions: Vec<Action>,
     /// Of the calls that its actions asked for.
     pub traces: Vec<Trace>,
@@ -28,7 +37,7 @@ pub struct ProbeRun {
 
 impl Probe {
     pub fn with_traces(self, mut traces: Vec<Trace>) -> ProbeRun {
-        let Probe { start, is_at_learnt_size, actions } = self;
+        let Probe { start, purpose, actions } = self;
         traces.retain(|trace| match actions.get(trace.step) {
             Some(Action::Clock(_) | Action::Settle(_)) => trace.caller == Caller::background(1),
             // A commit that became the reader's own write is no call of the writer's.
@@ -37,7 +46,7 @@ impl Probe {
             }
             None => false,
         });
-        ProbeRun { start, is_at_learnt_size, actions, traces }
+        ProbeRun { start, purpose, actions, traces }
     }
 }
 
@@ -92,7 +101,7 @@ pub fn probes(profile: &Profile) -> Vec<Probe> {
         lists.push([open_reader(1)].into_iter().chain(writes).collect());
     }
     lists.push(cycle(rewrite()));
-    let probe = |actions| Probe { start: profile.usual_start(), is_at_learnt_size: false, actions };
+    let probe = |actions| Probe { start: profile.usual_start(), purpose: Purpose::Usual, actions };
     lists.into_iter().map(probe).collect()
 }
 
@@ -102,5 +111,9 @@ pub fn probe_at_size(profile: &Profile, kind: ReadKind, rows: usize) -> Probe {
     let mut actions = vec![open(), open_reader(1), read.clone(), rewrite()];
     actions.extend(wake(profile));
     actions.push(read);
-    Probe { start: Start::sized(rows, Start::default().width), is_at_learnt_size: true, actions }
+    Probe {
+        start: Start::sized(rows, Start::default().width),
+        purpose: Purpose::LearntSize,
+        actions,
+    }
 }

@@ -1,6 +1,7 @@
 //! Plans from made-up traces. A story is written as in the tests of the evidence.
 
 use super::experiment::Rank;
+use super::probes::Purpose;
 use super::{
     Chain, Probe, ProbeRun, between_calls, guess, inside_calls, opening, plan, probe_at_size,
     probes,
@@ -37,7 +38,7 @@ fn probed(story: &str) -> ProbeRun {
         story.split(';').map(|line| line.split([':', '+']).next().unwrap()).collect();
     let schedule: Schedule = steps.join("\n").parse().unwrap();
     let actions = schedule.steps.into_iter().map(|step| step.action).collect();
-    Probe { start: reader().usual_start(), is_at_learnt_size: false, actions }
+    Probe { start: reader().usual_start(), purpose: Purpose::Usual, actions }
         .with_traces(traces(&observe(story)))
 }
 
@@ -163,7 +164,7 @@ fn the_way_to_the_first_snapshot_is_tried_once() {
 fn at_a_learnt_size_the_last_windows_get_a_rewrite_first() {
     let story =
         format!("w1 open; r1 open; r1 scan: stat db, read db, {}", [SNAPSHOT; 9].join(", "));
-    let run = ProbeRun { is_at_learnt_size: true, ..probed(&story) };
+    let run = ProbeRun { purpose: Purpose::LearntSize, ..probed(&story) };
     let profile = Profile { concurrent: true, ..with_faults(&[Fault::IoErrors]) };
     let chains = inside(&profile, std::slice::from_ref(&run));
     assert!(chains.iter().all(|chain| chain.rank == Rank::LearntSize));
@@ -172,7 +173,7 @@ fn at_a_learnt_size_the_last_windows_get_a_rewrite_first() {
     let named = Profile { has_rows: false, ..reader() };
     assert_eq!(pauses(&inside(&named, &[run])).len(), 6);
     let short = ProbeRun {
-        is_at_learnt_size: true,
+        purpose: Purpose::LearntSize,
         ..probed(&format!("w1 open; r1 open; r1 scan: stat db, read db, {SNAPSHOT}"))
     };
     assert_eq!(pauses(&inside(&reader(), &[short])), ["lock shm #1"]);

@@ -115,7 +115,7 @@ impl<'a> ScheduleBuilder<'a> {
     fn edits(&self, dice: &mut Dice) -> Vec<Edit> {
         let writes = &self.profile.writes;
         if !writes.is_empty() && (!self.profile.has_rows || dice.one_in(2)) {
-            return vec![Edit::Named { name: dice.pick(writes).name, times: 1 }];
+            return vec![Edit::named(&dice.pick(writes).name)];
         }
         moves::edits(dice.pick(&self.shapes), &self.start, dice)
     }

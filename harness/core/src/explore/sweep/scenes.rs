@@ -127,7 +127,11 @@ fn of_writers(profile: &Profile) -> Vec<Scene> {
     for step in [truncate, passive, WriterStep::Vacuum] {
         calls.push([vec![open(), grow()], profile.housekeeping(step)].concat());
     }
-    calls.extend(profile.named_writes().into_iter().map(|write| vec![write]));
+    for write in &profile.writes {
+        let own = profile.own_writes.iter().filter(|own| own.name == write.name);
+        let names = own.flat_map(|own| &own.needs).chain([&write.name]);
+        calls.push(names.map(|name| Action::write(profile.harness_writer(), name)).collect());
+    }
     let warm = [vec![open_reader(1)], profile.each_read(1)].concat();
     let mut scenes = Vec::new();
     for steps in calls {
