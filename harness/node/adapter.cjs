@@ -60,6 +60,19 @@ function plain(_key, value) {
 /** @param {any} value */
 const row = (value) => (Array.isArray(value) ? { id: value[0], text: value[1], distance: value[2] } : value);
 
+/**
+ * A write may end with any expression, such as a statement. Only plain data is its reply.
+ * @param {unknown} value
+ */
+function replyOfWrite(value) {
+  if (value instanceof Object && !Array.isArray(value) && Object.getPrototypeOf(value) !== Object.prototype) return null;
+  try {
+    return JSON.parse(JSON.stringify(value, plain));
+  } catch {
+    return null;
+  }
+}
+
 /** @param {Parameters<typeof import("./index.d.cts").serve>[0]} open */
 function session(open) {
   /** @type {any} */
@@ -83,7 +96,8 @@ function session(open) {
       const read = lastRead ?? ANY_READ.find(({ name }) => name in reader) ?? ANY_READ[0];
       // A generator reads only when it is run.
       JSON.stringify(await perform(read), plain);
-    } else if (["apply", "write", "commit"].includes(request.op)) await perform(call);
+    } else if (request.op === "apply") return replyOfWrite(await perform(call));
+    else if (["write", "commit"].includes(request.op)) await perform(call);
     else {
       const answer = await perform((lastRead = call));
       return ROW_READS.includes(request.op) ? Array.from(answer, row) : answer;

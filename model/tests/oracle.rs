@@ -339,3 +339,21 @@ fn a_subjects_own_read_is_judged_by_its_own_model() {
     assert_eq!(model.expected(0, &read), Some(Answer::Count(4)));
     assert_eq!([4, 2].map(|count| model.fits(0, &read, &Answer::Count(count))), [true, false]);
 }
+
+#[test]
+fn busy_is_excused_only_after_a_wait_that_the_harness_caused() {
+    let kinds = |kind, has_waited, was_held_up, lacks_write_lock, waits| {
+        let failed = Outcome::Failed(ReadError::new(kind, "no"));
+        let mut write = call(Request::named_write("add"), (1, 1), failed);
+        write.waits = Waits { has_waited, was_held_up, lacks_write_lock };
+        let history = History { calls: vec![write], ..History::default() };
+        let judgement = judge(&history, &Rules { waits, ..RULES }, &mut RowModel::default());
+        judgement.violations.iter().map(|violation| violation.kind).collect::<Vec<_>>()
+    };
+    assert_eq!(kinds(ErrorKind::Busy, false, true, false, true), [Kind::Locked]);
+    assert_eq!(kinds(ErrorKind::Other, false, true, true, true), [Kind::Locked]);
+    assert_eq!(kinds(ErrorKind::Busy, true, false, true, true), [Kind::Locked]);
+    assert_eq!(kinds(ErrorKind::Busy, true, true, true, true), []);
+    assert_eq!(kinds(ErrorKind::Refused, false, true, true, true), []);
+    assert_eq!(kinds(ErrorKind::Busy, false, true, true, false), []);
+}

@@ -98,3 +98,26 @@ fn a_django_write_split_over_commits_breaks_the_invariant() {
     check(&project, "staleproof").exits(1);
     assert_eq!(project.findings()[0]["kind"], "invariant");
 }
+
+#[test]
+#[ignore = "slow: ci/test-slow runs it"]
+fn dbos_gives_one_job_to_two_workers_until_it_is_fixed() {
+    let project = example("dbos");
+    for next in [["dbos-2.9.0", "dbos-2.10.0"], ["dbos-2.10.0", "dbos-3.9.0"]] {
+        check(&project, "staleproof")
+            .exits(1)
+            .says("Double claim")
+            .says("in start_queued_workflows");
+        project.edit("staleproof.toml", next[0], next[1]);
+    }
+    check(&project, "staleproof").exits(0).says("3 pairs of the program's own writes raced");
+}
+
+#[test]
+#[ignore = "slow: ci/test-slow runs it"]
+fn buku_loses_a_tag() {
+    check(&example("buku"), "staleproof")
+        .exits(1)
+        .says("Lost update")
+        .says("in append_tag_at_index");
+}

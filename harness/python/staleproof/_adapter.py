@@ -68,6 +68,15 @@ def row(value: Any) -> object:
     return value if isinstance(value, Mapping) else dict(zip(("id", "text", "distance"), value))
 
 
+def reply_of_write(value: object) -> object:
+    """A write may end with any expression, such as a cursor. Only plain data is its reply."""
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        return None
+    return value
+
+
 class Session:
     def __init__(self, open: Callable[[str], object]) -> None:
         self.open = open
@@ -119,8 +128,10 @@ class Session:
             name, arguments = self.last_read or next(offered)
             # A generator reads only when it is run.
             json.dumps(self.call(self.closed, name, *arguments), default=plain)
-        elif op in ("apply", "write", "commit"):
-            self.call(self.reader, request.get("name", op), *arguments)
+        elif op == "apply":
+            return reply_of_write(self.call(self.reader, request["name"], *arguments))
+        elif op in ("write", "commit"):
+            self.call(self.reader, op, *arguments)
         else:
             self.last_read = (request.get("name", op), arguments)
             answer = self.call(self.reader, request.get("name", op), *arguments)

@@ -27,6 +27,8 @@ pub struct OverlappingWrite {
     pub number: usize,
     pub called: Tick,
     pub returned: Tick,
+    /// How many file operations it made.
+    pub operations: usize,
     /// How often it took the write lock.
     pub transactions: usize,
     /// Another write committed after a commit of its own, and before its reply.
@@ -77,6 +79,7 @@ impl Group {
             number,
             called: at,
             returned: at,
+            operations: 0,
             transactions: 0,
             was_overtaken_after_commit: false,
             was_split: false,
@@ -130,6 +133,7 @@ pub fn overlaps(
             },
             Observation::Ran(caller, activity, _) => {
                 if let Some(member) = group.member(*caller) {
+                    member.write.operations += activity.points.len();
                     member.write.transactions += activity.transactions();
                 }
                 disturbs = activity.failed_with.is_some();

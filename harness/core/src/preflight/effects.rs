@@ -43,7 +43,7 @@ struct Learner<'a> {
     changed: BTreeSet<usize>,
     grown: BTreeSet<usize>,
     last_answers: Vec<Arc<Outcome>>,
-    /// A write has broken an invariant or the files, which the search will report.
+    /// A write has broken an invariant or the files, or kept the write lock, which the search will report.
     has_finding: bool,
 }
 
@@ -117,8 +117,9 @@ impl<'a> Learner<'a> {
         let attempts = self.attempts.entry(name).or_default();
         for observed in &case.observations()[seen..] {
             match &observed.what {
-                Observation::Ran(_, activity, _) => {
-                    attempts.has_touched_files |= !activity.points.is_empty()
+                Observation::Ran(caller, activity, _) => {
+                    attempts.has_touched_files |= !activity.points.is_empty();
+                    self.has_finding |= caller.is_reader() && activity.keeps_write_lock();
                 }
                 Observation::Broke(_) | Observation::Corrupted(_) => self.has_finding = true,
                 _ => {}

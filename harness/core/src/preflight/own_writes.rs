@@ -13,16 +13,18 @@ use staleproof_model::Request;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-/// Also returns how long each took. A write that changes nothing after any of the others is left out.
+/// Also returns how long each took. A write that does nothing, even after the others, is left out.
 pub fn learn(setup: &Setup) -> Result<Vec<(OwnWrite, Duration)>> {
     let effective = &setup.effects.effective;
     let mut runner = Runner::new(setup)?;
     runner.pool.lists_pages = true;
     let mut learnt = Vec::new();
     for write in setup.backend.writes.iter().filter(|write| write.is_own()) {
-        let Some(place) = effective.iter().position(|name| *name == write.name) else { continue };
-        let (earlier, later) = (&effective[..place], &effective[place + 1..]);
-        let mut choices = vec![Vec::new(), earlier.to_vec(), [earlier, later].concat()];
+        let mut choices = vec![Vec::new()];
+        if let Some(place) = effective.iter().position(|name| *name == write.name) {
+            let (earlier, later) = (&effective[..place], &effective[place + 1..]);
+            choices.extend([earlier.to_vec(), [earlier, later].concat()]);
+        }
         choices.dedup();
         for needs in choices {
             if let Some(found) = attempt(&mut runner, write, needs)? {
@@ -64,18 +66,19 @@ fn attempt(
         (case.settled_image().clone(), case.observations().len(), Instant::now());
     case.perform(Action::write(2, &write.name).into())?;
     let (duration, after) = (started.elapsed(), case.settled_image());
-    if after.digest() == before.digest() {
-        return Ok(None);
-    }
-    let (mut offsets, mut maps_file) = (Vec::new(), false);
+    let (mut offsets, mut maps_file, mut keeps_lock) = (Vec::new(), false, false);
     for observed in &case.observations()[seen..] {
-        if let Observation::Ran(_, activity, _) = &observed.what {
+        if let Observation::Ran(caller, activity, _) = &observed.what {
+            keeps_lock |= caller.is_reader() && activity.keeps_write_lock();
             offsets.extend(&activity.offsets);
             maps_file |= activity
                 .points
                 .iter()
                 .any(|point| point.event == Event { op: Op::Map, role: Role::Db });
         }
+    }
+    if after.digest() == before.digest() && !keeps_lock {
+        return Ok(None);
     }
     let tables_changed: BTreeSet<_> =
         table_changes(&before, after, scratch.path())?.into_keys().collect();

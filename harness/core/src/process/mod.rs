@@ -183,6 +183,19 @@ impl Activity {
         count(LockStage::Taken).saturating_sub(count(LockStage::Recovering))
     }
 
+    /// Whether it took the write lock and has not given it up.
+    pub fn keeps_write_lock(&self) -> bool {
+        self.write_locks.last().is_some_and(|(_, stage)| *stage == LockStage::Taken)
+    }
+
+    /// Whether it began a snapshot after it had last given up the write lock.
+    pub fn reads_after_transactions(&self) -> bool {
+        let Some((released, _)) = self.write_locks.last() else { return false };
+        self.guards
+            .iter()
+            .any(|(index, effect)| index > released && matches!(effect, Effect::Guarded(_)))
+    }
+
     pub fn append(&mut self, later: Activity) {
         let offset = self.points.len();
         self.guards

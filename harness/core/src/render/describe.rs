@@ -71,6 +71,9 @@ pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
     }
     if let (Kind::Race, Some(race)) = (violation.kind, run.race(violation.at)) {
         lines.extend(race::comparison(run, race));
+        if race.serial.calls.iter().any(|call| call.transactions > 1) {
+            lines.push("If it is a batch that may be seen half done, add `atomic = false` to its [[write]].".into());
+        }
     }
     if violation.kind == Kind::Locked
         && run.call(violation.at).is_some_and(|call| call.waits.has_waited)
@@ -126,9 +129,6 @@ pub fn closed_window(run: &Run, scenario: &Scenario) -> Option<String> {
 
 /// Against the oldest state that the read was allowed to show.
 pub fn differences(run: &Run, violation: &Violation) -> Vec<Difference> {
-    if let (Kind::Race, Some(race)) = (violation.kind, run.race(violation.at)) {
-        return race::differences(run, race);
-    }
     let placement =
         run.placements.get(&violation.at).filter(|placed| placed.fault == Some(violation.kind));
     let Some((placement, call)) = placement.zip(run.call(violation.at)) else { return Vec::new() };

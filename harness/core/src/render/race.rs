@@ -4,7 +4,7 @@ use crate::answers::difference::{Difference, between, in_one_line, outline};
 use crate::evidence::{Observation, walk};
 use crate::run::{Race, RaceVerdict, Run};
 use crate::text::excerpt;
-use staleproof_model::{Answer, Outcome, Tick, Visible};
+use staleproof_model::{Answer, Noise, Outcome, Tick, Visible, compare};
 
 const MAX_ANSWER: usize = 70;
 const MAX_LINE: usize = 110;
@@ -29,35 +29,32 @@ pub fn headline(race: &Race) -> String {
 pub fn comparison(run: &Run, race: &Race) -> Vec<String> {
     let RaceVerdict::Wrong { seen, orders, mismatch } = &race.verdict else { return Vec::new() };
     let line = |index: &usize| race.overlap.writes[*index].called;
-    // A reply that is the same every time tells nothing.
-    let is_telling = |index: &usize| {
-        orders.iter().any(|(_, serial)| serial.replies.get(index) != seen.replies.get(index))
-    };
-    let parts = |visible: &Visible| {
-        let mut parts = Vec::new();
-        for (index, outcome) in visible.replies.iter().filter(|(index, _)| is_telling(index)) {
-            parts.push(format!("line {} replied {}", line(index), brief(outcome, run)));
-        }
-        if let Some(read) = mismatch.read {
-            parts.push(format!(
-                "{} then gave {}",
-                race.reads[read],
-                brief(&visible.reads[read], run)
-            ));
-        }
-        parts
-    };
-    let mut rows = vec![("What happened:".to_owned(), parts(seen))];
     let mut orders: Vec<_> = orders.iter().collect();
     orders.sort_by_key(|(order, _)| order);
-    for (order, visible) in orders {
+    let mut rows = vec![("What happened:".to_owned(), Vec::new())];
+    for (order, _) in &orders {
         let lines: Vec<_> = order.iter().map(|index| line(index).to_string()).collect();
         let title = match &lines[..] {
             [] => "With no write:".into(),
             [only] => format!("Line {only} alone:"),
             lines => format!("Line {}:", lines.join(", then ")),
         };
-        rows.push((title, parts(visible)));
+        rows.push((title, Vec::new()));
+    }
+    let mut add_column = |words: String, got: &Outcome, due: Vec<Option<&Outcome>>| {
+        for ((_, parts), shown) in rows.iter_mut().zip(side_by_side(got, &due, run)) {
+            parts.extend(shown.map(|shown| format!("{words} {shown}")));
+        }
+    };
+    for (index, got) in seen.replies.iter().filter(|_| mismatch.status || mismatch.replies) {
+        let due: Vec<_> = orders.iter().map(|(_, serial)| serial.replies.get(index)).collect();
+        if due.iter().any(|due| *due != Some(got)) {
+            add_column(format!("line {} replied", line(index)), got, due);
+        }
+    }
+    if let Some(read) = mismatch.read {
+        let due = orders.iter().map(|(_, serial)| serial.reads.get(read)).collect();
+        add_column(format!("{} then gave", race.reads[read]), &seen.reads[read], due);
     }
     let width = rows.iter().map(|(title, _)| title.len()).max().unwrap_or(0);
     let short: Vec<_> =
@@ -91,15 +88,41 @@ pub fn lock_times(run: &Run, at: Tick) -> Option<String> {
     ))
 }
 
-/// Where an answer is too long to be shown whole: how it differs from that of the closest order.
-pub fn differences(run: &Run, race: &Race) -> Vec<Difference> {
-    let RaceVerdict::Wrong { seen, orders, mismatch } = &race.verdict else { return Vec::new() };
-    let Some(read) = mismatch.read else { return Vec::new() };
-    let (got, due) = (&seen.reads[read], &orders[0].1.reads[read]);
-    if [got, due].iter().all(|outcome| whole(outcome, run).is_some()) {
-        return Vec::new();
+/// What was got, and then each that was due. Of a long one only a part that differs is shown.
+fn side_by_side(got: &Outcome, due: &[Option<&Outcome>], run: &Run) -> Vec<Option<String>> {
+    let is_long = |outcome: &Outcome| {
+        matches!(outcome, Outcome::Answered(_)) && whole(outcome, run).is_none()
+    };
+    let difference = |due: &Outcome| {
+        let all = between(got, due, &run.redactor);
+        all.iter()
+            .find(|it| is_weighty(it))
+            .or(all.first())
+            .cloned()
+            .filter(|_| is_long(got) || is_long(due))
+    };
+    let differences: Vec<_> = due.iter().map(|due| difference((*due)?)).collect();
+    let mut shown = vec![Some(match differences.iter().flatten().next() {
+        Some(Difference { key, answer, .. }) => format!("{answer} at {key}"),
+        None => brief(got, run),
+    })];
+    for (due, difference) in due.iter().zip(differences) {
+        shown.push(match difference {
+            Some(Difference { key, model, .. }) => Some(format!("{model} at {key}")),
+            None => due.map(|due| brief(due, run)),
+        });
     }
-    between(got, due, &run.redactor)
+    shown
+}
+
+/// Whether it is more than one of time or of order.
+fn is_weighty(difference: &Difference) -> bool {
+    let visible = |text: &String| Visible {
+        reads: vec![Outcome::Answered(Answer::Output(text.clone()))],
+        ..Visible::default()
+    };
+    !compare(&[], &visible(&difference.answer), &visible(&difference.model), &Noise::default())
+        .is_none()
 }
 
 /// If it is short.

@@ -96,6 +96,12 @@ impl<'j, 'a> Judge<'j, 'a> {
             seen.replies.insert(index, call.outcome.clone());
             writes.push(RacedWrite { name, called, returned, reply });
         }
+        // What a failed write has left out of sight may show in the next reply, as in a row's number.
+        if writes.iter().any(|write| write.reply == ReplyRule::TimedOut) {
+            for write in writes.iter_mut().filter(|write| write.reply == ReplyRule::Whole) {
+                write.reply = ReplyRule::Status;
+            }
+        }
         let image_at = |moment: Tick| run.images[run.history.acknowledged_by(moment)].as_ref();
         let end = writes.iter().map(|write| write.returned).max()?;
         let images = [image_at(writes[0].called - 1)?, image_at(end)?];
@@ -197,23 +203,36 @@ impl<'j, 'a> Judge<'j, 'a> {
         };
         self.orders[place].runs.push((serial, visible));
         if self.orders.iter().all(|order| !order.runs.is_empty()) {
-            self.excuse_retries();
+            self.relax_replies();
         }
         Ok(())
     }
 
     /// A write that took the lock more often than in any serial run has tried again, and may say so.
-    fn excuse_retries(&mut self) {
-        for (index, write) in self.writes.iter_mut().enumerate() {
+    /// Or else an event loop has run the other write in its turn, and either may have been overtaken.
+    fn relax_replies(&mut self) {
+        let seen = &self.overlap.writes;
+        let serial_calls = |index: usize| {
             let calls = self
                 .orders
                 .iter()
                 .flat_map(|order| order.indexes.iter().zip(&order.runs[0].0.calls));
-            let most =
-                calls.filter(|(made, _)| **made == index).map(|(_, call)| call.transactions).max();
-            if write.reply == ReplyRule::Whole
-                && Some(self.overlap.writes[index].transactions) > most
-            {
+            calls.filter(move |(made, _)| **made == index).map(|(_, call)| call)
+        };
+        let usual =
+            |index| serial_calls(index).map(|call| call.transactions).max().unwrap_or_default();
+        let has_more = |index: usize| seen[index].transactions > usual(index);
+        let shares_turns = seen.iter().all(|write| write.process == seen[0].process)
+            && (0..seen.len()).any(has_more);
+        let someone_retried = seen.iter().map(|write| write.transactions).sum::<usize>()
+            > (0..seen.len()).map(usual).sum();
+        for (index, write) in self.writes.iter_mut().enumerate() {
+            let may_differ = if shares_turns {
+                someone_retried || serial_calls(index).any(|call| call.reads_after_commit)
+            } else {
+                has_more(index)
+            };
+            if may_differ && write.reply == ReplyRule::Whole {
                 write.reply = ReplyRule::Status;
             }
         }

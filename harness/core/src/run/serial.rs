@@ -10,10 +10,12 @@ use staleproof_model::Request;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How long the first call stands still in the first runs of an order. A raced call is slower than an
-/// undisturbed one, so durations and times must be made to show that they vary.
+/// How long the first call stands still at each of its stops, in the first runs of an order. A raced
+/// call is slower than an undisturbed one, so durations and times must be made to show that they vary.
 pub const DELAYS: [Duration; 3] =
-    [Duration::ZERO, Duration::from_millis(20), Duration::from_millis(1100)];
+    [Duration::ZERO, Duration::from_millis(3), Duration::from_millis(110)];
+/// They are spread over the call, since it may time any part of itself.
+const STOPS: usize = 10;
 /// What a run costs in the cache, besides its replies and rows.
 const RUN_BYTES: usize = 64 << 10;
 
@@ -21,6 +23,8 @@ const RUN_BYTES: usize = 64 << 10;
 pub struct SerialOrder {
     before: Schedule,
     writes: Vec<Action>,
+    /// How many operations lie between two stops.
+    stride: u32,
 }
 
 impl SerialOrder {
@@ -39,7 +43,8 @@ impl SerialOrder {
             };
             writes.push(Action::write_in(process, &write.name, Some(write.number)));
         }
-        SerialOrder { before, writes }
+        let longest = overlap.writes.iter().map(|write| write.operations).max().unwrap_or_default();
+        SerialOrder { before, writes, stride: (longest / STOPS).max(1) as u32 }
     }
 
     /// The run with the delay at this place. `None` if it could not be finished.
@@ -73,12 +78,11 @@ impl SerialOrder {
         let mut calls = Vec::new();
         for write in &self.writes {
             let seen = case.observations().len();
-            let until = (!delay.is_zero()).then_some(Until::Any(1));
-            case.perform(Step { until, ..write.clone().into() })?;
-            if let Some(caller) = case.state().calls.keys().next().copied() {
-                std::thread::sleep(if calls.is_empty() { delay } else { delay.min(DELAYS[1]) });
-                case.perform(Action::Resume(caller).into())?;
-            }
+            self.make(
+                &mut case,
+                write,
+                if calls.is_empty() { delay } else { delay.min(DELAYS[1]) },
+            )?;
             let Some(call) = call_in(&case.observations()[seen..]) else { return Ok(None) };
             calls.push(call);
         }
@@ -90,13 +94,29 @@ impl SerialOrder {
         let changes = table_changes(&first_image, &image, scratch.path())?;
         Ok(Some(SerialRun { calls, image, changes }))
     }
+
+    fn make(&self, case: &mut Case, write: &Action, delay: Duration) -> Result<()> {
+        let until = (!delay.is_zero()).then_some(Until::Any(1));
+        case.perform(Step { until, ..write.clone().into() })?;
+        for stop in 1..=STOPS {
+            let Some(caller) = case.state().calls.keys().next().copied() else { break };
+            std::thread::sleep(delay);
+            let until = (stop < STOPS).then_some(Until::Any(self.stride));
+            case.perform(Step { until, ..Action::Resume(caller).into() })?;
+        }
+        Ok(())
+    }
 }
 
 fn call_in(observations: &[Observed]) -> Option<SerialCall> {
-    let (mut outcome, mut transactions, mut has_committed) = (None, 0, false);
+    let (mut outcome, mut transactions, mut has_committed, mut reads_after_commit) =
+        (None, 0, false, false);
     for observed in observations {
         match &observed.what {
-            Observation::Ran(_, activity, _) => transactions += activity.transactions(),
+            Observation::Ran(_, activity, _) => {
+                transactions += activity.transactions();
+                reads_after_commit |= activity.reads_after_transactions();
+            }
             Observation::Committed { .. } => has_committed = true,
             Observation::Replied(_, reply) | Observation::Printed(_, reply) => {
                 outcome = Some(reply.clone())
@@ -104,5 +124,5 @@ fn call_in(observations: &[Observed]) -> Option<SerialCall> {
             _ => {}
         }
     }
-    Some(SerialCall { outcome: outcome?, transactions, has_committed })
+    Some(SerialCall { outcome: outcome?, transactions, has_committed, reads_after_commit })
 }

@@ -15,4 +15,5 @@ pub struct SerialCall {
     /// How often it took the write lock.
     pub transactions: usize,
     pub has_committed: bool,
+    pub reads_after_commit: bool,
 }

@@ -11,7 +11,7 @@ pub const CALL: &str = "@call";
 pub const TASK: &str = "@task ";
 /// The id of that task's process follows.
 pub const PROCESS: &str = "@process ";
-/// The ids of the process and of the thread that have written the next entry follow.
+/// The id of the thread that has written the next entry follows.
 const AUTHOR: &str = "@by ";
 /// A task's id follows, and then the stack of whoever has given it its present work.
 const HANDED: &str = "@handed ";
@@ -95,13 +95,12 @@ fn open_call(log: &str) -> Option<&str> {
     calls.pop()
 }
 
-/// Without the entries that other authors have written.
-fn written_by(log: &str, is_chosen: impl Fn(&str, &str) -> bool) -> String {
+/// Without the entries that other threads have written.
+fn written_by(log: &str, is_chosen: impl Fn(&str) -> bool) -> String {
     let (mut kept, mut is_foreign) = (Vec::new(), false);
     for entry in log.split("\n@") {
-        let author = entry.strip_prefix(&AUTHOR[1..]).and_then(|ids| ids.split_once(' '));
-        if let Some((process, thread)) = author {
-            is_foreign = !is_chosen(process, thread);
+        if let Some(thread) = entry.strip_prefix(&AUTHOR[1..]) {
+            is_foreign = !is_chosen(thread);
         } else if !std::mem::take(&mut is_foreign) {
             kept.push(entry);
         }
@@ -144,13 +143,13 @@ pub fn parse(log: &str, sample: usize) -> Option<Dump> {
         inside.is_some_and(|rest| !rest.contains("-packages/"))
     };
     found.retain(|frame| !is_standard(frame));
-    let of_process =
-        |log| written_by(log, |process, _| last(PROCESS).is_none_or(|own| own == process));
-    let of_thread = |log| written_by(log, |_, thread| last(TASK).is_none_or(|own| own == thread));
+    let of_main_thread =
+        |log| written_by(log, |thread| last(PROCESS).is_none_or(|main| main == thread));
+    let of_thread = |log| written_by(log, |thread| last(TASK).is_none_or(|own| own == thread));
     // A pool of threads may run the statements that the main thread has logged.
     let (before, after) = match of_thread(before) {
         own if statements(&own).next().is_some() => (own, of_thread(after)),
-        _ => (of_process(before), of_process(after)),
+        _ => (of_main_thread(before), of_main_thread(after)),
     };
     if found.is_empty() {
         let call = open_call(&before)?;
@@ -223,8 +222,8 @@ mod tests {
 
     #[test]
     fn the_sql_is_that_of_the_same_thread_and_a_begin_comes_with_its_write() {
-        let log = "\n@by 1 2\n@sql BEGIN IMMEDIATE\n\n@by 1 3\n@sql COMMIT\n\n@process 1\n@task 2\n@reached 0\n\n@passes 0\n  \
-            File \"/a.py\", line 4 in add\n\n@by 1 3\n@sql DELETE FROM b\n\n@by 1 2\n@sql SELECT 1\n\n@by 1 2\n@sql UPDATE a SET n = 1\n";
+        let log = "\n@by 2\n@sql BEGIN IMMEDIATE\n\n@by 3\n@sql COMMIT\n\n@process 1\n@task 2\n@reached 0\n\n@passes 0\n  \
+            File \"/a.py\", line 4 in add\n\n@by 3\n@sql DELETE FROM b\n\n@by 2\n@sql SELECT 1\n\n@by 2\n@sql UPDATE a SET n = 1\n";
         assert_eq!(parse(log, 0).unwrap().sql.unwrap(), "BEGIN IMMEDIATE; UPDATE a SET n = 1");
     }
 

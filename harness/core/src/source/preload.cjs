@@ -10,7 +10,7 @@ const statements = new WeakMap();
 
 /** @param {string} text */
 function note(text) {
-  writeSync(log, `\n@by ${process.pid} ${process.pid}\n@${text}\n`);
+  writeSync(log, `\n@by ${process.pid}\n@${text}\n`);
 }
 
 /**

@@ -12,7 +12,7 @@ LOG = os.open(os.path.join(HERE, "stacks"), os.O_WRONLY | os.O_APPEND)
 
 
 def note(word: str, text: str) -> None:
-    author = f"\n@by {os.getpid()} {_thread.get_native_id()}"
+    author = f"\n@by {_thread.get_native_id()}"
     entry = f"{author}\n@{word} {' '.join(text[:1000].split())}\n"
     os.write(LOG, entry.encode(errors="replace"))
 

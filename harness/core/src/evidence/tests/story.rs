@@ -1,7 +1,8 @@
 //! Turns a story into the observations that a case would record.
 //!
 //! A story is scenario lines separated by `;`. After a `:` come a step's operations, in which
-//! brackets enclose a snapshot and `...` is a pause. After ` + ` come remarks: sizes such as
+//! brackets enclose a snapshot, braces a hold of the write lock, and `...` is a pause.
+//! After ` + ` come remarks: sizes such as
 //! `wal=0` and `-shm`, effects, and how the call ended. A writer's step changes the files as
 //! SQLite would, unless it is `inert` or does not succeed.
 
@@ -13,7 +14,7 @@ use crate::schedule::{
     Action, Caller, Operation, Point, ProcessId, Schedule, Slot, Until, WriterStep,
 };
 use crate::workload::WriterOutcome;
-use staleproof_intercept::{Effect, Role};
+use staleproof_intercept::{Effect, LockStage, Role};
 use staleproof_model::{Answer, ErrorKind, Outcome, ReadError, Request};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -192,13 +193,21 @@ impl Story {
         let earlier = self.points.entry(caller).or_default();
         let operations = operations.split(',').map(str::trim).filter(|it| !it.is_empty());
         for (index, operation) in operations.enumerate() {
-            let point = point(operation.trim_matches(['[', ']']), earlier);
+            let point = point(operation.trim_matches(['[', ']', '{', '}']), earlier);
             let role = point.event.role;
             if operation.contains('[') {
                 activity.guards.push((index + 1, Effect::Guarded(role)));
             }
             if operation.contains(']') {
                 activity.guards.push((index, Effect::Releasing(role)));
+            }
+            if operation.contains('{') {
+                activity
+                    .write_locks
+                    .extend([(index, LockStage::Asking), (index + 1, LockStage::Taken)]);
+            }
+            if operation.contains('}') {
+                activity.write_locks.push((index, LockStage::Releasing));
             }
             activity.points.push(point);
             earlier.push(point);

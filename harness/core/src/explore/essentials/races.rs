@@ -203,3 +203,118 @@ fn against_lock(profile: &Profile, write: &OwnWrite, runs: &[ProbeRun]) -> Vec<C
     }
     experiments.into_iter().map(|experiment| setting.chain(Rank::Locking, experiment)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::tests::story::observe;
+    use crate::evidence::traces;
+
+    const READ: &str = "[lock shm, read db, unlock shm]";
+    const TRANSACTION: &str =
+        "[lock shm, {lock shm, write wal, write wal, unlock shm}, unlock shm]";
+
+    fn write(name: &str, uses: &str, changes: &str) -> OwnWrite {
+        let tables = |names: &str| names.split(' ').map(String::from).collect();
+        OwnWrite {
+            name: name.into(),
+            is_readers: true,
+            tables_used: Some(tables(uses)),
+            tables_changed: tables(changes),
+            ..OwnWrite::default()
+        }
+    }
+
+    fn server(own_writes: Vec<OwnWrite>, instances: u8) -> Profile {
+        Profile { own_writes, instances, concurrent: instances == 1, ..Profile::default() }
+    }
+
+    /// Each experiment after its lead-in, if every write makes these operations.
+    fn planned(profile: &Profile, operations: &str) -> Vec<String> {
+        let text =
+            |steps: &[Step]| steps.iter().map(Step::to_string).collect::<Vec<_>>().join("; ");
+        let run = |probe: Probe| {
+            let steps: Vec<_> = probe.actions.iter().cloned().map(Step::from).collect();
+            probe.with_traces(traces(&observe(&format!("{}: {operations}", text(&steps)))))
+        };
+        let runs: Vec<_> = probes(profile).into_iter().map(run).collect();
+        chains(profile, &runs).iter().map(|chain| text(&chain.schedule().0.steps)).collect()
+    }
+
+    #[test]
+    fn two_processes_meet_before_the_transaction_at_its_lock_and_under_that() {
+        let plan =
+            planned(&server(vec![write("a", "t", "t")], 2), &format!("{READ}, {TRANSACTION}"));
+        let race = |before, point| {
+            format!("r1 open; r2 open; {before}r1 write a until {point}; r2 write a; r1 resume")
+        };
+        assert_eq!(
+            plan,
+            [
+                race("", "lock shm #2"),
+                race("", "lock shm #3"),
+                race("", "write wal #2"),
+                race("r1 write a; ", "lock shm #2"),
+                "r1 open; r1 write a; w1 lock; r1 write a; w1 lock".into(),
+                "r1 open; w1 lock until sleep #1; r1 write a; w1 resume; r1 write a; w1 lock"
+                    .into(),
+            ]
+        );
+    }
+
+    #[test]
+    fn in_one_process_the_rival_gets_the_mutex_as_the_read_ends() {
+        let plan =
+            planned(&server(vec![write("a", "t", "t")], 1), &format!("{READ}, {TRANSACTION}"));
+        assert_eq!(
+            plan[0],
+            "r1 open; r1 write a until unlock shm #1; r1 write a; r1 resume until wake #1; r1 resume"
+        );
+    }
+
+    #[test]
+    fn a_write_with_arguments_meets_itself_with_the_same_ones_too() {
+        let profile = server(vec![OwnWrite { takes_number: true, ..write("a", "t", "t") }], 2);
+        let plan = planned(&profile, &format!("{READ}, {TRANSACTION}"));
+        assert!(plan.contains(
+            &"r1 open; r2 open; r1 write a until lock shm #2; r2 write a n 1; r1 resume".into()
+        ));
+    }
+
+    #[test]
+    fn a_later_transaction_meets_the_lock_and_a_rival_that_has_come_as_far() {
+        let plan = planned(
+            &server(vec![write("a", "t", "t")], 2),
+            &format!("{TRANSACTION}, {TRANSACTION}"),
+        );
+        for wanted in [
+            "r1 write a until lock shm #3; r2 write a until write-lock #2; r1 resume; r2 resume",
+            "r1 write a until lock shm #4; w1 lock until sleep #1; r1 resume; w1 resume; r1 write a; w1 lock",
+        ] {
+            assert!(plan.iter().any(|steps| steps.ends_with(wanted)), "{wanted}: {plan:#?}");
+        }
+    }
+
+    #[test]
+    fn writes_are_raced_only_if_one_changes_what_the_other_uses() {
+        let pairs = |writes| {
+            let profile = server(writes, 2);
+            let names = |it: Pairing| {
+                format!("{}{}", it.setting.write.named_write().unwrap(), it.rival.write.name)
+            };
+            let mut pairs: Vec<_> = pairings(&profile).into_iter().map(names).collect();
+            pairs.dedup();
+            pairs
+        };
+        assert_eq!(
+            pairs(vec![write("a", "users t", "t"), write("b", "users u", "u")]),
+            ["aa", "bb"]
+        );
+        assert_eq!(
+            pairs(vec![write("a", "u t", "t"), write("b", "u", "u")]),
+            ["aa", "ab", "ba", "bb"]
+        );
+        let unseen = OwnWrite { tables_used: None, ..write("a", "t", "t") };
+        assert_eq!(pairs(vec![unseen, write("b", "u", "u")]).len(), 4);
+    }
+}
