@@ -11,7 +11,7 @@ const ESSENTIALS: &str = "check --no-builtin --cases 0";
 fn a_plain_reader_has_few_essentials_and_its_pass_says_what_they_ruled_out() {
     let project = Project::class("verdicts.py", "Reader", "");
     let text = project.run(ESSENTIALS).exits(0).never_says("not reached").text;
-    let line = r"pass: scan held against commits, checkpoints, kills, sidecar edits and frozen file times, in \d\d windows\n +\d\d of \d\d essentials and 0 further cases, in \d+ s; seed 1\n$";
+    let line = r"pass: scan held against commits, checkpoints, kills, sidecar edits and frozen file times, in \d\d windows\n +no write of the program.s was tested\n +\d\d of \d\d essentials and 0 further cases, in \d+ s; seed 1\n$";
     assert!(regex::Regex::new(line).unwrap().is_match(&text), "{text}");
     let essentials = &project.summary()["essentials"];
     assert_eq!(essentials["run"], essentials["total"]);

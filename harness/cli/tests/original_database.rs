@@ -115,5 +115,5 @@ fn without_tracing_no_program_runs_beside_a_database_that_it_could_change() {
 fn only_their_owner_may_enter_the_scratch_folders() {
     let script = r#"stat -c 'mode %a' "$STALEPROOF_OWNER" >&2; exit 1"#;
     let project = with_write("WAL", "from = 'data/shop.db'", script);
-    project.run(CHECK).exits(2).says("mode 700");
+    project.run(CHECK).exits(3).says("mode 700");
 }

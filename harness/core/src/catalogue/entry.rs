@@ -31,7 +31,7 @@ pub trait Entry: Sync {
         &[]
     }
 
-    /// Whether a backend is to meet the fault, given whether its contract lists it.
+    /// Whether a backend is to meet it, given whether its contract lists it. A change counts as listed.
     fn applies(&self, _: &Profile, is_listed: bool) -> bool {
         is_listed
     }

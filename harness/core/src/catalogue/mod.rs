@@ -132,7 +132,8 @@ impl Fault {
 pub fn entries(profile: &Profile) -> Vec<&'static dyn Entry> {
     let faults =
         Fault::VARIANTS.iter().filter(|fault| fault.entry().applies(profile, profile.has(**fault)));
-    CHANGES.iter().copied().chain(faults.map(|fault| fault.entry())).collect()
+    let changes = CHANGES.iter().copied().filter(|change| change.applies(profile, true));
+    changes.chain(faults.map(|fault| fault.entry())).collect()
 }
 
 pub fn scripts(profile: &Profile) -> Vec<Script> {

@@ -14,6 +14,10 @@ pub struct Rival<'a> {
 }
 
 impl Entry for OwnWrites {
+    fn applies(&self, profile: &Profile, _: bool) -> bool {
+        !profile.own_writes.is_empty()
+    }
+
     fn interruptions(&self, profile: &Profile, call: &PausedCall) -> Vec<Interruption> {
         let paused = call.action.named_write();
         let Some(write) = profile.own_writes.iter().find(|write| Some(&*write.name) == paused)
