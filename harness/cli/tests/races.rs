@@ -150,7 +150,7 @@ fn a_race_can_be_accepted_and_its_fix_pinned() {
         .read(&format!("staleproof-out/{}", project.findings()[0]["scenario"].as_str().unwrap()));
     project.write("scenarios/lost.scenario", &format!("accept \"known\" whole-cause\n{found}"));
     project
-        .run("check scenarios --no-builtin --cases 0")
+        .run("check --scenarios scenarios --no-builtin --cases 0")
         .exits(0)
         .says("apart from 1 known finding");
 

@@ -82,10 +82,24 @@ pub fn no_wait(observations: &[Observed], at: Tick, has_timeout: bool) -> Option
             && (other.outcome.is_none() || other.ended > call.trace.at)
     };
     let peer = all.iter().filter(overlaps).find_map(|other| other.last_write());
+    let why = if has_timeout { Why::DeferredUpgrade } else { Why::NoTimeout };
+    // Two connections of one process settle their locks in memory, so no operation was refused. A
+    // second call of the same write has shown its line.
+    if peer.is_some_and(|peer| peer.caller.process == call.trace.caller.process)
+        && call.trace.write_locks.iter().all(|lock| lock.was_taken)
+    {
+        let name =
+            |traced: &CallTrace| traced.operation.named_write().map(|(name, _)| name.to_owned());
+        let twin = all.iter().filter(overlaps).find(|other| name(other) == name(call));
+        return Some(match twin {
+            Some(twin) => because(why, twin.write_from(0)),
+            None => Diagnosis { peer, ..because(why, None) },
+        });
+    }
     if !has_timeout {
         let refused = call.trace.write_locks.iter().find(|lock| !lock.was_taken);
         let place = refused.and_then(|lock| call.call_point(lock.asked)).or(last_lock);
-        return Some(Diagnosis { peer, ..because(Why::NoTimeout, place) });
+        return Some(Diagnosis { peer, ..because(why, place) });
     }
     Some(Diagnosis { peer, ..deferred_upgrade(call) })
 }

@@ -87,7 +87,7 @@ fn row(run: &Run, line: &Line, number: usize, file: &str, redactor: &Redactor) -
         .join(", ");
     let note = format!(
         "{}{}",
-        if line.part == Part::Skipped { "skipped: " } else { "" },
+        if line.part == Part::Skipped && !line.notes.is_empty() { "skipped: " } else { "" },
         excerpt(&line.note(redactor), 200)
     );
     let parts = [

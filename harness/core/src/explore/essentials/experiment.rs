@@ -15,9 +15,11 @@ const MAX_CHAIN_OF_STARTS: usize = 4;
 pub enum Rank {
     /// Changes and faults between the calls of a reader whose warm call takes no snapshot.
     Cache,
+    /// A write finds the write lock taken.
+    HeldLock,
     /// A write is overtaken between its reads and its transaction.
     Race,
-    /// A write meets the write lock, or is met while it holds that.
+    /// A write meets the write lock later on, or is met while it holds that.
     Locking,
     LearntSize,
     /// Between snapshots, or among unlocked reads.

@@ -185,10 +185,8 @@ fn against_lock(profile: &Profile, write: &OwnWrite, runs: &[ProbeRun]) -> Vec<C
         ]));
     }
     let afterwards = vec![release, made.clone(), lock.into()];
-    experiments.push(Experiment {
-        steps: [vec![hold.clone(), made], afterwards.clone()].concat(),
-        aim: None,
-    });
+    let held =
+        Experiment { steps: [vec![hold.clone(), made], afterwards.clone()].concat(), aim: None };
     if let Some(trace) = setting.trace(runs) {
         for window in write_windows(trace) {
             if window.gap == WriteGap::BeforeWriteLock && window.transaction > 1 {
@@ -201,7 +199,8 @@ fn against_lock(profile: &Profile, write: &OwnWrite, runs: &[ProbeRun]) -> Vec<C
             }
         }
     }
-    experiments.into_iter().map(|experiment| setting.chain(Rank::Locking, experiment)).collect()
+    let others = experiments.into_iter().map(|experiment| setting.chain(Rank::Locking, experiment));
+    others.chain([setting.chain(Rank::HeldLock, held)]).collect()
 }
 
 #[cfg(test)]
