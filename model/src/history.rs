@@ -1,6 +1,6 @@
 //! Everything that happened in one case, in the order the harness made it happen.
 
-use crate::{Answer, Excuses, Read, ReadError, Waits};
+use crate::{Answer, Excuses, Read, ReadError};
 
 /// A moment of a case: the number of the trace line on which something began or ended.
 pub type Tick = usize;
@@ -172,4 +172,15 @@ impl History {
     pub fn started_by(&self, moment: Tick) -> StateId {
         self.states.partition_point(|state| state.started <= moment) - 1
     }
+}
+
+/// How a call met other connections' locks.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Waits {
+    /// It slept for a lock, or asked for one again.
+    pub has_waited: bool,
+    /// Its last request for the write lock was refused.
+    pub lacks_write_lock: bool,
+    /// The harness held a peer up meanwhile, for longer than that would have taken by itself.
+    pub was_held_up: bool,
 }

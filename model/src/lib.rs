@@ -13,6 +13,7 @@ mod invariants;
 mod locking;
 mod oracle;
 mod read;
+mod recovery;
 mod rules;
 mod serial;
 mod table;
@@ -26,11 +27,12 @@ pub use expected::{
 };
 pub use freshness::Placement;
 pub use history::{
-    Call, Effect, Fate, History, Lag, Outcome, Request, State, StateId, Tick, Touch,
+    Call, Effect, Fate, History, Lag, Outcome, Request, State, StateId, Tick, Touch, Waits,
 };
-pub use locking::{LockFailure, Waits};
+pub use locking::LockFailure;
 pub use oracle::{Judgement, judge};
 pub use read::{Answer, ErrorKind, Found, Read, ReadError, ReadKind};
+pub use recovery::{Demand, first_difference};
 pub use rules::Rules;
 pub use serial::{Mismatch, Noise, RacedWrite, ReplyRule, Visible, compare, serial_orders};
 pub use table::{Change, Row, Table};

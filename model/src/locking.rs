@@ -2,17 +2,6 @@
 
 use crate::{Call, ErrorKind, Outcome, Request};
 
-/// How a call met other connections' locks.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Waits {
-    /// It slept for a lock, or asked for one again.
-    pub has_waited: bool,
-    /// Its last request for the write lock was refused.
-    pub lacks_write_lock: bool,
-    /// The harness held a peer up meanwhile, for longer than that would have taken by itself.
-    pub was_held_up: bool,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LockFailure {
     NoWait,

@@ -39,6 +39,8 @@ pub enum Kind {
     Race,
     /// A call failed as busy with no wait, or because the program itself held the lock too long.
     Locked,
+    /// A crash left a write or a migration half done, and a restart did not mend it.
+    HalfDone,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 /// The reads a backend offers, the faults it survives, and what it may leave behind.
 ///
-/// By default: count, get and scan; kills, sidecar edits, frozen times and an old writer; may
+/// By default: count, get and scan; kills, sidecar edits, frozen times, an old writer and crashes; may
 /// create sidecars and checkpoint.
 #[derive(Clone, Debug)]
 pub struct Contract {
@@ -26,7 +26,14 @@ impl Default for Contract {
     fn default() -> Self {
         Contract {
             reads: vec![ReadKind::Count, ReadKind::Get, ReadKind::Scan],
-            faults: [Fault::Kill, Fault::Sidecars, Fault::FrozenStat, Fault::OldWriter].into(),
+            faults: [
+                Fault::Kill,
+                Fault::Sidecars,
+                Fault::FrozenStat,
+                Fault::OldWriter,
+                Fault::Crash,
+            ]
+            .into(),
             rules: Rules {
                 creates_sidecars: true,
                 peers_excuse_busy: true,

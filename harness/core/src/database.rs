@@ -103,14 +103,14 @@ impl Database {
         Database { journal: Journal::Rollback, ..self }
     }
 
+    /// There is no database at first.
+    pub(crate) fn is_made_by_program(&self) -> bool {
+        self.setup.trim().is_empty() && self.from.is_none() && self.create.is_none()
+    }
+
     pub(crate) fn mistake(&self) -> Option<String> {
         if std::path::Path::new(&self.file).file_name() != Some(self.file.as_ref()) {
             Some(format!("`file` must be a file name with no folder, not {:?}", self.file))
-        } else if self.setup.trim().is_empty() && self.from.is_none() && self.create.is_none() {
-            Some(
-                "the database needs `setup`, `create`, or `from` to start from an existing one"
-                    .into(),
-            )
         } else if !(2..=MAX_DIMENSION).contains(&self.dimension) {
             Some(format!("`dimension` must be from 2 to {MAX_DIMENSION}"))
         } else {

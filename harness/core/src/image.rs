@@ -1,7 +1,8 @@
-//! The bytes of a database file. An image shares with an earlier one each block that has not
+//! A state: the bytes of a database file, with the program's other files. An image shares with an earlier one each block that has not
 //! changed, so a state costs only what differs from the last.
 
 use crate::error::{Doing, Result};
+use crate::other_files::OtherFiles;
 use sha2::{Digest, Sha256};
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -20,6 +21,9 @@ const COUNTERS: [Range<usize>; 2] = [24..28, 92..100];
 #[derive(Clone, Default)]
 pub struct Image {
     blocks: Vec<Arc<Block>>,
+    /// There is no database file, not even an empty one.
+    is_missing: bool,
+    other_files: Arc<OtherFiles>,
     digest: OnceLock<String>,
 }
 
@@ -29,7 +33,33 @@ struct Block {
 }
 
 impl Image {
-    /// Shares what it can with `earlier`.
+    pub fn missing() -> Image {
+        Image { is_missing: true, ..Image::default() }
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.is_missing
+    }
+
+    pub fn other_files(&self) -> &OtherFiles {
+        &self.other_files
+    }
+
+    pub fn with_other_files(self, files: OtherFiles) -> Image {
+        Image { other_files: Arc::new(files), digest: OnceLock::new(), ..self }
+    }
+
+    /// Whether the two are of one database, whatever their other files.
+    pub fn has_pages_of(&self, other: &Image) -> bool {
+        self.clone().with_other_files(other.other_files().clone()).digest() == other.digest()
+    }
+
+    /// The header holds a 2 at offset 18 then.
+    pub fn is_in_wal_mode(&self) -> bool {
+        self.blocks.first().is_some_and(|first| first.bytes.get(18) == Some(&2))
+    }
+
+    /// Shares what it can with `earlier`, and has its other files.
     pub fn read(source: impl Read, earlier: &Image) -> io::Result<Image> {
         let mut source = BufReader::with_capacity(BUFFER_BYTES, source);
         let (mut blocks, mut bytes) = (Vec::new(), Vec::with_capacity(BLOCK_BYTES));
@@ -40,7 +70,7 @@ impl Image {
             });
             bytes.clear();
         }
-        Ok(Image { blocks, digest: OnceLock::new() })
+        Ok(Image { blocks, other_files: earlier.other_files.clone(), ..Image::default() })
     }
 
     pub fn load(path: &Path, earlier: &Image) -> Result<Image> {
@@ -53,7 +83,11 @@ impl Image {
         destination.flush()
     }
 
+    /// Writes the database alone.
     pub fn save(&self, path: &Path) -> Result<()> {
+        if self.is_missing {
+            return Ok(());
+        }
         File::create(path).and_then(|file| self.write(file)).doing("write", path)
     }
 
@@ -100,6 +134,8 @@ impl Image {
             for block in self.blocks.iter().skip(1) {
                 whole.update(block.digest.get_or_init(|| Sha256::digest(&block.bytes).into()));
             }
+            whole.update([u8::from(self.is_missing)]);
+            self.other_files.add_to(&mut whole);
             hex::encode(whole.finalize())
         })
     }

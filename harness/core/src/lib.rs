@@ -14,6 +14,7 @@ pub mod files;
 pub mod halt;
 pub mod image;
 pub mod input;
+pub mod other_files;
 pub mod preflight;
 pub mod probe;
 pub mod process;

@@ -46,11 +46,12 @@ pub enum Role {
     Journal,
     /// The folder that holds the database.
     Folder,
-    /// Any other file in that folder.
+    /// Any other file in that folder or below it.
     Other,
 }
 
 impl Role {
+    pub const COUNT: usize = Role::Other as usize + 1;
     pub const FILES: [Role; 4] = [Role::Db, Role::Wal, Role::Shm, Role::Journal];
 
     /// What follows the database's name in the names of [`Role::FILES`].
@@ -152,6 +153,11 @@ impl Folder {
 
     /// For a path that holds no link.
     pub fn role(&self, path: &Path) -> Option<Role> {
+        self.role_by_name(path).or_else(|| path.starts_with(self.path()).then_some(Role::Other))
+    }
+
+    /// For the folder and what lies directly in it.
+    fn role_by_name(&self, path: &Path) -> Option<Role> {
         let rest = path.as_os_str().as_bytes().strip_prefix(self.database.as_os_str().as_bytes());
         let file = Role::FILES.into_iter().find(|role| rest == Some(role.suffix().as_bytes()));
         file.or_else(|| (path == self.path()).then_some(Role::Folder))
@@ -160,13 +166,14 @@ impl Folder {
 
     /// Resolves the links in `path`, in its last part only if `follow`. The file need not exist.
     pub fn resolve(&self, path: &Path, follow: bool) -> Option<(Role, PathBuf)> {
-        if let Some(role) = self.role(path) {
+        if let Some(role) = self.role_by_name(path) {
             return Some((role, path.into()));
         }
         // Most paths that a program looks at are elsewhere, and one `stat` shows that.
         let device = |path: &Path| path.metadata().ok().map(|file| file.dev());
         let name = |path: &'_ Path| path.file_name().unwrap_or_default().as_bytes().to_owned();
         if !name(path).starts_with(&name(&self.database))
+            && !path.starts_with(self.path())
             && device(path).is_none_or(|theirs| Some(theirs) != device(self.path()))
         {
             return None;
@@ -182,6 +189,8 @@ pub trait Observer: Send + Sync {
     /// The database to watch at present.
     fn folder(&self) -> Option<std::sync::Arc<Folder>>;
     fn before(&self, task: Task, event: Event) -> Order;
+    /// The task is about to create, write, shorten, rename or remove a file of [`Role::Other`].
+    fn changes_other_file(&self, task: Task, op: Op) -> Order;
     fn after(&self, effect: Effect);
     /// Whether a lock was refused during the present call.
     fn was_refused(&self) -> bool;

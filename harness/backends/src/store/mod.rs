@@ -54,8 +54,10 @@ impl Backend for Store {
         use ReadKind::{Count, Get, Nearest, Own, Scan};
         // It survives `io-errors` too, which a test of its own shows.
         let survives = |fault: &Fault| {
-            !matches!(fault, Fault::Overwrite | Fault::IoErrors | Fault::SilentCommit)
-                && (*fault != Fault::SkipGeneration || self.0 == Strategy::Locked)
+            !matches!(
+                fault,
+                Fault::Overwrite | Fault::IoErrors | Fault::SilentCommit | Fault::Crash
+            ) && (*fault != Fault::SkipGeneration || self.0 == Strategy::Locked)
         };
         Contract::default()
             .reads(

@@ -89,12 +89,8 @@ pub fn describe(text: &str, path: &Path) -> Result<BackendSpec> {
 
     let (writes, sent) =
         writes::describe(write, &reader.rest, &reader.env, folder).map_err(wrong)?;
-    if database.put.trim().is_empty()
-        && (writes.is_empty() || writer.is_some() || !database.delete.trim().is_empty())
-    {
-        let or_write =
-            if writes.is_empty() && writer.is_none() { ", or the file a [[write]]" } else { "" };
-        return Err(wrong(format!("[database] needs `put`{or_write}")));
+    if database.put.trim().is_empty() && (writer.is_some() || !database.delete.trim().is_empty()) {
+        return Err(wrong("[database] needs `put`".into()));
     }
     contract.commits |= writes.iter().any(|write| matches!(write.how, How::Reader));
     let patterns =

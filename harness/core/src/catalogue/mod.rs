@@ -13,7 +13,7 @@ mod tests;
 pub use entry::{Entry, Requirement};
 pub use file_edit::{Attachment, Conditions, Effect, FileEdit, MainFile};
 pub use interruption::{Aim, Gap, Interruption, PausedCall};
-pub use profile::{OwnWrite, Profile, Write};
+pub use profile::{FirstStart, OwnWrite, Profile, Write};
 pub use script::{Reads, Script};
 pub use staleproof_intercept::Role;
 
@@ -88,6 +88,8 @@ faults! {
     IoErrors in io_errors,
     /// A watcher reacts to a commit's last file event before the commit has become visible.
     SilentCommit in silent_commit,
+    /// The program is killed inside its own writes and its first start, and started again.
+    Crash in crash,
 }
 
 // What every backend must bear, with the files in `changes/`.

@@ -12,6 +12,7 @@ pub struct Profile {
     pub reads: Vec<ReadKind>,
     pub writes: Vec<Write>,
     pub own_writes: Vec<OwnWrite>,
+    pub first_start: Option<FirstStart>,
     /// How many copies of the reader may write at once.
     pub instances: u8,
     pub faults: BTreeSet<Fault>,
@@ -34,6 +35,14 @@ pub struct Profile {
     pub works_in_background: bool,
     /// No read took a snapshot in the set-up check.
     pub skips_snapshots: bool,
+}
+
+/// How the program makes or migrates its database.
+#[derive(Clone)]
+pub struct FirstStart {
+    pub steps: Vec<Action>,
+    /// Every other case starts from the database that it leaves.
+    pub is_in_base: bool,
 }
 
 /// A named write.
@@ -72,6 +81,11 @@ impl OwnWrite {
 impl Profile {
     pub fn has(&self, fault: Fault) -> bool {
         self.faults.contains(&fault)
+    }
+
+    /// There is no write, so nothing else can be tested.
+    pub fn has_only_first_start(&self) -> bool {
+        self.first_start.is_some() && !self.has_rows && self.writes.is_empty()
     }
 
     /// Named writes leave a few rows only, so that a read with a limit still shows the next.

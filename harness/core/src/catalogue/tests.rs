@@ -4,6 +4,8 @@ use crate::files::{FileState, Files};
 use staleproof_model::ReadKind;
 
 fn listing(fault: Fault) -> Profile {
+    let own_write =
+        (fault == Fault::Crash).then(|| OwnWrite { name: "a".into(), ..OwnWrite::default() });
     Profile {
         reads: vec![ReadKind::Scan],
         faults: [fault].into(),
@@ -12,6 +14,11 @@ fn listing(fault: Fault) -> Profile {
         pauses: true,
         is_persistent: true,
         concurrent: true,
+        writes: own_write
+            .iter()
+            .map(|it| Write { name: it.name.clone(), is_readers: false })
+            .collect(),
+        own_writes: own_write.into_iter().collect(),
         ..Profile::default()
     }
 }

@@ -117,6 +117,9 @@ impl CallTrace {
     fn run(&mut self, activity: &Activity, now: &CaseState, held: &mut Handles) {
         let offset = self.trace.points.len();
         self.trace.points.extend(&activity.points);
+        self.trace
+            .other_changes
+            .extend(activity.other_changes.iter().map(|(index, point)| (offset + index, *point)));
         self.guards
             .extend(activity.guards.iter().map(|(index, effect)| (offset + index, effect.clone())));
         self.trace.snapshots = snapshots(&self.guards, self.trace.points.len(), now);

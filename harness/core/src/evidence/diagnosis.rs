@@ -46,6 +46,15 @@ pub enum Why {
     ForgottenCommit,
     MissingRollback,
     SharedConnection,
+    VersionReadEarly,
+    VersionWrittenLate,
+    SplitMigration,
+    SplitRecovery,
+    StaleLock,
+    WalSwitch,
+    EarlyReply,
+    FilesOutOfStep,
+    NoJournal,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -55,6 +55,8 @@ pub enum Observation {
         state: StateId,
         matters: bool,
     },
+    /// The kill that follows is one that the program must recover from.
+    Crashed(ProcessId),
     Killed(ProcessId, Box<FileChange>),
     /// The writer removed the sidecars as only older SQLite would.
     CleanedUp(Box<FileChange>),

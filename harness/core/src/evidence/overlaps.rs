@@ -2,10 +2,12 @@
 
 use super::{CaseState, Observation, Observed, walk};
 use crate::schedule::{Caller, Operation, ProcessId, WriterStep};
-use staleproof_model::{Call, ErrorKind, LockFailure, Outcome, Tick};
+use staleproof_model::{Call, ErrorKind, LockFailure, Outcome, Request, Tick};
 
 /// Each further write multiplies the orders to be run.
 const MAX_WRITES: usize = 3;
+/// What reports call a first start, where they would name a write.
+pub const THE_START: &str = "the start";
 
 /// Writes that overlapped each other or the harness's `lock`. After one that was turned away the
 /// next belongs to them too, since it must still work.
@@ -22,6 +24,8 @@ pub struct Overlap {
 #[derive(Clone, Debug)]
 pub struct OverlappingWrite {
     pub process: ProcessId,
+    /// Set if it is no named write, but a first start.
+    pub start: Option<Request>,
     pub name: String,
     /// Its `{n}`.
     pub number: usize,
@@ -35,6 +39,12 @@ pub struct OverlappingWrite {
     pub was_overtaken_after_commit: bool,
     /// It committed again after that.
     pub was_split: bool,
+}
+
+impl OverlappingWrite {
+    pub fn title(&self) -> String {
+        if self.start.is_some() { THE_START.into() } else { format!("write {}", self.name) }
+    }
 }
 
 struct Member {
@@ -62,7 +72,8 @@ impl Group {
         self.members.iter().any(|member| !member.has_returned)
     }
 
-    fn begin(&mut self, now: &CaseState, at: Tick, caller: Caller, (name, number): (&str, usize)) {
+    fn begin(&mut self, now: &CaseState, at: Tick, caller: Caller, operation: &Operation) {
+        let (name, number) = operation.named_write().unwrap_or((THE_START, 0));
         if self.members.is_empty() {
             self.overlap.first_step = now.step;
             self.is_disturbed =
@@ -75,6 +86,7 @@ impl Group {
         self.awaits_next_write = false;
         let write = OverlappingWrite {
             process: caller.process,
+            start: operation.request().filter(|_| operation.may_be_start()).cloned(),
             name: name.into(),
             number,
             called: at,
@@ -120,7 +132,10 @@ pub fn overlaps(
         let mut disturbs = false;
         match what {
             Observation::Called(caller, operation) => match operation.named_write() {
-                Some(write) if is_own(write.0) => group.begin(now, at, *caller, write),
+                Some(write) if is_own(write.0) => group.begin(now, at, *caller, operation),
+                None if now.start.first && operation.may_be_start() => {
+                    group.begin(now, at, *caller, operation)
+                }
                 _ if **operation == Operation::Write(WriterStep::Lock) => {
                     group.overlap.met_lock |= group.is_under_way()
                 }

@@ -1,15 +1,17 @@
 //! What readers did to the files in the database's folder.
 
 use super::{FileChange, Observation, Observed, walk};
+use crate::contract::Contract;
 use staleproof_intercept::{Effect, Role};
 use staleproof_model::{self as model, Request, Touch};
 
-/// `file` is the database's name. A reader may create and remove files that end in `own_files`.
+/// `file` is the database's name.
 pub fn side_effects(
     observations: &[Observed],
     file: &str,
-    own_files: &[String],
+    contract: &Contract,
 ) -> Vec<model::Effect> {
+    let (own_files, commits) = (&contract.own_files, contract.rules.commits);
     let mut found = Vec::new();
     let names = Role::FILES.map(|role| format!("{file}{}", role.suffix()));
     walk(observations, |now, at, what| {
@@ -31,7 +33,13 @@ pub fn side_effects(
             .iter()
             .filter(|name| !names.contains(name))
             .map(|name| (Touch::Removed, Role::Other, name));
-        let others = created.chain(gone).filter(|(_, _, name)| !is_own(name, own_files));
+        // What a write or a start does to other files is part of the state.
+        let operation = &now.calls[caller].operation;
+        let is_start = now.start.first || (commits && operation.request() == Some(&Request::Open));
+        let may_change_files = is_start || operation.named_write().is_some();
+        let others = created
+            .chain(gone)
+            .filter(|(_, _, name)| !may_change_files && !is_own(name, own_files));
         found.extend(ours.chain(others).map(|(touch, role, name)| model::Effect {
             at,
             during: now.calls[caller].request().map_or_else(
@@ -41,7 +49,8 @@ pub fn side_effects(
             touch,
             file: name.clone(),
             is_sidecar: matches!(role, Role::Wal | Role::Shm),
-            is_commit: role != Role::Other && (touch == Touch::Changed || role == Role::Journal),
+            is_commit: role != Role::Other
+                && (touch == Touch::Changed || role == Role::Journal || now.start.first),
             is_housekeeping: is_housekeeping(change, touch, role),
         }));
     });

@@ -32,6 +32,7 @@ pub struct CaseState {
     unrecovered: bool,
     /// The harness created the `-wal`, and nobody has opened it.
     pub wal_is_untouched: bool,
+    pub has_crashed: bool,
     /// A call hung or was stuck, or the files are damaged.
     pub is_over: bool,
 }
@@ -231,6 +232,7 @@ impl CaseState {
             }
             Observation::Committed { .. } => (self.in_doubt, self.unrecovered) = (false, false),
             Observation::LeftInDoubt { matters, .. } => self.in_doubt = *matters,
+            Observation::Crashed(_) => self.has_crashed = true,
             Observation::Killed(process, _) => self.killed(*process),
             Observation::Edited(step, change) if change.changed[Role::Wal as usize] => {
                 self.wal_is_untouched = *step == sidecars::CREATE_WAL;

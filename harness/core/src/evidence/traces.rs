@@ -20,6 +20,10 @@ pub struct Trace {
     /// Ranges of `points`, each from the lock that begins a snapshot to the unlock that ends it.
     pub snapshots: Vec<Range<usize>>,
     pub write_locks: Vec<WriteLock>,
+    /// The index after each of its reads, in either journal mode.
+    pub read_ends: Vec<usize>,
+    /// Its changes to other files, each after the number of points that came before it.
+    pub other_changes: Vec<(usize, Point)>,
     pub paused_at: Option<Point>,
 }
 
@@ -47,9 +51,22 @@ impl Shape {
 impl Trace {
     /// Of a call that has yet to do anything.
     pub(super) fn begun(now: &CaseState, at: Tick, caller: Caller) -> Trace {
-        let (points, snapshots, write_locks, paused_at) = Default::default();
+        let (points, snapshots, write_locks, read_ends, other_changes, paused_at) =
+            Default::default();
         let (step, files, writer_open) = (now.step, now.files, !now.writers.is_empty());
-        Trace { step, at, caller, files, writer_open, points, snapshots, write_locks, paused_at }
+        Trace {
+            step,
+            at,
+            caller,
+            files,
+            writer_open,
+            points,
+            snapshots,
+            write_locks,
+            read_ends,
+            other_changes,
+            paused_at,
+        }
     }
 
     /// Of the first `length` points.
@@ -118,7 +135,18 @@ pub fn traces(observations: &[Observed]) -> Vec<Trace> {
             let snapshots = snapshots(&activity.guards, activity.points.len(), now);
             let points = activity.points.clone();
             let write_locks = write_locks(&activity.write_locks);
-            traces.push(Trace { points, snapshots, write_locks, ..Trace::begun(now, at, *caller) });
+            let releases =
+                activity.guards.iter().filter(|(_, it)| matches!(it, Effect::Releasing(_)));
+            let read_ends = releases.map(|(index, _)| index + 1).collect();
+            let other_changes = activity.other_changes.clone();
+            traces.push(Trace {
+                points,
+                snapshots,
+                write_locks,
+                read_ends,
+                other_changes,
+                ..Trace::begun(now, at, *caller)
+            });
         }
         Observation::Paused(caller, point) if now.calls[caller].called == at => {
             if let Some(trace) = traces.last_mut() {

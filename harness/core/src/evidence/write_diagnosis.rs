@@ -184,6 +184,9 @@ fn after_lock(call: &CallTrace, next: Option<&CallTrace>) -> Diagnosis {
     if call.error().is_none() {
         return because(Why::SwallowedError, refused);
     }
+    if !call.trace.other_changes.is_empty() {
+        return because(Why::FilesOutOfStep, refused);
+    }
     if locks.first().is_some_and(|lock| lock.was_taken && lock.released.is_some()) {
         return Diagnosis { before: call.write_from(0), ..because(Why::SplitWrite, refused) };
     }

@@ -74,9 +74,11 @@ pub fn write_windows(trace: &Trace) -> Vec<WriteWindow> {
 }
 
 /// At most so many, evenly spaced and with the last among them.
-fn spread<T: Copy>(all: Vec<T>, most: usize) -> Vec<T> {
+pub fn spread<T: Copy>(all: Vec<T>, most: usize) -> Vec<T> {
     if all.len() <= most {
         return all;
+    } else if most == 1 {
+        return vec![all[all.len() - 1]];
     }
     (0..most).map(|place| all[place * (all.len() - 1) / (most - 1)]).collect()
 }

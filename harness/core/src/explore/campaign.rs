@@ -37,6 +37,7 @@ pub fn run_plan(
     started: Instant,
     watch: &mut dyn FnMut(Progress) -> Result<()>,
 ) -> Result<Results> {
+    let plan = &plan.fitted_to(setup)?;
     let shared = Shared::new(plan, setup.profile(), started, opening(setup, plan)?);
     let stages = Stages::new(&shared, setup);
     let (first_core, cores) =

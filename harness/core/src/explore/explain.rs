@@ -3,7 +3,7 @@
 use crate::evidence::{Failure, diagnose};
 use crate::report::{Explanation, Finding};
 use crate::run::{Run, Runner};
-use crate::schedule::{CallPoint, Schedule};
+use crate::schedule::{Action, CallPoint, Schedule};
 use crate::source::Sampler;
 use staleproof_model::{Kind, Touch, Violation};
 use std::sync::Arc;
@@ -82,7 +82,9 @@ fn sample(
         return None;
     }
     let sampler = Arc::new(Sampler::new(&runner.pool.root, call_points).ok()?);
-    let steps = run.steps.iter().take(run.line(violation.at).step + 1).cloned().collect();
+    let mut steps = run.steps[..=run.line(violation.at).step].to_vec();
+    // A stack is taken as its operation returns, so a crashed call is let go on.
+    steps.pop_if(|step| matches!(step.action, Action::Crash(_)));
     runner.refresh();
     runner.pool.sampler = Some(sampler.clone());
     let _ = runner

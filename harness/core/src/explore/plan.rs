@@ -1,6 +1,7 @@
 //! What a run is asked to do.
 
 use super::cost::Effort;
+use crate::error::{Error, Result};
 use crate::scenario::NamedScenario;
 use crate::setup::Setup;
 use crate::text::sha256;
@@ -56,6 +57,21 @@ impl Default for Plan {
 }
 
 impl Plan {
+    /// Without a write, only the essentials and the user's own scenarios have something to test.
+    pub(super) fn fitted_to(&self, setup: &Setup) -> Result<Plan> {
+        let mut plan = self.clone();
+        if setup.has_writes() {
+            return Ok(plan);
+        } else if !plan.essentials && (plan.sweep || plan.fuzz) {
+            return Err(Error::Usage(
+                "with no `put` and no [[write]], only `check` has something to test".into(),
+            ));
+        }
+        (plan.sweep, plan.fuzz) = (false, false);
+        plan.scenarios.retain(|named| !named.built_in);
+        Ok(plan)
+    }
+
     /// How many of the scenarios are the user's. They come first.
     pub(super) fn own_scenarios(&self) -> u64 {
         self.scenarios.iter().take_while(|named| !named.built_in).count() as u64

@@ -6,7 +6,7 @@ use crate::catalogue::changes::own_writes::lock_beside;
 use crate::catalogue::steps::{close, open, open_reader};
 use crate::evidence::{Part, Situation};
 use crate::report::Results;
-use crate::run::{Race, RaceVerdict, Run};
+use crate::run::{Race, RaceVerdict, Recovery, RecoveryVerdict, Run};
 use crate::schedule::{Action, Checkpoint, Edit, ProcessId, WriterStep};
 use crate::setup::Setup;
 use crate::text::excerpt;
@@ -83,6 +83,9 @@ pub fn count(results: &mut Results, run: &Run) {
     for race in &run.races {
         count_race(results, race);
     }
+    if let Some(recovery) = &run.recovery {
+        count_crash(results, recovery);
+    }
     for situation in &run.situations {
         if let Some(count) = results.situations.get_mut(situation.name()) {
             *count += 1;
@@ -90,15 +93,37 @@ pub fn count(results: &mut Results, run: &Run) {
     }
 }
 
-fn count_race(results: &mut Results, race: &Race) {
-    let names = race.names();
-    let pair = excerpt(&format!("write {} {}", names[0], race.rival()), 200);
-    results.varying.extend(race.left_out.iter().map(|part| excerpt(part, 200)));
-    let add_once = |lines: &mut Vec<String>, line| {
-        if !lines.contains(&line) {
-            lines.push(line);
+fn add_once(lines: &mut Vec<String>, line: String) {
+    if !lines.contains(&line) {
+        lines.push(line);
+    }
+}
+
+fn count_crash(results: &mut Results, recovery: &Recovery) {
+    let reason = match recovery.verdict {
+        RecoveryVerdict::TooVaried => {
+            "the reads vary too much from one undisturbed run to the next. Name what varies in `ignore` or `mask` under [reader]"
+        }
+        RecoveryVerdict::NotRepeatable => {
+            "that write fails in a new process on the same files. It may rely on what an earlier one has left in memory"
+        }
+        _ => {
+            results.crashes += 1;
+            return;
         }
     };
+    let doubt = format!(
+        "a crash inside {} cannot be judged, since {reason}",
+        excerpt(&recovery.title(), 200)
+    );
+    add_once(&mut results.doubts, doubt);
+}
+
+fn count_race(results: &mut Results, race: &Race) {
+    let names = race.names();
+    let pair = excerpt(&format!("{} {}", race.title(), race.rival()), 200);
+    results.varying.extend(race.left_out.iter().map(|part| excerpt(part, 200)));
+
     match &race.verdict {
         RaceVerdict::TooVaried => {
             let doubt = format!(
@@ -118,7 +143,9 @@ fn count_race(results: &mut Results, race: &Race) {
         }
         RaceVerdict::Wrong { .. } => {}
     }
-    if race.overlap.is_race {
+    if race.overlap.writes.iter().all(|write| write.start.is_some()) {
+        results.raced_starts = true;
+    } else if race.overlap.is_race {
         let [first, second] = [0, 1].map(|place| &race.overlap.writes[place].name);
         results.raced_pairs.insert([first.min(second).clone(), first.max(second).clone()]);
     } else {

@@ -3,6 +3,8 @@
 
 mod effects;
 mod failure;
+mod first_start;
+mod late_writes;
 mod limits;
 mod own_writes;
 mod quiet;
@@ -53,10 +55,11 @@ pub fn prepare(backend: BackendSpec, budget: Option<Duration>, halt: Halt) -> Re
 pub fn examine(mut backend: BackendSpec, budget: Option<Duration>, halt: Halt) -> Checked<Setup> {
     backend.writes.sort_by(|left, right| left.name.cmp(&right.name));
     let mut setup = before_reading(backend, halt)?;
+    late_writes::learn(&mut setup)?;
     let started = Instant::now();
     let quiet = check_quiet_reads(&setup).map_err(|error| SetupFailure::of(&setup, error))?;
     let took = started.elapsed();
-    if setup.capabilities.judged_by_reference {
+    if setup.capabilities.judged_by_reference && setup.has_writes() {
         setup.effects = effects::learn(&setup)?;
         put_writes_in_order(&mut setup);
         setup.templates.clear();
@@ -71,7 +74,8 @@ pub fn examine(mut backend: BackendSpec, budget: Option<Duration>, halt: Halt) -
         let share = budget.map_or(DEFAULT_TIMEOUT, |budget| budget / 8);
         let usual = share.clamp(SHORTEST_TIMEOUT, DEFAULT_TIMEOUT);
         let slowest_write = setup.effects.durations.values().copied().max().unwrap_or_default();
-        setup.timeout = usual.max(took.max(slowest_write) * SLOWNESS_ALLOWED);
+        let first_start = setup.first_start.as_ref().map(|it| it.duration).unwrap_or_default();
+        setup.timeout = usual.max(took.max(slowest_write).max(first_start) * SLOWNESS_ALLOWED);
     }
     setup.brief_timeout = (took * 3).max(SHORTEST_TIMEOUT / 5).min(setup.timeout);
     setup.reads_times = quiet.read_times;
@@ -94,12 +98,15 @@ fn before_reading(backend: BackendSpec, halt: Halt) -> Result<Setup> {
         return Err(Error::Usage("the backend declares no read".into()));
     }
     let (mut capabilities, database) = (backend.driver.capabilities(), &backend.database);
-    if backend.writes.is_empty() && !backend.workload.has_rows(database) {
-        return Err(Error::Usage("the database needs `put`".into()));
+    if capabilities.shares_process && database.is_made_by_program() {
+        return Err(Error::Usage(
+            "the database needs `setup`, or `from` to start from an existing one".into(),
+        ));
     }
     let learns_states = !backend.writes.is_empty()
         || !database.invariant.is_empty()
         || backend.contract.rules.commits
+        || database.is_made_by_program()
         || !backend.workload.deletes(database)
         || (backend.writer.is_some() && capabilities.judged_by_reference);
     capabilities.judged_by_reference |= learns_states;
@@ -129,7 +136,8 @@ fn before_reading(backend: BackendSpec, halt: Halt) -> Result<Setup> {
     let mut setup = Setup {
         learns_states,
         works_in_background: backend.contract.stale_for.is_some(),
-        extra_files: base.extra_files,
+        first_start: None,
+        late_writes: Default::default(),
         checks_integrity: base.is_sound,
         effects: Default::default(),
         variation: Default::default(),
@@ -151,12 +159,17 @@ fn before_reading(backend: BackendSpec, halt: Halt) -> Result<Setup> {
         texts_query: None,
         outputs: Cache::new(MAX_OUTPUT_BYTES),
         serial_runs: Cache::new(MAX_OUTPUT_BYTES),
+        restarts: Cache::new(MAX_OUTPUT_BYTES),
         capabilities,
         backend,
     };
+    first_start::learn(&mut setup, base.invariant_mistake)?;
+    if !setup.has_writes() && (setup.first_start.is_none() || !setup.traced) {
+        return Err(Error::Usage("[database] needs `put`, or the file a [[write]]".into()));
+    }
     // With no tracing, no wait can be seen.
     setup.contract.rules.waits =
-        setup.pauses && setup.contract.waits.unwrap_or(setup.has_own_writes());
+        setup.pauses && setup.contract.waits.unwrap_or(setup.program_writes());
     leave_out_what_this_machine_lacks(&mut setup, refusal);
     if !setup.uses_wal() {
         limits::remove_faults(&mut setup, Requirement::Wal);

@@ -4,7 +4,7 @@ use super::turns::Turns;
 use super::{Activity, CasePaths, Stop, TurnOptions};
 use crate::halt::Halt;
 use crate::schedule::Slot;
-use staleproof_intercept::{Effect, Event, Folder, Observer, Order, Role, Task, VirtualClock};
+use staleproof_intercept::{Effect, Event, Folder, Observer, Op, Order, Role, Task, VirtualClock};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -144,6 +144,7 @@ impl<R> Gate<R> {
         }
         let mut state = self.lock();
         let slot = state.turns.turn_options.slot as usize;
+        state.turns.activity.has_replied = state.replies[slot].is_some();
         let stop = state
             .turns
             .stop
@@ -187,6 +188,10 @@ impl<R: Send> Observer for Gate<R> {
         } else {
             Order::Proceed
         }
+    }
+
+    fn changes_other_file(&self, task: Task, op: Op) -> Order {
+        self.turns(|turns| turns.changes_other_file(task, op))
     }
 
     fn after(&self, effect: Effect) {

@@ -94,5 +94,14 @@ pub fn last_lines(text: &str) -> Vec<String> {
     let is_inner = |index: usize| index > 0 && (index - 1..=index + 1).all(is_frame);
     let lines: Vec<_> =
         (0..lines.len()).filter(|index| !is_inner(*index)).map(|index| lines[index]).collect();
-    lines[lines.len().saturating_sub(TAIL_LINES)..].iter().map(|line| excerpt(line, 300)).collect()
+    let (earlier, tail) = lines.split_at(lines.len().saturating_sub(TAIL_LINES));
+    let names_error =
+        |line: &&&str| line.split(' ').next().is_some_and(|word| word.ends_with("Error:"));
+    // A library may print a long statement below its error.
+    let error = if tail.iter().any(|line| names_error(&line)) {
+        None
+    } else {
+        earlier.iter().rfind(names_error)
+    };
+    error.into_iter().chain(tail).map(|line| excerpt(line, 300)).collect()
 }

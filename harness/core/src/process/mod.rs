@@ -98,6 +98,8 @@ pub struct TurnOptions {
     pub stops_at_commits: bool,
     /// Whether to note where it reads the main file.
     pub lists_pages: bool,
+    /// How long to wait after the reply for a commit, if the call has made none by then.
+    pub awaits_late_commit: Duration,
     /// Set where the verdict may depend on how the call waits for a lock.
     pub waiting: Option<Waiting>,
 }
@@ -153,6 +155,12 @@ pub struct Activity {
     pub write_locks: Vec<(usize, LockStage)>,
     /// How long the process has been idle since it took the write lock, if it still has that.
     pub idle_with_lock: Duration,
+    /// Its changes to the other files in the folder, each after the number of points that came before it.
+    pub other_changes: Vec<(usize, Point)>,
+    /// Its reply is out, though it may have been paused since.
+    pub has_replied: bool,
+    /// It had replied and gone to sleep before it began to write.
+    pub commits_late: bool,
     /// Of its reads of the main file.
     pub offsets: Vec<u64>,
     pub read_times: bool,
@@ -202,6 +210,10 @@ impl Activity {
             .extend(later.guards.into_iter().map(|(index, effect)| (offset + index, effect)));
         self.write_locks
             .extend(later.write_locks.into_iter().map(|(index, stage)| (offset + index, stage)));
+        self.other_changes
+            .extend(later.other_changes.into_iter().map(|(index, point)| (offset + index, point)));
+        self.has_replied = later.has_replied;
+        self.commits_late |= later.commits_late;
         self.points.extend(later.points);
         self.offsets.extend(later.offsets);
         self.slept += later.slept;

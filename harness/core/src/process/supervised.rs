@@ -10,7 +10,7 @@ use staleproof_intercept::{Child, Effect};
 use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The limit for one reply, and for a command's whole output.
 pub const MAX_REPLY_BYTES: u64 = 64 << 20;
@@ -70,6 +70,36 @@ impl<R: Send + 'static> Supervised<R> {
         }
     }
 
+    /// Whether a paused write has replied must not depend on when our own thread gets to read that.
+    fn await_reply_on_its_way(&self) {
+        let is_paused_write = self.gate.turns(|turns| {
+            let is_write = turns.turn_options.waiting.is_some_and(|it| it.own_idling.is_some());
+            is_write && matches!(turns.stop, Some(Stop::Paused(_)))
+        });
+        let started = Instant::now();
+        while is_paused_write && !self.child.is_quiet() && started.elapsed() < SETTLE_LIMIT {
+            std::thread::sleep(Duration::from_micros(50));
+        }
+    }
+
+    /// A server may reply, and commit on a timer. Returns whether it has.
+    fn await_late_commit(&self) -> bool {
+        let has_begun = || self.gate.turns(|turns| turns.has_stopped_or_written());
+        let patience = self.gate.turns(|turns| turns.turn_options.awaits_late_commit);
+        if patience.is_zero() || has_begun() {
+            return false;
+        }
+        let started = Instant::now();
+        while !has_begun() {
+            if started.elapsed() > patience || self.gate.halt.is_set() {
+                return false;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        self.gate.turns(|turns| turns.activity.commits_late = true);
+        true
+    }
+
     pub fn wait(&self) -> Result<(Stop<R>, Activity)> {
         self.wait_until(None, SETTLE_LIMIT)
     }
@@ -89,6 +119,10 @@ impl<R: Send + 'static> Supervised<R> {
                     .then_some(turns.turn_options.timeout)
             });
             is_quiet = self.child.settle(timeout.unwrap_or(limit));
+            if self.await_late_commit() {
+                is_quiet = self.child.settle(timeout.unwrap_or(limit));
+            }
+            self.await_reply_on_its_way();
         });
         let limit = timeout.unwrap_or(limit);
         if let Stop::Blocked = stop {

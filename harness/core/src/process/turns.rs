@@ -35,12 +35,13 @@ struct Call {
     is_ongoing: bool,
     is_paused: bool,
     /// By operation and file.
-    counts: [[u32; Role::FILES.len()]; Op::COUNT],
+    counts: [[u32; Role::COUNT]; Op::COUNT],
     refusals: u32,
     /// How many locks had been refused when it last yielded.
     refusals_at_yield: u32,
     /// It has written the database or the WAL since it last stopped for a commit.
     has_written: bool,
+    has_ever_written: bool,
     slept: Duration,
     /// It was refused the write lock, and has not been seen to wait since.
     lacks_write_lock: bool,
@@ -51,6 +52,12 @@ struct Call {
 }
 
 impl Call {
+    fn next_point(&mut self, event: Event) -> Point {
+        let count = &mut self.counts[event.op as usize][event.role as usize];
+        *count = count.saturating_add(1);
+        Point { event, occurrence: *count }
+    }
+
     /// It has waited, so its next attempt is no sign that it spins.
     fn forget_refusals(&mut self) {
         self.refusals_at_yield = self.refusals;
@@ -180,9 +187,7 @@ impl<R> Turns<R> {
 
     /// Also returns whether the call is to pause there.
     fn reach(&mut self, event: Event, asks_to_write: bool) -> (Point, bool) {
-        let count = &mut self.call().counts[event.op as usize][event.role as usize];
-        *count = count.saturating_add(1);
-        let point = Point { event, occurrence: *count };
+        let point = self.call().next_point(event);
         self.since_resumed = self.since_resumed.saturating_add(1);
         let call = self.call();
         let begins_transaction = asks_to_write && call.guard == Some(event.role);
@@ -231,6 +236,27 @@ impl<R> Turns<R> {
         self.park(task, Reason::Stopped(turn_options.slot, Some(point)))
     }
 
+    /// Only a step that names it pauses there, so that a log file shifts no other point.
+    pub fn changes_other_file(&mut self, task: Task, op: Op) -> Order {
+        if !self.in_turn {
+            return Order::Proceed;
+        }
+        let point = self.call().next_point(Event { op, role: Role::Other });
+        if let Some(sampler) = &self.sampler {
+            sampler.reached(task, point);
+        }
+        if self.turn_options.until != Some(Until::Point(point)) {
+            return self.proceed(Some(point));
+        }
+        self.halt(Stop::Paused(point));
+        self.park(task, Reason::Stopped(self.turn_options.slot, Some(point)))
+    }
+
+    /// Whether the turn has stopped, or its call has begun to write.
+    pub fn has_stopped_or_written(&mut self) -> bool {
+        self.stop.is_some() || self.call().has_ever_written
+    }
+
     /// The whole process waits for time to pass. Returns whether the call is to pause there.
     pub fn sleeps(&mut self) -> bool {
         let event = Event { op: Op::Sleep, role: Role::Db };
@@ -273,8 +299,13 @@ impl<R> Turns<R> {
     fn proceed(&mut self, point: Option<Point>) -> Order {
         self.sampled =
             self.sampler.as_ref().zip(point).and_then(|(sampler, point)| sampler.passes(point));
-        if self.activity.points.len() < MAX_RECORDED {
-            self.activity.points.extend(point);
+        let Activity { points, other_changes, .. } = &mut self.activity;
+        match point {
+            _ if points.len().max(other_changes.len()) >= MAX_RECORDED => {}
+            Some(point) if point.event.role == Role::Other => {
+                other_changes.push((points.len(), point))
+            }
+            _ => points.extend(point),
         }
         Order::Proceed
     }
@@ -372,7 +403,10 @@ impl<R> Turns<R> {
             self.activity.denied_locks += usize::from(commits);
             self.call().refusals = self.call().refusals.saturating_add(1);
         }
-        self.call().has_written |= matches!(effect, Effect::Wrote(Role::Db | Role::Wal));
+        if matches!(effect, Effect::Wrote(Role::Db | Role::Wal)) {
+            let call = self.call();
+            (call.has_written, call.has_ever_written) = (true, true);
+        }
         let effects = &mut self.activity.effects;
         if matches!(effect, Effect::Endangered(_))
             || (effects.len() < MAX_RECORDED && effects.last() != Some(&effect))

@@ -1,6 +1,6 @@
 //! A violation in words.
 
-use super::race;
+use super::{race, recovery};
 use crate::answers::difference::{Difference, between, outline};
 use crate::run::Run;
 use crate::scenario::Scenario;
@@ -9,6 +9,9 @@ use staleproof_model::{Answer, Call, Kind, LockFailure, Outcome, Request, Violat
 use std::collections::BTreeMap;
 
 pub fn headline(run: &Run, violation: &Violation) -> String {
+    if let Some(recovery) = run.recovery_of(violation) {
+        return recovery::headline(recovery, violation.kind);
+    }
     let request = violation.request.as_deref().unwrap_or("a step");
     let message = excerpt(run.message(violation).lines().next().unwrap_or_default(), 300);
     let outcome = run.call(violation.at).map(|call| &call.outcome);
@@ -64,6 +67,9 @@ pub fn headline(run: &Run, violation: &Violation) -> String {
 
 /// The rest of an error's message, or the states that a torn answer's rows came from.
 pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
+    if let Some(recovery) = run.recovery_of(violation) {
+        return recovery::comparison(run, recovery);
+    }
     let mut lines: Vec<_> =
         run.message(violation).lines().skip(1).take(12).map(|line| excerpt(line, 300)).collect();
     if let Some(Outcome::Answered(answer)) = run.call(violation.at).map(|call| &call.outcome) {
@@ -71,7 +77,7 @@ pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
     }
     if let (Kind::Race, Some(race)) = (violation.kind, run.race(violation.at)) {
         lines.extend(race::comparison(run, race));
-        if race.serial.calls.iter().any(|call| call.transactions > 1) {
+        if !run.start.first && race.serial.calls.iter().any(|call| call.transactions > 1) {
             lines.push("If it is a batch that may be seen half done, add `atomic = false` to its [[write]].".into());
         }
     }

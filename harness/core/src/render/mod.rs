@@ -2,4 +2,5 @@
 
 pub mod describe;
 mod race;
+mod recovery;
 pub mod trace;

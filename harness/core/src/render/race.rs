@@ -10,16 +10,19 @@ const MAX_ANSWER: usize = 70;
 const MAX_LINE: usize = 110;
 
 pub fn headline(race: &Race) -> String {
-    let name = |place: usize| excerpt(&race.overlap.writes[place].name, 100);
-    if race.overlap.is_race {
+    let name = |place: usize| excerpt(&race.overlap.writes[place].title(), 100);
+    if race.overlap.writes.iter().all(|write| write.start.is_some()) {
+        "race: two first starts overlapped, and the result is not that of one after the other"
+            .into()
+    } else if race.overlap.is_race {
         format!(
-            "race: write {} and write {} overlapped, and the result matches no order of the two",
+            "race: {} and {} overlapped, and the result matches no order of the two",
             name(0),
             name(1)
         )
     } else {
         format!(
-            "race: write {} met a peer's write lock, and the result is that of neither all of it nor none of it",
+            "race: {} met a peer's write lock, and the result is that of neither all of it nor none of it",
             name(0)
         )
     }
@@ -89,7 +92,11 @@ pub fn lock_times(run: &Run, at: Tick) -> Option<String> {
 }
 
 /// What was got, and then each that was due. Of a long one only a part that differs is shown.
-fn side_by_side(got: &Outcome, due: &[Option<&Outcome>], run: &Run) -> Vec<Option<String>> {
+pub(super) fn side_by_side(
+    got: &Outcome,
+    due: &[Option<&Outcome>],
+    run: &Run,
+) -> Vec<Option<String>> {
     let is_long = |outcome: &Outcome| {
         matches!(outcome, Outcome::Answered(_)) && whole(outcome, run).is_none()
     };

@@ -77,6 +77,12 @@ fn row(run: &Run, line: &Line, number: usize, file: &str, redactor: &Redactor) -
             _ => {}
         }
         let verb = operation.split(' ').next().unwrap_or_default();
+        if point.event.role == Role::Other {
+            return format!(
+                "paused before {verb} #{} of a file beside the database",
+                point.occurrence
+            );
+        }
         format!("paused before {verb} {file}{} #{}", point.event.role.suffix(), point.occurrence)
     });
     let facts = line
@@ -103,6 +109,10 @@ fn row(run: &Run, line: &Line, number: usize, file: &str, redactor: &Redactor) -
             Kind::Invariant => "breaks an invariant".into(),
             Kind::Corrupt => "leaves the database damaged".into(),
             Kind::Race => "matches no serial order".into(),
+            Kind::HalfDone => "leaves it half done".into(),
+            Kind::LostWrite if run.recovery_of(violation).is_some() => {
+                "loses what was acknowledged".into()
+            }
             Kind::Locked if run.call(number).is_some_and(|call| call.waits.has_waited) => {
                 "the program held the lock too long".into()
             }

@@ -159,6 +159,9 @@ pub fn reads(setup: &Setup) -> String {
 }
 
 pub fn tested_against(setup: &Setup) -> String {
+    if !setup.has_writes() {
+        return format!("the first start held, as {} showed", reads(setup));
+    }
     let writes = match (setup.effects.effective.len(), setup.has_rows()) {
         (0, _) => "commits".into(),
         (named, true) => format!("commits, {}", plural(named, "named write")),
@@ -180,13 +183,21 @@ pub fn tested_against(setup: &Setup) -> String {
 }
 
 fn own_writes(results: &Results) -> String {
-    match (results.raced_pairs.len(), results.met_lock.len()) {
+    let mut text = match (results.raced_pairs.len(), results.met_lock.len()) {
         (0, 0) => "no write of the program's was tested".into(),
         (0, writes) => format!(
             "{} of the program's held against a peer's lock; no pair was raced",
             plural(writes, "write")
         ),
         (pairs, _) => format!("{} of the program's own writes raced", plural(pairs, "pair")),
+    };
+    if results.raced_starts {
+        text += "; two first starts raced";
+    }
+    match results.crashes {
+        0 => text,
+        1 => text + "; it recovered from 1 crash",
+        crashes => format!("{text}; it recovered from {crashes} crashes"),
     }
 }
 
@@ -253,7 +264,7 @@ fn passed(results: &Results) -> String {
             plural(results.steps as usize, "step"),
         ),
     };
-    let writes = if results.explored && results.shard.1 <= 1 {
+    let writes = if (results.explored || results.essentials.is_some()) && results.shard.1 <= 1 {
         format!("\n      {}", own_writes(results))
     } else {
         String::new()

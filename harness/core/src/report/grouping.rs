@@ -12,6 +12,7 @@ pub fn family(why: Why) -> Why {
         Why::WeakCheck | Why::RacingCheck => Why::Unlocked,
         Why::CacheOnFileTimes | Why::CacheBadlyChecked | Why::LateFill => Why::CacheUnchecked,
         Why::LostUpdate | Why::CheckThenInsert | Why::DoubleClaim => Why::ReadThenWrite,
+        Why::VersionWrittenLate => Why::SplitMigration,
         other => other,
     }
 }
@@ -27,6 +28,12 @@ pub fn is_about_writes(why: Why) -> bool {
             | ForgottenCommit
             | MissingRollback
             | SharedConnection
+            | VersionReadEarly
+            | SplitMigration
+            | SplitRecovery
+            | WalSwitch
+            | EarlyReply
+            | FilesOutOfStep
     )
 }
 
@@ -34,7 +41,7 @@ pub fn is_about_writes(why: Why) -> bool {
 pub fn environment_faults(finding: &Finding) -> BTreeSet<Fault> {
     let environment_fault = |fault| match fault {
         Fault::CoarseStat => Some(Fault::FrozenStat),
-        Fault::Kill | Fault::OldWriter => None,
+        Fault::Kill | Fault::OldWriter | Fault::Crash => None,
         fault => Some(fault),
     };
     finding.identity.faults().filter_map(environment_fault).collect()
@@ -76,9 +83,19 @@ pub fn is_same_bug(first: &Finding, other: &Finding) -> bool {
     match why {
         _ if family(why) != family(other_why) => false,
         // One setting of the connection mends it everywhere.
-        Why::NoTimeout | Why::SharedConnection => true,
+        Why::NoTimeout
+        | Why::SharedConnection
+        | Why::WalSwitch
+        | Why::StaleLock
+        | Why::NoJournal => true,
+        Why::VersionReadEarly => places != Some(false),
+        Why::EarlyReply | Why::FilesOutOfStep => same_request || places == Some(true),
         _ if is_about_writes(why) => places.unwrap_or(same_request),
-        Why::SplitWrite => places.unwrap_or(same_words),
+        Why::SplitWrite => {
+            places == Some(true)
+                || (symptom.request.is_some() && same_request)
+                || (places.is_none() && same_words)
+        }
         // Any statement may be the first of a transaction that never ends.
         Why::HeldSnapshot
             if [ours, theirs]

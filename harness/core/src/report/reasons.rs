@@ -74,6 +74,24 @@ pub fn reason(why: Why) -> Reason {
             "run ROLLBACK whenever a transaction fails."),
         Why::SharedConnection => ("shared connection, on which two calls meet in one transaction", true,
             "give each call a connection of its own, or hold one lock from BEGIN to COMMIT."),
+        Why::VersionReadEarly => ("a schema or version that is read outside the migration's transaction", true,
+            "run BEGIN IMMEDIATE, read the version again, migrate, write the version, and COMMIT."),
+        Why::VersionWrittenLate => ("a version that is written after the migration's transaction", true,
+            "write the version, with PRAGMA user_version or in its table, before the migration's COMMIT."),
+        Why::SplitMigration => ("a migration that is split over commits", true,
+            "run BEGIN IMMEDIATE, read the version, run every statement, write the version, and COMMIT. Go by that version, and not by whether the file exists."),
+        Why::SplitRecovery => ("a recovery that is split over commits", true,
+            "make each repair, and the record that it is done, one transaction."),
+        Why::StaleLock => ("a lock in a row or a file, which outlives its holder", false,
+            "use a lock that ends with its process, such as BEGIN IMMEDIATE or flock."),
+        Why::WalSwitch => ("a switch to WAL that is not retried", true,
+            "run PRAGMA journal_mode = WAL again, after a short sleep, for as long as it fails as busy. It does not wait for busy_timeout."),
+        Why::EarlyReply => ("a reply that is sent before the commit", true,
+            "COMMIT first, and reply afterwards."),
+        Why::FilesOutOfStep => ("files out of step with their rows", true,
+            "write each file whole under a new name, then commit the row that names it, and remove an old file only after that. Let reads go by the rows. Keep rows that belong together in one database."),
+        Why::NoJournal => ("a commit with no journal on disk", false,
+            "use journal_mode WAL or DELETE, and not MEMORY or OFF."),
     };
     Reason { title, is_seen, fix }
 }
@@ -95,6 +113,7 @@ pub fn effect(kind: Kind, why: Option<Why>) -> &'static str {
         Kind::Race => "matched no serial order",
         Kind::Locked if why == Some(Why::LockHeldTooLong) => "ran out of time for the lock",
         Kind::Locked => "failed as busy",
+        Kind::HalfDone => "was left half done by a crash",
         Kind::Hang => "gave no answer",
         _ => "broke the contract",
     }
@@ -102,5 +121,6 @@ pub fn effect(kind: Kind, why: Option<Why>) -> &'static str {
 
 /// Whether the SQL at its operations says what went wrong.
 pub fn shows_statements(why: Why) -> bool {
-    why == Why::TwoSnapshots || is_about_writes(why)
+    matches!(why, Why::TwoSnapshots | Why::SplitWrite)
+        || (is_about_writes(why) && why != Why::FilesOutOfStep)
 }

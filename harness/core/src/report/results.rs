@@ -115,6 +115,10 @@ pub struct Results {
     pub raced_pairs: BTreeSet<[String; 2]>,
     /// Those that have been judged against a peer's write lock.
     pub met_lock: BTreeSet<String>,
+    /// Two first starts have overlapped and been judged.
+    pub raced_starts: bool,
+    /// How many crashes have been judged.
+    pub crashes: u64,
     /// What differs between identical serial runs, and so is not compared.
     pub varying: BTreeSet<String>,
     pub sweep: Option<SweepCoverage>,
@@ -280,6 +284,8 @@ impl Results {
             (ours, theirs) => *ours = ours.or(theirs),
         }
         self.raced_pairs.extend(other.raced_pairs);
+        self.raced_starts |= other.raced_starts;
+        self.crashes += other.crashes;
         self.met_lock.extend(other.met_lock);
         self.varying.extend(other.varying);
         self.scenarios.extend(other.scenarios);

@@ -24,7 +24,7 @@ pub fn surviving_texts(
     // Where answers come from copies, the database need not keep what `put` gave it. The model's
     // rows then count against the reader only once it has tampered with the files.
     if setup.capabilities.judged_by_reference {
-        let effects = evidence::side_effects(observations, setup.file(), &setup.contract.own_files);
+        let effects = evidence::side_effects(observations, setup.file(), &setup.contract);
         if effects.iter().all(|effect| effect.touch == Touch::Created) {
             return None;
         }

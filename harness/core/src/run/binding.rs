@@ -57,6 +57,11 @@ impl<'a> Binder<'a> {
                     *caller = *moved;
                 }
             }
+            Action::Crash(process) => {
+                if let Some(moved) = self.moved.get(process) {
+                    *process = moved.process;
+                }
+            }
             _ => {}
         }
         step

@@ -1,7 +1,7 @@
 //! One running case. It hands each step to the part that owns it.
 
 use super::binding::Binder;
-use super::commits::StateLearner;
+use super::commits::{Contents, StateLearner};
 use super::disk::Disk;
 use super::ending::Ending;
 use super::executor::Executor;
@@ -19,14 +19,16 @@ use crate::evidence::{CaseState, Observation, Observed};
 use crate::image::Image;
 use crate::reference::{CleanCopies, Reference, States};
 use crate::schedule::{
-    Action, Caller, FileStep, MANY_ROWS, Operation, ProcessId, Schedule, Start, Step, Until,
-    WriterStep, broad_read,
+    Action, Caller, FileStep, Operation, ProcessId, Schedule, Start, Step, Until, WriterStep,
+    broad_read,
 };
 use crate::scratch::Scratch;
 use crate::setup::Setup;
+use crate::setup::template::Template;
 use crate::{Fault, catalogue};
 use staleproof_intercept::Role;
 use staleproof_model::{Outcome, Request, RowModel, StateId};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -44,11 +46,19 @@ pub struct Case<'c, 'a> {
 
 impl<'c, 'a> Case<'c, 'a> {
     pub(super) fn new(pool: &'c mut ProcessPool<'a>, schedule: &Schedule) -> Result<Self> {
+        let template = pool.setup.template(&schedule.start)?;
+        Case::from_template(pool, schedule, &template)
+    }
+
+    /// The schedule tells what to prepare for. None of its steps is run.
+    pub(super) fn from_template(
+        pool: &'c mut ProcessPool<'a>,
+        schedule: &Schedule,
+        template: &Template,
+    ) -> Result<Self> {
         let (setup, start) = (pool.setup, schedule.start);
-        let template = setup.template(&start)?;
-        let scratch =
+        let mut scratch =
             Scratch::create(pool.root.new_path(), setup.file(), start.path, &template.image)?;
-        let mut scratch = scratch.with_extra_files(&setup.extra_files)?;
         scratch.paths.sampler.clone_from(&pool.sampler);
         let is_timed = setup.contract.stale_for.is_some()
             || schedule.steps.iter().any(|step| matches!(step.action, Action::Clock(_)));
@@ -74,10 +84,11 @@ impl<'c, 'a> Case<'c, 'a> {
             setup,
             scheduler: Scheduler::new(pool, needs_child_writers(setup, schedule)),
             disk,
-            ledger: Ledger::new(source, rows, &template),
+            ledger: Ledger::new(source, rows, template),
             recorder,
-            learner: StateLearner::new(setup, start.rows <= MANY_ROWS),
+            learner: StateLearner::new(setup, &start),
             skipped_ticks: false,
+            crashed_files: BTreeMap::new(),
         };
         Ok(Case {
             setup,
@@ -122,6 +133,12 @@ impl<'c, 'a> Case<'c, 'a> {
     pub fn settled_image(&self) -> &Image {
         let ledger = &self.executor.turns.ledger;
         ledger.images[ledger.settled()].as_ref().unwrap_or_else(|| ledger.latest_image())
+    }
+
+    /// What the files hold now.
+    pub(crate) fn contents(&mut self) -> Result<Contents> {
+        let TurnRunner { learner, disk, .. } = &mut self.executor.turns;
+        learner.read(disk, None)
     }
 
     pub fn copy_files_to(&self, destination: &Path) -> Result<()> {
@@ -172,6 +189,7 @@ impl<'c, 'a> Case<'c, 'a> {
                 executor.drive(resumed(Caller::reader(number)), Turn::Fail, None)?
             }
             Action::Kill(process) => executor.kill(process),
+            Action::Crash(process) => executor.crash(process)?,
             Action::Clock(span) => executor.pass_time(span, pause)?,
             Action::Settle(number) => {
                 if !executor.settle(number, pause, executor.turns.disk.now())? {
@@ -212,14 +230,23 @@ impl<'c, 'a> Case<'c, 'a> {
         for (index, point) in executor.pauses {
             steps[index].until = Some(Until::Point(point));
         }
-        let TurnRunner { scheduler, disk, ledger, recorder, skipped_ticks, .. } = executor.turns;
+        let TurnRunner { scheduler, disk, ledger, recorder, skipped_ticks, crashed_files, .. } =
+            executor.turns;
         let rechecks = !scheduler.pool.is_shrinking;
         let crossed_second = disk.crossed_second();
         // The processes go before their folder does.
         drop(scheduler);
         drop(disk);
-        let finished =
-            Finished { start, steps, own_steps, ledger, recorder, skipped_ticks, crossed_second };
+        let finished = Finished {
+            start,
+            steps,
+            own_steps,
+            ledger,
+            recorder,
+            skipped_ticks,
+            crossed_second,
+            crashed_files,
+        };
         verdict::judge(&reference, finished, rechecks)
     }
 
@@ -235,6 +262,8 @@ impl<'c, 'a> Case<'c, 'a> {
         {
             self.perform(Action::resume(caller.process).into())?;
         }
+        // The recovery from a crash is judged apart.
+        let ending = if self.state().has_crashed { Ending::Abrupt } else { ending };
         if ending == Ending::Thorough {
             self.prove_recovery()?;
         }

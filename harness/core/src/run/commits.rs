@@ -1,16 +1,15 @@
 //! Learns from the files what a call has committed, and checks each such state.
 
 use super::disk::Disk;
-use super::ledger::Ledger;
 use crate::backend::How;
 use crate::error::Result;
 use crate::evidence::Observation;
-use crate::schedule::{Caller, Operation, WriterStep};
+use crate::image::Image;
+use crate::schedule::{Caller, MANY_ROWS, Operation, Start, WriterStep};
 use crate::scratch::{Recovered, broken_invariants};
 use crate::setup::Setup;
 use crate::sql::damage;
 use staleproof_intercept::Role;
-use staleproof_model::Tick;
 use std::path::Path;
 
 /// How many commits the files may have to tell of, in one call.
@@ -47,18 +46,37 @@ pub fn is_users_code(setup: &Setup, caller: Caller, operation: &Operation) -> bo
 pub struct StateLearner<'a> {
     setup: &'a Setup,
     pub checks_invariants: bool,
+    /// The schema may not be there yet, so only what a call leaves at its end must keep the invariants.
+    is_first_start: bool,
+}
+
+/// Which of the files beside the database a call may have changed for good.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OtherFileChanges {
+    /// It is a read, which makes no new state by writing to a log.
+    WithCommitsOnly,
+    /// The contract's `own_files` are taken for caches, which a clean copy must not have.
+    NotOwnFiles,
+    Any,
 }
 
 /// What the files hold now, or why they cannot be read.
 pub type Contents = std::result::Result<Recovered, String>;
 
 impl<'a> StateLearner<'a> {
-    pub fn new(setup: &'a Setup, checks_invariants: bool) -> Self {
-        StateLearner { setup, checks_invariants }
+    pub fn new(setup: &'a Setup, start: &Start) -> Self {
+        StateLearner {
+            setup,
+            checks_invariants: start.rows <= MANY_ROWS,
+            is_first_start: start.first,
+        }
     }
 
+    /// Whether each commit must keep some.
     pub fn has_invariants(&self) -> bool {
-        self.checks_invariants && !self.setup.backend.database.invariant.is_empty()
+        self.checks_invariants
+            && !self.is_first_start
+            && !self.setup.backend.database.invariant.is_empty()
     }
 
     /// With `wal`, that file takes the place of the WAL.
@@ -69,23 +87,32 @@ impl<'a> StateLearner<'a> {
         Ok(disk.copy_files(wal)?.recover(&self.setup.halt).map_err(|error| error.to_string()))
     }
 
-    /// Adds the state to the ledger. If it is new, returns the invariants that it breaks.
-    pub fn learn(
+    /// `None` if the files cannot be read. They may be in the middle of a change, and are judged when the call ends.
+    pub fn state(
         &self,
         contents: &Contents,
-        caller: Caller,
-        ledger: &mut Ledger,
-        now: Tick,
-    ) -> Result<Vec<Observation>> {
-        // Files that cannot be read may be in the middle of a change. They are judged when the call ends.
-        let Ok(recovered) = contents else { return Ok(Vec::new()) };
-        let image = recovered.image(ledger.latest_image())?;
-        let is_new = ledger.learn(caller, image, now);
-        Ok(if is_new { self.broken_invariants(contents) } else { Vec::new() })
+        disk: &Disk,
+        latest: &Image,
+        changes: OtherFileChanges,
+    ) -> Result<Option<Image>> {
+        let Ok(recovered) = contents else { return Ok(None) };
+        let image = recovered.image(latest)?;
+        let is_unchanged =
+            changes == OtherFileChanges::WithCommitsOnly && image.digest() == latest.digest();
+        // Opening a second database would drop the locks of a reader in this process.
+        if is_unchanged || self.setup.capabilities.shares_process {
+            return Ok(Some(image));
+        }
+        let own_files = &self.setup.contract.own_files;
+        let is_private = |name: &str| {
+            changes != OtherFileChanges::Any
+                && own_files.iter().any(|ending| name.ends_with(ending))
+        };
+        Ok(Some(image.with_other_files(disk.read_other_files(latest.other_files(), is_private)?)))
     }
 
     pub fn broken_invariants(&self, contents: &Contents) -> Vec<Observation> {
-        let (Ok(recovered), true) = (contents, self.has_invariants()) else { return Vec::new() };
+        let (Ok(recovered), true) = (contents, self.checks_invariants) else { return Vec::new() };
         let backend = &self.setup.backend;
         let mut broken = broken_invariants(
             &recovered.connection,

@@ -8,6 +8,7 @@ use crate::evidence::FileChange;
 use crate::files::{FileState, Files};
 use crate::halt::Halt;
 use crate::image::Image;
+use crate::other_files::{Choice, OtherFiles};
 use crate::process::{CasePaths, Placeholders};
 use crate::schedule::Times;
 use crate::scratch::{FileCopies, Scratch};
@@ -196,17 +197,45 @@ impl Disk {
         Ok(self.observe(|role| role == Role::Db))
     }
 
-    /// Copies the files that hold the state. With `wal`, that file takes the place of the WAL.
-    pub fn copy_files(&mut self, wal: Option<&Path>) -> Result<FileCopies> {
-        let (files, copies) = (self.scratch.observe(), FileCopies::inside(self.root())?);
-        let Some(main) = files.0[Role::Db as usize] else { return Ok(copies) };
+    /// At its first byte, if there is one.
+    fn main_file(&mut self) -> Result<Option<&File>> {
+        let Some(main) = self.scratch.observe_one(Role::Db) else { return Ok(None) };
         let is_current = |file: &File| file.metadata().is_ok_and(|it| it.ino() == main.inode);
         if !self.held.last().is_some_and(is_current) {
             self.held.push(File::open(self.path(Role::Db)).doing("open", self.path(Role::Db))?);
         }
         let mut held = &self.held[self.held.len() - 1];
-        let copy = held.rewind().and_then(|()| File::create(copies.path(Role::Db)));
-        copy.and_then(|mut copy| std::io::copy(&mut held, &mut copy))
+        held.rewind().doing("read", self.path(Role::Db))?;
+        Ok(Some(held))
+    }
+
+    pub fn read_other_files(
+        &self,
+        earlier: &OtherFiles,
+        are_private: impl Fn(&str) -> bool,
+    ) -> Result<OtherFiles> {
+        self.scratch.read_other_files(earlier, are_private)
+    }
+
+    /// The whole folder with nothing recovered. The WAL and the journal count among its other files.
+    pub fn as_left(&mut self, earlier: &Image) -> Result<Image> {
+        let path = self.path(Role::Db).to_owned();
+        let choose =
+            |name: &str| if path.ends_with(name) { Choice::LeaveOut } else { Choice::Read };
+        let files = OtherFiles::read(self.paths().folder.path(), earlier.other_files(), choose)?;
+        let image = match self.main_file()? {
+            Some(main) => Image::read(main, earlier).doing("read", &path)?,
+            None => Image::missing(),
+        };
+        Ok(image.with_other_files(files))
+    }
+
+    /// Copies the files that hold the state. With `wal`, that file takes the place of the WAL.
+    pub fn copy_files(&mut self, wal: Option<&Path>) -> Result<FileCopies> {
+        let copies = FileCopies::inside(self.root())?;
+        let Some(mut main) = self.main_file()? else { return Ok(copies) };
+        File::create(copies.path(Role::Db))
+            .and_then(|mut copy| std::io::copy(&mut main, &mut copy))
             .doing("copy", self.path(Role::Db))?;
         for (role, path) in [
             (Role::Wal, wal.unwrap_or(self.path(Role::Wal))),

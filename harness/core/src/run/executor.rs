@@ -247,7 +247,7 @@ impl<'c, 'a> Executor<'c, 'a> {
             return Ok(());
         }
         let observations = self.turns.recorder.observations();
-        let effects = evidence::side_effects(observations, setup.file(), &setup.contract.own_files);
+        let effects = evidence::side_effects(observations, setup.file(), &setup.contract);
         if effects.iter().all(|effect| effect.is_sidecar) {
             return Err(Error::Usage(reason.into()));
         }
@@ -266,6 +266,15 @@ impl<'c, 'a> Executor<'c, 'a> {
         }
         recorder.record_line(Observation::Killed(process, Box::new(disk.observe(|_| false))));
         self.wake_readers(None);
+    }
+
+    pub fn crash(&mut self, process: ProcessId) -> Result<()> {
+        let TurnRunner { disk, ledger, recorder, crashed_files, .. } = &mut self.turns;
+        // It stands still, and nothing of it may run on while it is being killed.
+        crashed_files.insert(recorder.now(), disk.as_left(ledger.latest_image())?);
+        recorder.record(Observation::Crashed(process));
+        self.kill(process);
+        Ok(())
     }
 
     /// After `mover` or the harness has touched the files or moved the time.

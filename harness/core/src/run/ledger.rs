@@ -218,6 +218,7 @@ impl Ledger {
 
     /// An earlier state has come back, as this image.
     pub fn restore(&mut self, state: StateId, image: Image, now: Tick) -> Observation {
+        let image = image.with_other_files(self.latest_image().other_files().clone());
         self.add_state(self.rows.states[state].clone(), Some(image), now);
         self.acknowledge(None, now)
     }

@@ -15,6 +15,10 @@ pub fn refusal(
 ) -> Option<String> {
     let paused = action.process().and_then(|process| now.paused(process));
     match (action, paused) {
+        (Action::Crash(process), _) => of_crash(setup, now, *process),
+        _ if now.has_crashed && !is_part_of_restart(action) => {
+            Some("only the restart can follow a crash".into())
+        }
         (Action::Stat(_) | Action::Files(_), _) => None,
         (Action::Clock(_), _) => {
             let reader = now.calls.keys().find(|caller| caller.is_reader())?;
@@ -75,6 +79,35 @@ fn of_kill(
             Some("no helper process can be started".into())
         }
         _ => None,
+    }
+}
+
+fn is_part_of_restart(action: &Action) -> bool {
+    matches!(
+        action,
+        Action::Reader(_, Request::Open | Request::Read(_) | Request::Close) | Action::Resume(_)
+    )
+}
+
+/// It must be known what the program should recover: all of one call, or none of it.
+fn of_crash(setup: &Setup, now: &CaseState, process: ProcessId) -> Option<String> {
+    let is_running = match now.paused(process) {
+        Some(caller) => {
+            let write = now.calls[&caller].operation.named_write();
+            caller.is_reader() || write.is_some_and(|(name, _)| setup.is_own_write(name))
+        }
+        None => process.is_reader() && now.reader(process.number()).open,
+    };
+    let is_disturbed = now.calls.len() > 1
+        || now.calls.iter().any(|(caller, call)| caller.process != process || call.overtaken)
+        || now.writers.values().any(|writer| writer.in_transaction || writer.exclusive)
+        || (now.in_doubt && !now.has_crashed);
+    if !setup.can_crash() {
+        Some("it is no traced program that writes".into())
+    } else if !is_running {
+        Some(format!("the program is not running in {process}"))
+    } else {
+        is_disturbed.then(|| "a peer is at work too".into())
     }
 }
 

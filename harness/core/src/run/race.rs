@@ -1,6 +1,6 @@
 //! An overlap of the program's own writes, with its verdict.
 
-use crate::evidence::Overlap;
+use crate::evidence::{Overlap, OverlappingWrite};
 use crate::scratch::TableChanges;
 use crate::setup::SerialRun;
 use staleproof_model::{Mismatch, Tick, Visible};
@@ -51,7 +51,13 @@ impl Race {
         names.into_iter().collect()
     }
 
-    /// What the write whose name comes first has met.
+    /// Of the write whose name comes first.
+    pub fn title(&self) -> String {
+        let first = self.overlap.writes.iter().min_by_key(|write| &write.name);
+        first.map(OverlappingWrite::title).unwrap_or_default()
+    }
+
+    /// What that write has met.
     pub fn rival(&self) -> String {
         match &self.names()[1..] {
             _ if !self.overlap.is_race => "against a held lock".into(),

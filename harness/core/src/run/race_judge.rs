@@ -33,7 +33,7 @@ pub fn judge(pool: &mut ProcessPool, run: &mut Run) -> Result<()> {
             _ => continue,
         };
         if let RaceVerdict::Wrong { .. } = race.verdict {
-            let request = Some(format!("write {}", race.names()[0]));
+            let request = Some(race.title());
             run.violations.push(Violation {
                 kind: Kind::Race,
                 at: race.ended(),
@@ -70,6 +70,7 @@ fn reply_rule(write: &OverlappingWrite, call: &Call) -> ReplyRule {
     match &call.outcome {
         Outcome::Failed(error) if error.kind == ErrorKind::Refused => ReplyRule::Refused,
         _ if call.lock_failure().is_some() => ReplyRule::TimedOut,
+        _ if write.start.is_some() => ReplyRule::Status,
         _ if write.was_overtaken_after_commit || call.waits.has_waited => ReplyRule::Status,
         _ => ReplyRule::Whole,
     }

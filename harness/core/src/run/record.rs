@@ -1,6 +1,7 @@
 //! What running a schedule leaves behind.
 
 use super::race::Race;
+use super::recovery::Recovery;
 use crate::evidence::{Circumstance, Line, Observed, Situation};
 use crate::image::Image;
 use crate::redact::Redactor;
@@ -23,6 +24,10 @@ pub struct Run {
     pub images: Vec<Option<Image>>,
     /// Each overlap of the program's own writes that has been judged.
     pub races: Vec<Race>,
+    /// The folder as each crash left it.
+    pub crashed_files: BTreeMap<Tick, Image>,
+    /// Set if a crash has been judged.
+    pub recovery: Option<Recovery>,
     pub circumstances: BTreeMap<Tick, Circumstance>,
     pub placements: BTreeMap<Tick, Placement>,
     pub violations: Vec<Violation>,
@@ -51,6 +56,11 @@ impl Run {
     /// The one that was under way at this moment.
     pub fn race(&self, at: Tick) -> Option<&Race> {
         self.races.iter().find(|race| (race.began()..=race.ended()).contains(&at))
+    }
+
+    /// If the violation is about one.
+    pub fn recovery_of(&self, violation: &Violation) -> Option<&Recovery> {
+        self.recovery.as_ref().filter(|recovery| recovery.crash.last == violation.at)
     }
 
     /// Fit to be shown.
@@ -99,6 +109,10 @@ impl Run {
         same_kind.find(|violation| {
             redactors.iter().any(|it| self.symptom_under(violation, it) == *symptom)
         })
+    }
+
+    pub fn is_crash_or_first_start(&self) -> bool {
+        self.start.first || !self.crashed_files.is_empty()
     }
 
     pub fn read_followed_commit(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Runs cases one after another, reusing actors and scratch space. Each worker has one.
 
-use super::{Case, Ending, ProcessPool, Run, race_judge};
+use super::{Case, Ending, ProcessPool, Run, crash_judge, race_judge};
 use crate::Fault;
 use crate::error::Result;
 use crate::schedule::Schedule;
@@ -65,8 +65,9 @@ impl<'a> Runner<'a> {
     pub fn run_once(&mut self, schedule: &Schedule, ending: Ending) -> Result<Run> {
         let mut run = self.begin(schedule)?.finish(ending)?;
         run.own_steps = schedule.steps.len();
-        if self.setup.has_own_writes() && run.abandoned.is_none() {
+        if self.setup.program_writes() && run.abandoned.is_none() {
             race_judge::judge(&mut self.pool, &mut run)?;
+            crash_judge::judge(&mut self.pool, &mut run)?;
         }
         Ok(run)
     }

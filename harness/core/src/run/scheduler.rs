@@ -79,12 +79,12 @@ impl<'c, 'a> Scheduler<'c, 'a> {
     ) -> Result<Segment> {
         self.paused.remove(&caller);
         self.blocked.remove(&caller);
-        // Two of the program's own writes may each hold what the other needs.
-        let is_own_write = options.waiting.is_some_and(|waiting| waiting.own_idling.is_some());
+        // Two of the program's own calls may each hold what the other needs.
+        let is_programs = options.waiting.is_some();
         let options = TurnOptions {
             slot: caller.slot,
             skips_ticks: self.pool.skips_ticks,
-            may_yield: !self.paused.is_empty() || (is_own_write && !self.waiting.is_empty()),
+            may_yield: !self.paused.is_empty() || (is_programs && !self.waiting.is_empty()),
             ..options
         };
         let actor = match caller.process {

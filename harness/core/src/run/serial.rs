@@ -23,8 +23,8 @@ const RUN_BYTES: usize = 64 << 10;
 pub struct SerialOrder {
     before: Schedule,
     writes: Vec<Action>,
-    /// How many operations lie between two stops.
-    stride: u32,
+    /// How many file operations the longest write makes.
+    operations: usize,
 }
 
 impl SerialOrder {
@@ -33,6 +33,10 @@ impl SerialOrder {
             Schedule { start: run.start, steps: run.steps[..overlap.first_step].into() };
         let mut writes = Vec::new();
         for write in order.iter().map(|index| &overlap.writes[*index]) {
+            if let Some(request) = &write.start {
+                writes.push(Action::Reader(write.process.number(), request.clone()));
+                continue;
+            }
             let process = match write.process {
                 ProcessId::Reader(number) => {
                     before.steps.push(Action::Reader(number, Request::Open).into());
@@ -44,7 +48,7 @@ impl SerialOrder {
             writes.push(Action::write_in(process, &write.name, Some(write.number)));
         }
         let longest = overlap.writes.iter().map(|write| write.operations).max().unwrap_or_default();
-        SerialOrder { before, writes, stride: (longest / STOPS).max(1) as u32 }
+        SerialOrder { before, writes, operations: longest }
     }
 
     /// The run with the delay at this place. `None` if it could not be finished.
@@ -78,11 +82,8 @@ impl SerialOrder {
         let mut calls = Vec::new();
         for write in &self.writes {
             let seen = case.observations().len();
-            self.make(
-                &mut case,
-                write,
-                if calls.is_empty() { delay } else { delay.min(DELAYS[1]) },
-            )?;
+            let delay = if calls.is_empty() { delay } else { delay.min(DELAYS[1]) };
+            perform_slowly(&mut case, write, self.operations, delay)?;
             let Some(call) = call_in(&case.observations()[seen..]) else { return Ok(None) };
             calls.push(call);
         }
@@ -94,18 +95,25 @@ impl SerialOrder {
         let changes = table_changes(&first_image, &image, scratch.path())?;
         Ok(Some(SerialRun { calls, image, changes }))
     }
+}
 
-    fn make(&self, case: &mut Case, write: &Action, delay: Duration) -> Result<()> {
-        let until = (!delay.is_zero()).then_some(Until::Any(1));
-        case.perform(Step { until, ..write.clone().into() })?;
-        for stop in 1..=STOPS {
-            let Some(caller) = case.state().calls.keys().next().copied() else { break };
-            std::thread::sleep(delay);
-            let until = (stop < STOPS).then_some(Until::Any(self.stride));
-            case.perform(Step { until, ..Action::Resume(caller).into() })?;
-        }
-        Ok(())
+/// The call makes about so many `operations`.
+pub fn perform_slowly(
+    case: &mut Case,
+    call: &Action,
+    operations: usize,
+    delay: Duration,
+) -> Result<()> {
+    let stride = (operations / STOPS).max(1) as u32;
+    let until = (!delay.is_zero()).then_some(Until::Any(1));
+    case.perform(Step { until, ..call.clone().into() })?;
+    for stop in 1..=STOPS {
+        let Some(caller) = case.state().calls.keys().next().copied() else { break };
+        std::thread::sleep(delay);
+        let until = (stop < STOPS).then_some(Until::Any(stride));
+        case.perform(Step { until, ..Action::Resume(caller).into() })?;
     }
+    Ok(())
 }
 
 fn call_in(observations: &[Observed]) -> Option<SerialCall> {

@@ -1,17 +1,19 @@
 //! Runs one turn of a call, and records what it did to the files and the states.
 
-use super::commits::{Commits, StateLearner, is_users_code};
+use super::commits::{Commits, Contents, OtherFileChanges, StateLearner, is_users_code};
 use super::disk::Disk;
 use super::ledger::Ledger;
 use super::recorder::Recorder;
 use super::scheduler::{Scheduler, Turn};
 use crate::error::{Error, Result};
 use crate::evidence::{CaseState, Observation};
+use crate::image::Image;
 use crate::process::{Activity, Segment, Stop, TurnOptions, Waiting};
 use crate::schedule::{Caller, Operation, Until};
 use crate::setup::Setup;
 use staleproof_intercept::{Effect, Role};
-use staleproof_model::Request;
+use staleproof_model::{Request, Tick};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -21,6 +23,8 @@ const STATES_PER_TURN: usize = 10;
 const MAX_EXAMINED_COMMITS: usize = 2000;
 /// The harness's `lock` outlasts any timeout up to this, and gives way to a call that waits longer.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long after its reply a commit still counts as the write's.
+const LATEST_COMMIT: Duration = Duration::from_millis(1100);
 
 pub struct TurnRunner<'c, 'a> {
     pub setup: &'a Setup,
@@ -32,6 +36,8 @@ pub struct TurnRunner<'c, 'a> {
     pub learner: StateLearner<'a>,
     /// A timeout has ended late.
     pub skipped_ticks: bool,
+    /// The folder as each crash left it.
+    pub crashed_files: BTreeMap<Tick, Image>,
 }
 
 impl TurnRunner<'_, '_> {
@@ -50,7 +56,7 @@ impl TurnRunner<'_, '_> {
 
     fn waiting(&self, caller: Caller) -> Option<Waiting> {
         let (setup, state, operation) = (self.setup, self.state(), self.operation(caller));
-        if !(setup.contract.rules.waits || setup.has_own_writes())
+        if !(setup.contract.rules.waits || setup.program_writes())
             || !is_users_code(setup, caller, operation)
         {
             return None;
@@ -60,7 +66,14 @@ impl TurnRunner<'_, '_> {
             None if state.is_locked() => LONGEST_TIMEOUT,
             None => Duration::ZERO,
         };
-        let own_idling = operation.named_write().map(|(name, _)| 2 * setup.effects.duration(name));
+        let by_itself = match (operation.named_write(), &setup.first_start) {
+            (Some((name, _)), _) => Some(setup.effects.duration(name)),
+            (None, Some(first)) if state.start.first && operation.may_be_start() => {
+                Some(first.duration)
+            }
+            _ => None,
+        };
+        let own_idling = by_itself.map(|duration| 2 * duration);
         Some(Waiting { is_held_up: state.is_held_up(caller), lock_lasts, own_idling })
     }
 
@@ -89,6 +102,10 @@ impl TurnRunner<'_, '_> {
             stops_at_commits: self.commits(caller) == Commits::Any,
             lists_pages: self.scheduler.pool.lists_pages,
             waiting: self.waiting(caller),
+            awaits_late_commit: match self.operation(caller).named_write() {
+                Some((name, _)) if self.setup.late_writes.contains(name) => LATEST_COMMIT,
+                _ => Duration::ZERO,
+            },
             ..TurnOptions::default()
         };
         let is_read_only = caller.is_reader() && state.start.read_only;
@@ -129,7 +146,8 @@ impl TurnRunner<'_, '_> {
             if !matches!(stop, Stop::Committed) {
                 // Paused inside a commit, the files may already hold more than readers can see.
                 if let (Stop::Paused(_), Some(wal)) = (&stop, &saved_wal) {
-                    self.learn_state(caller, Some(wal))?;
+                    let others = self.other_file_changes(caller, &activity);
+                    drop(self.learn_state(caller, Some(wal), others)?);
                     self.publish(caller);
                 }
                 return Ok((stop, activity));
@@ -149,7 +167,7 @@ impl TurnRunner<'_, '_> {
                 )));
             }
             if keeps_all || commits <= STATES_PER_TURN {
-                self.learn_state(caller, None)?;
+                drop(self.learn_state(caller, None, self.other_file_changes(caller, &activity))?);
                 self.publish(caller);
                 continue;
             }
@@ -182,7 +200,9 @@ impl TurnRunner<'_, '_> {
             self.disk.keep_index_mapped(&mut change);
         }
         // Without tracing no write is seen.
+        let others = self.other_file_changes(caller, &activity);
         let has_written = !self.setup.traced
+            || (others != OtherFileChanges::WithCommitsOnly && !activity.other_changes.is_empty())
             || [Role::Db, Role::Wal, Role::Journal]
                 .iter()
                 .any(|role| change.changed[*role as usize]);
@@ -193,8 +213,12 @@ impl TurnRunner<'_, '_> {
         self.ledger.collect_image()?;
         let has_ended = matches!(stop, Stop::Done(_) | Stop::Quiet);
         match self.commits(caller) {
-            Commits::Any if has_ended && may_have_written => self.learn_final_state(caller)?,
-            Commits::Any | Commits::One if has_written => self.learn_state(caller, None)?,
+            Commits::Any if has_ended && may_have_written => {
+                self.learn_final_state(caller, others)?
+            }
+            Commits::Any | Commits::One if has_written => {
+                drop(self.learn_state(caller, None, others)?)
+            }
             _ => {}
         }
         if has_ended {
@@ -203,24 +227,51 @@ impl TurnRunner<'_, '_> {
         Ok(stop)
     }
 
-    fn learn_state(&mut self, caller: Caller, wal: Option<&Path>) -> Result<()> {
-        let contents = self.learner.read(&mut self.disk, wal)?;
-        let broken =
-            self.learner.learn(&contents, caller, &mut self.ledger, self.recorder.now())?;
-        self.recorder.record_all(broken);
-        Ok(())
+    fn other_file_changes(&self, caller: Caller, activity: &Activity) -> OtherFileChanges {
+        match self.operation(caller) {
+            operation
+                if operation.named_write().is_some() && !activity.other_changes.is_empty() =>
+            {
+                OtherFileChanges::Any
+            }
+            Operation::Request(Request::Read(_)) | Operation::Settle => {
+                OtherFileChanges::WithCommitsOnly
+            }
+            _ => OtherFileChanges::NotOwnFiles,
+        }
     }
 
-    fn learn_final_state(&mut self, caller: Caller) -> Result<()> {
-        let contents = self.learner.read(&mut self.disk, None)?;
-        let broken =
-            self.learner.learn(&contents, caller, &mut self.ledger, self.recorder.now())?;
-        self.recorder.record_all(broken);
+    fn learn_state(
+        &mut self,
+        caller: Caller,
+        wal: Option<&Path>,
+        others: OtherFileChanges,
+    ) -> Result<Contents> {
+        let contents = self.learner.read(&mut self.disk, wal)?;
+        if let Some(image) =
+            self.learner.state(&contents, &self.disk, self.ledger.latest_image(), others)?
+            && self.ledger.learn(caller, image, self.recorder.now())
+            && self.learner.has_invariants()
+        {
+            self.recorder.record_all(self.learner.broken_invariants(&contents));
+        }
+        Ok(contents)
+    }
+
+    fn learn_final_state(&mut self, caller: Caller, others: OtherFileChanges) -> Result<()> {
+        let contents = self.learn_state(caller, None, others)?;
         // A paused peer may have left its own change half made.
         let is_harmless = |other: &Caller| *other == caller || self.commits(*other) != Commits::Any;
-        if self.state().calls.keys().all(is_harmless) {
-            self.recorder.record_all(self.learner.damage(contents));
+        if !self.state().calls.keys().all(is_harmless) || self.ledger.latest_image().is_missing() {
+            return Ok(());
         }
+        // A server may leave the schema to its first request.
+        let is_ready = self.operation(caller).request() != Some(&Request::Open)
+            || self.setup.first_start.as_ref().is_some_and(|it| it.ends_with_open);
+        if self.state().start.first && is_ready {
+            self.recorder.record_all(self.learner.broken_invariants(&contents));
+        }
+        self.recorder.record_all(self.learner.damage(contents));
         Ok(())
     }
 

@@ -5,10 +5,11 @@ use super::record::Run;
 use super::recorder::Recorder;
 use crate::error::Result;
 use crate::evidence::{self, Observation, Observed, Visibility};
+use crate::image::Image;
 use crate::reference::{CleanCopies, Reference, States};
 use crate::schedule::{Action, Start, Step, WriterStep};
 use crate::setup::Setup;
-use staleproof_model::{History, State};
+use staleproof_model::{History, State, Tick};
 use std::collections::BTreeMap;
 
 /// All that a case leaves.
@@ -20,16 +21,28 @@ pub struct Finished {
     pub recorder: Recorder,
     pub skipped_ticks: bool,
     pub crossed_second: bool,
+    pub crashed_files: BTreeMap<Tick, Image>,
 }
 
 /// With `rechecks`, makes sure that an answer which matches nothing is not merely volatile.
 pub fn judge(reference: &Reference, finished: Finished, rechecks: bool) -> Result<Run> {
-    let Finished { start, steps, own_steps, ledger, recorder, skipped_ticks, crossed_second } =
-        finished;
+    let Finished {
+        start,
+        steps,
+        own_steps,
+        ledger,
+        recorder,
+        skipped_ticks,
+        crossed_second,
+        crashed_files,
+    } = finished;
     let setup = reference.setup;
     let has_watcher = recorder.state().readers.values().any(|reader| reader.watches);
     let observations = recorder.into_observations();
-    let mut history = history(setup, &observations, ledger.states, has_watcher);
+    // What follows a crash is a restart on files that may hold half a write.
+    let crash = observations.iter().position(|it| matches!(it.what, Observation::Crashed(_)));
+    let before_crash = &observations[..crash.unwrap_or(observations.len())];
+    let mut history = history(setup, before_crash, ledger.states, has_watcher);
     let mut rows = ledger.rows;
     let (judgement, due_outputs) = if setup.capabilities.judged_by_reference {
         let vacuums = |step: &Step| matches!(step.action, Action::Writer(_, WriterStep::Vacuum));
@@ -55,6 +68,8 @@ pub fn judge(reference: &Reference, finished: Finished, rechecks: bool) -> Resul
         rows,
         images: ledger.images,
         races: Vec::new(),
+        crashed_files,
+        recovery: None,
         circumstances,
         placements: judgement.placements,
         violations: judgement.violations,
@@ -79,7 +94,7 @@ fn history(
     let mut history = History {
         states,
         calls: evidence::calls(observations, visibility),
-        effects: evidence::side_effects(observations, setup.file(), &setup.contract.own_files),
+        effects: evidence::side_effects(observations, setup.file(), &setup.contract),
         blocked_writes: evidence::blocked_writes(observations),
         ..History::default()
     };

@@ -19,12 +19,13 @@ const MAX_ACTORS: u8 = 9;
 
 const HEADERS: [&str; 7] =
     ["staleproof", "backend", "expect", "finding", "accept", "origin", "start"];
-const READER_STEPS: [&str; 15] = [
-    "kill", "settle", "fail", "query", "open", "count", "get", "scan", "nearest", "run", "write",
-    "close", "reuse", "inspect", "resume",
+const READER_STEPS: [&str; 16] = [
+    "kill", "crash", "settle", "fail", "query", "open", "count", "get", "scan", "nearest", "run",
+    "write", "close", "reuse", "inspect", "resume",
 ];
-const WRITER_STEPS: [&str; 11] = [
+const WRITER_STEPS: [&str; 12] = [
     "lock",
+    "crash",
     "write",
     "open",
     "commit",
@@ -119,6 +120,7 @@ fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
         "new-writer",
         "aged",
         "silent-commits",
+        "first",
     ];
     while !tokens.at_end() {
         match tokens.one_of("an option of `start`", &options)? {
@@ -129,6 +131,7 @@ fn start(tokens: &mut Tokens, start: &mut Start) -> Parsed<()> {
             "read-only-dir" => start.read_only = true,
             "old-writer" => start.old_writer = Some(true),
             "new-writer" => start.old_writer = Some(false),
+            "first" => start.first = true,
             "aged" => start.aged = true,
             "silent-commits" => start.silent_commits = true,
             _ => start.writers_in_children = true,
@@ -230,6 +233,7 @@ fn reader_step(number: u8, tokens: &mut Tokens, vocabulary: &Vocabulary) -> Pars
         }
         "resume" => return Ok(Action::resume(ProcessId::Reader(number))),
         "kill" => return Ok(Action::Kill(ProcessId::Reader(number))),
+        "crash" => return Ok(Action::Crash(ProcessId::Reader(number))),
         "settle" => return Ok(Action::Settle(number)),
         "fail" => return Ok(Action::Fail(number)),
         "count" => Read::Count,
@@ -295,6 +299,7 @@ fn ids(tokens: &mut Tokens) -> Parsed<Vec<String>> {
 fn writer_step(number: u8, tokens: &mut Tokens) -> Parsed<Action> {
     let step = match tokens.one_of("a writer's step", &WRITER_STEPS)? {
         "kill" => return Ok(Action::kill_writer(number)),
+        "crash" => return Ok(Action::Crash(ProcessId::Writer(number))),
         "resume" => return Ok(Action::resume(ProcessId::Writer(number))),
         "open" => WriterStep::Open { exclusive: tokens.keyword("exclusive") },
         "commit" => {

@@ -39,6 +39,8 @@ pub struct Start {
     pub aged: bool,
     /// No file event follows the instant at which a paused commit becomes visible.
     pub silent_commits: bool,
+    /// The program has never run on it. It may be missing, or have an old schema.
+    pub first: bool,
 }
 
 impl Default for Start {
@@ -48,6 +50,10 @@ impl Default for Start {
 }
 
 impl Start {
+    pub fn first() -> Self {
+        Start { first: true, ..Start::default() }
+    }
+
     /// Keeps its size, and adds whatever else `other` sets.
     pub fn combined_with(self, other: Start) -> Self {
         Start {
@@ -58,6 +64,7 @@ impl Start {
             old_writer: self.old_writer.or(other.old_writer),
             aged: self.aged || other.aged,
             silent_commits: self.silent_commits || other.silent_commits,
+            first: self.first || other.first,
             rows: self.rows,
             width: self.width,
         }
@@ -74,6 +81,7 @@ impl Start {
             old_writer: None,
             aged: false,
             silent_commits: false,
+            first: false,
         }
     }
 }

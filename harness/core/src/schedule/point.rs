@@ -23,8 +23,13 @@ pub const OPS: [(Op, &str); Op::COUNT] = [
     (Op::Wake, "wake"),
 ];
 
-pub const FILES: [(Role, &str); 4] =
-    [(Role::Db, "db"), (Role::Wal, "wal"), (Role::Shm, "shm"), (Role::Journal, "journal")];
+pub const FILES: [(Role, &str); 5] = [
+    (Role::Db, "db"),
+    (Role::Wal, "wal"),
+    (Role::Shm, "shm"),
+    (Role::Journal, "journal"),
+    (Role::Other, "other"),
+];
 
 /// The instant before a file operation, counted among its like within one call. Adding other
 /// operations to a backend leaves the name as it is.
@@ -43,10 +48,9 @@ impl Point {
 
     pub fn operation(self) -> String {
         let op = OPS[self.event.op as usize].1;
-        if self.event.op.has_file() {
-            format!("{op} {}", FILES[self.event.role as usize].1)
-        } else {
-            op.into()
+        match FILES.iter().find(|(role, _)| *role == self.event.role) {
+            Some((_, file)) if self.event.op.has_file() => format!("{op} {file}"),
+            _ => op.into(),
         }
     }
 }

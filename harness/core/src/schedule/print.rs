@@ -121,6 +121,7 @@ impl Action {
             Action::Resume(caller) if caller.slot == Slot::Second => "resume second".into(),
             Action::Resume(_) => "resume".into(),
             Action::Kill(_) => "kill".into(),
+            Action::Crash(_) => "crash".into(),
             Action::Clock(span) => {
                 return ("clock".into(), format!("+{}", crate::text::span(*span)));
             }
@@ -148,8 +149,12 @@ impl Display for Step {
 
 impl Display for Start {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "start rows {} width {}", self.rows, self.width)?;
+        let (size, usual) = ((self.rows, self.width), Start::default());
+        let shows_size = !self.first || size != (usual.rows, usual.width);
+        f.write_str("start")?;
         let options = [
+            self.first.then(|| "first".into()),
+            shows_size.then(|| format!("rows {} width {}", self.rows, self.width)),
             self.rollback_journal.then(|| "rollback-journal".into()),
             self.path.map(|path| format!("path {path}")),
             self.read_only.then(|| "read-only-dir".into()),

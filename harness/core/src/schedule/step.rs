@@ -22,6 +22,8 @@ pub enum Action {
     /// With the first slot, it means whichever of the process's calls is paused, the first first.
     Resume(Caller),
     Kill(ProcessId),
+    /// A kill of the program itself, after which it must recover when it is started again.
+    Crash(ProcessId),
     Files(FileStep),
     Stat(Times),
     /// Time passes. If `r1` is paused in the background on the way, it stops there.
@@ -157,6 +159,11 @@ impl Operation {
         }
     }
 
+    /// Whether a program may make or migrate its database in it: as it opens, or in a read.
+    pub fn may_be_start(&self) -> bool {
+        matches!(self, Operation::Request(Request::Open | Request::Read(_)))
+    }
+
     pub fn writer_step(&self) -> Option<&WriterStep> {
         if let Operation::Write(step) = self { Some(step) } else { None }
     }
@@ -221,7 +228,7 @@ impl Action {
             | Action::Fail(reader) => Some(ProcessId::Reader(reader)),
             Action::Writer(writer, _) => Some(ProcessId::Writer(writer)),
             Action::Resume(caller) => Some(caller.process),
-            Action::Kill(process) => Some(process),
+            Action::Kill(process) | Action::Crash(process) => Some(process),
             Action::Files(_) | Action::Stat(_) | Action::Clock(_) => None,
         }
     }
@@ -239,7 +246,9 @@ impl Action {
             | Action::Writer(number, _)
             | Action::Settle(number)
             | Action::Fail(number) => Some(number),
-            Action::Kill(process) | Action::Resume(Caller { process, .. }) => {
+            Action::Kill(process)
+            | Action::Crash(process)
+            | Action::Resume(Caller { process, .. }) => {
                 let (ProcessId::Reader(number) | ProcessId::Writer(number)) = process;
                 Some(number)
             }
@@ -303,6 +312,7 @@ impl Action {
             Action::Fail(_) => "reader fail".into(),
             Action::Kill(ProcessId::Reader(_)) => "reader kill".into(),
             Action::Kill(ProcessId::Writer(_)) => "writer kill".into(),
+            Action::Crash(_) => "crash".into(),
             Action::Files(step) => format!("files {}", step.0),
             Action::Stat(times) => format!("stat {times}"),
             Action::Writer(_, WriterStep::Spill(_)) => "writer spill".into(),

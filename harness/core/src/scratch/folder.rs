@@ -4,6 +4,7 @@ use super::contents::Contents;
 use crate::error::{Doing, Error, Result};
 use crate::files::{FileState, Files};
 use crate::image::Image;
+use crate::other_files::{Choice, OtherFiles};
 use crate::process::CasePaths;
 use crate::schedule::OddPath;
 use rustix::fs::{AtFlags, Dir, statat};
@@ -58,6 +59,7 @@ impl Scratch {
             contents: Contents::default(),
         };
         database.save(scratch.path(Role::Db))?;
+        database.other_files().write(&folder)?;
         if odd == Some(OddPath::Symlink) {
             let link = |()| std::os::unix::fs::symlink(scratch.path(Role::Db), &scratch.paths.path);
             fs::create_dir(&linked).and_then(link).doing("create", &scratch.paths.path)?;
@@ -65,16 +67,21 @@ impl Scratch {
         Ok(scratch)
     }
 
-    /// Adds files that belong beside the database, by their paths within its folder.
-    pub fn with_extra_files(self, files: &[(PathBuf, Vec<u8>)]) -> Result<Self> {
-        for (name, bytes) in files {
-            let path = self.paths.folder.path().join(name);
-            let folder = path.parent().unwrap_or(&path);
-            fs::create_dir_all(folder)
-                .and_then(|()| fs::write(&path, bytes))
-                .doing("write", &path)?;
-        }
-        Ok(self)
+    /// The other files as they are now. Those whose names `are_private` stay as they were.
+    pub fn read_other_files(
+        &self,
+        earlier: &OtherFiles,
+        are_private: impl Fn(&str) -> bool,
+    ) -> Result<OtherFiles> {
+        OtherFiles::read(self.paths.folder.path(), earlier, |name| {
+            if self.file_paths.iter().any(|path| path.ends_with(name)) {
+                Choice::LeaveOut
+            } else if are_private(name) {
+                Choice::AsEarlier
+            } else {
+                Choice::Read
+            }
+        })
     }
 
     pub fn path(&self, role: Role) -> &Path {

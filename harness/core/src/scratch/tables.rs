@@ -9,6 +9,7 @@ use rusqlite::{Connection, Row};
 use serde_json::Value;
 use staleproof_intercept::Role;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
@@ -32,10 +33,11 @@ impl TableChange {
     }
 }
 
-fn open(image: &Image, scratch: &Path) -> Result<(Connection, FileCopies)> {
+pub(super) fn open(image: &Image, scratch: &Path) -> Result<(Connection, FileCopies)> {
     let copies = FileCopies::inside(scratch)?;
     let path = copies.path(Role::Db);
-    image.save(&path)?;
+    // A missing database reads as an empty one.
+    File::create(&path).and_then(|file| image.write(file)).doing("write", &path)?;
     Ok((connect_read_only(&path, "immutable=1").doing("open", &path)?, copies))
 }
 
@@ -81,8 +83,25 @@ pub fn table_changes(before: &Image, after: &Image, scratch: &Path) -> Result<Ta
     Ok(changes)
 }
 
+/// The first rows of a table, or none if it cannot be read.
+pub fn first_rows(image: &Image, table: &str, scratch: &Path) -> Result<Vec<Value>> {
+    let (connection, _copies) = open(image, scratch)?;
+    let query = format!("{} LIMIT {MAX_ROWS}", select_all(table));
+    let read = || {
+        connection
+            .prepare(&query)?
+            .query_map([], |row| Ok(json(row)))?
+            .collect::<rusqlite::Result<_>>()
+    };
+    Ok(read().unwrap_or_default())
+}
+
+fn select_all(table: &str) -> String {
+    format!("SELECT * FROM \"{}\"", table.replace('"', "\"\""))
+}
+
 fn compare(old: &Connection, new: &Connection, table: &str) -> rusqlite::Result<TableChange> {
-    let query = format!("SELECT * FROM \"{}\"", table.replace('"', "\"\""));
+    let query = select_all(table);
     let (mut change, mut former) = (TableChange::default(), HashMap::<u64, usize>::new());
     let hasher = RandomState::new();
     // The table itself may be new.
@@ -115,7 +134,7 @@ fn json(row: &Row) -> Value {
         };
         (name.to_owned(), value)
     };
-    row.as_ref().column_names().into_iter().enumerate().map(cell).collect()
+    row.as_ref().column_names().enumerate().map(cell).collect()
 }
 
 #[cfg(test)]

@@ -4,25 +4,23 @@ use crate::backend::BackendSpec;
 use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
 use crate::image::Image;
+use crate::other_files::OtherFiles;
 use crate::process::Launcher;
 use crate::scratch::{Scratch, broken_invariants};
 use crate::sql::{MAX_EXISTING_BYTES, connect, copy_consistently, damage};
 use crate::temporary::Temporary;
 use crate::text::excerpt;
+use rusqlite::Connection;
 use staleproof_intercept::Role;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-const MAX_EXTRA_BYTES: u64 = 16 << 20;
+const MAX_CREATED_BYTES: usize = 16 << 20;
 const CREATE_TIMEOUT: Duration = Duration::from_secs(600);
-
-/// Files by their paths within the database's folder.
-type ExtraFiles = Vec<(PathBuf, Vec<u8>)>;
 
 pub struct Base {
     pub image: Image,
-    /// The other files that `create` has left in the folder.
-    pub extra_files: ExtraFiles,
+    /// It is no mistake if the program has yet to migrate the database.
+    pub invariant_mistake: Option<Error>,
     /// Whether it passes `integrity_check`.
     pub is_sound: bool,
     /// What cannot be done with this database, and why.
@@ -30,10 +28,17 @@ pub struct Base {
 }
 
 pub fn make(backend: &BackendSpec, traced: bool, halt: &Halt) -> Result<Base> {
+    if backend.database.is_made_by_program() {
+        return Ok(Base {
+            image: Image::missing(),
+            invariant_mistake: None,
+            is_sound: true,
+            notes: Vec::new(),
+        });
+    }
     let (database, temporary) = (&backend.database, Temporary::new(2 * MAX_EXISTING_BYTES)?);
-    let scratch = Scratch::create(temporary.new_path(), &database.file, None, &Image::default())?;
+    let scratch = Scratch::create(temporary.new_path(), &database.file, None, &Image::missing())?;
     let path = scratch.path(Role::Db);
-    std::fs::remove_file(path).doing("remove", path)?;
     if let Some(existing) = &database.from {
         copy_consistently(existing, path)?;
     }
@@ -65,16 +70,7 @@ pub fn make(backend: &BackendSpec, traced: bool, halt: &Halt) -> Result<Base> {
     connection
         .execute_batch(&format!("PRAGMA schema_version; {}", database.setup))
         .map_err(failed("setup"))?;
-    if let Some(broken) =
-        broken_invariants(&connection, &database.invariant, &backend.redactor).into_iter().next()
-    {
-        return Err(match broken.result {
-            Err(error) => failed("invariant")(error),
-            Ok(_) => Error::Usage(format!(
-                "`invariant` must return no row, and on the starting database {broken}"
-            )),
-        });
-    }
+    let invariant_mistake = invariant_mistake(&connection, backend);
     connection.execute_batch("PRAGMA query_only = OFF").map_err(failed("setup"))?;
     let damage = damage(&connection);
     let is_sound = damage.is_none();
@@ -89,28 +85,22 @@ pub fn make(backend: &BackendSpec, traced: bool, halt: &Halt) -> Result<Base> {
         notes.push(format!("VACUUM steps are skipped: {}", excerpt(&error.to_string(), 200)));
     }
     drop(connection);
-    let mut extra_files = Vec::new();
-    collect(&scratch, scratch.paths.folder.path(), &mut extra_files)?;
-    Ok(Base { image: Image::load(path, &Image::default())?, extra_files, is_sound, notes })
+    let other_files = scratch.read_other_files(&OtherFiles::default(), |_| false)?;
+    if other_files.size() > MAX_CREATED_BYTES {
+        return Err(Error::Usage(
+            "`create` left more than the limit of 16 MiB beside the database".into(),
+        ));
+    }
+    let image = Image::load(path, &Image::default())?.with_other_files(other_files);
+    Ok(Base { image, invariant_mistake, is_sound, notes })
 }
 
-fn collect(scratch: &Scratch, folder: &Path, found: &mut ExtraFiles) -> Result<()> {
-    for entry in std::fs::read_dir(folder).doing("read", folder)? {
-        let (path, about) =
-            entry.and_then(|entry| Ok((entry.path(), entry.metadata()?))).doing("read", folder)?;
-        let name = path.strip_prefix(scratch.paths.folder.path()).unwrap_or(&path).to_owned();
-        if about.is_dir() {
-            collect(scratch, &path, found)?;
-        } else if about.is_file() && Role::FILES.iter().all(|role| scratch.path(*role) != path) {
-            if about.len() + found.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>()
-                > MAX_EXTRA_BYTES
-            {
-                return Err(Error::Usage(
-                    "`create` left more than the limit of 16 MiB beside the database".into(),
-                ));
-            }
-            found.push((name, std::fs::read(&path).doing("read", &path)?));
-        }
-    }
-    Ok(())
+/// Why the invariants do not hold on a starting database.
+pub fn invariant_mistake(connection: &Connection, backend: &BackendSpec) -> Option<Error> {
+    let broken = broken_invariants(connection, &backend.database.invariant, &backend.redactor);
+    let broken = broken.into_iter().next()?;
+    Some(Error::Usage(match &broken.result {
+        Err(error) => format!("the SQL in `invariant` failed: {error}"),
+        Ok(_) => format!("`invariant` must return no row, and on the starting database {broken}"),
+    }))
 }

@@ -3,12 +3,16 @@
 pub(crate) mod base;
 mod cache;
 mod effects;
+mod first_start;
 mod pace;
+mod restart;
 mod serial;
 pub(crate) mod template;
 
 pub(crate) use cache::Cache;
 pub use effects::Effects;
+pub(crate) use first_start::FirstStart;
+pub(crate) use restart::{EndState, Restart};
 pub(crate) use serial::{SerialCall, SerialRun};
 
 use crate::backend::{BackendSpec, How, NamedWrite, WriterKind};
@@ -41,8 +45,10 @@ pub struct Setup {
     /// Whether the starting database is sound, so that damage can be laid on a write.
     pub(crate) checks_integrity: bool,
     pub(crate) effects: effects::Effects,
-    /// The files that `create` left beside the database, by their paths within its folder.
-    pub(crate) extra_files: Vec<(std::path::PathBuf, Vec<u8>)>,
+    /// Set if the program makes or migrates its database.
+    pub(crate) first_start: Option<FirstStart>,
+    /// The writes that may commit a while after their replies.
+    pub(crate) late_writes: std::collections::BTreeSet<String>,
     /// What was first seen to vary on one state.
     pub(crate) variation: std::sync::OnceLock<crate::answers::Variation>,
     pub(crate) pace: pace::Pace,
@@ -73,10 +79,15 @@ pub struct Setup {
     pub(crate) outputs: Cache<(String, String), Outcome>,
     /// By their steps, and by which run of those it was.
     pub(crate) serial_runs: Cache<(String, usize), SerialRun>,
+    /// By their states and tasks, and by which run of those it was.
+    pub(crate) restarts: Cache<(String, usize), Restart>,
 }
 
 impl Setup {
     pub(crate) fn template(&self, start: &Start) -> Result<Arc<Template>> {
+        if let (true, Some(first)) = (start.first, &self.first_start) {
+            return Ok(Arc::new(Template::of(first.image.clone(), self)));
+        }
         let start = &self.effective(*start);
         let key = (start.rows, start.width, start.rollback_journal);
         if let Some(template) = self.templates.get(&key) {
@@ -102,6 +113,10 @@ impl Setup {
             reads: contract.reads.clone(),
             writes: backend.writes.iter().map(write).collect(),
             own_writes: self.effects.own_writes.clone(),
+            first_start: self.first_start.as_ref().map(|first| catalogue::FirstStart {
+                steps: first.steps.clone(),
+                is_in_base: first.is_in_base,
+            }),
             instances: backend.instances(),
             faults: contract.faults.clone(),
             stale_for: contract.stale_for,
@@ -147,6 +162,20 @@ impl Setup {
 
     pub(crate) fn has_own_writes(&self) -> bool {
         self.backend.writes.iter().any(NamedWrite::is_own)
+    }
+
+    /// In a write of its own, or as it first starts.
+    pub(crate) fn program_writes(&self) -> bool {
+        self.has_own_writes() || self.first_start.is_some()
+    }
+
+    pub(crate) fn can_crash(&self) -> bool {
+        self.traced && self.program_writes()
+    }
+
+    /// With none, only the first start is tested.
+    pub(crate) fn has_writes(&self) -> bool {
+        self.has_rows() || !self.backend.writes.is_empty()
     }
 
     /// The query with this name, or else with this number, counted from 1.
@@ -199,6 +228,9 @@ impl Setup {
         if let Some(fault) = Fault::all_in(schedule).into_iter().find(|fault| !allowed(fault)) {
             return Some(format!("needs the fault {fault}"));
         }
+        if schedule.start.first && self.first_start.is_none() {
+            return Some("needs a program that makes or migrates its database".into());
+        }
         let expects =
             self.is_bound_by(scenario) && schedule.steps.iter().any(|step| !step.expect.is_empty());
         let minds_time = schedule.steps.iter().any(|step| matches!(step.action, Action::Clock(_)));
@@ -221,6 +253,7 @@ impl Setup {
                 match write.named() {
                     Some((name, _)) => lacks(name),
                     // Other writes would take the place of its edits, and give other answers.
+                    None if !self.has_writes() => Some("needs a write".into()),
                     None => (expects && (!self.has_rows() || self.is_append_only()))
                         .then(|| "needs `put` and `delete`".into()),
                 }

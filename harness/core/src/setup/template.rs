@@ -25,16 +25,42 @@ pub struct Template {
     pub table: Table,
 }
 
+impl Template {
+    /// One to which the harness has added nothing.
+    pub fn of(image: Image, setup: &Setup) -> Self {
+        let (values, rows) = Values::start(
+            &Start::sized(0, Start::default().width),
+            setup.backend.database.dimension,
+        );
+        Template { image, values, writes: 0, rows, table: Table::default() }
+    }
+}
+
+fn save_base(setup: &Setup, path: &Path, rollback_journal: bool) -> Result<()> {
+    setup.base.save(path)?;
+    let mode = if rollback_journal { "DELETE" } else { "WAL" };
+    let switch = |connection: Connection| connection.pragma_update(None, "journal_mode", mode);
+    connect(path, &setup.halt).and_then(switch).doing("set the journal mode of", setup.file())
+}
+
+/// The base in the backend's journal mode.
+pub fn bare(setup: &Setup) -> Result<Image> {
+    if setup.base.is_missing() {
+        return Ok(setup.base.clone());
+    }
+    let folder = Temporary::new(2 * setup.base.size() as u64)?;
+    let path = folder.path().join(setup.file());
+    save_base(setup, &path, !setup.uses_wal())?;
+    Image::load(&path, &setup.base)
+}
+
 /// Without `put`, the start's rows beyond the first are so many of each write that adds data.
 pub fn build(setup: &Setup, start: &Start) -> Result<Template> {
     let Setup { backend, base, halt, .. } = setup;
     let database = &backend.database;
     let folder = Temporary::new(4 * (base.size() + start.rows * start.width) as u64)?;
     let path = folder.path().join(&database.file);
-    base.save(&path)?;
-    let mode = if start.rollback_journal { "DELETE" } else { "WAL" };
-    let switch = |connection: Connection| connection.pragma_update(None, "journal_mode", mode);
-    connect(&path, halt).and_then(switch).doing("set the journal mode of", &database.file)?;
+    save_base(setup, &path, start.rollback_journal)?;
     let (values, rows) = Values::start(
         &Start { rows: if setup.has_rows() { start.rows } else { 0 }, ..*start },
         database.dimension,

@@ -131,3 +131,20 @@ fn real_path(
     }
     Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }
+
+/// Whether the call opens this file so as to create or to empty it.
+pub fn creates(thread: Thread, number: i64, arguments: &Arguments, path: &std::path::Path) -> bool {
+    let flags = match change(number) {
+        Some(Change::Open(_, flags)) => arguments[flags] as i32,
+        Some(Change::OpenHow) => {
+            thread.bytes(arguments[2]).map_or(0, |flags| u64::from_ne_bytes(flags) as i32)
+        }
+        _ => 0,
+    };
+    flags & libc::O_TRUNC != 0 || (flags & libc::O_CREAT != 0 && !path.exists())
+}
+
+/// Where a rename has its new name.
+pub fn new_name(number: i64) -> Option<Target> {
+    if let Change::Rename(_, new) = change(number)? { Some(new) } else { None }
+}

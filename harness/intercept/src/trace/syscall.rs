@@ -2,6 +2,7 @@
 //! the tracer makes to it.
 
 use super::calls::{CALLS, Call, Target, Transfer};
+use super::changes;
 use super::locate::{Located, locate};
 use super::locks::{BusyHandler, BusySleep, RangeLock, is_wal_backoff, lock_type};
 use super::registers::{self, Arguments};
@@ -74,6 +75,7 @@ enum Entry {
     Operation(Op, Role),
     /// With the length of the sleep.
     WaitForLock(Duration),
+    OtherFileChange(Op),
     Listen,
 }
 
@@ -106,7 +108,7 @@ impl Syscall {
         (self.number, self.arguments, self.place) =
             (info.number_or_result, info.arguments, info.place);
         if let Some(database) =
-            super::changes::endangered(context.guard, thread, self.number, &self.arguments)
+            changes::endangered(context.guard, thread, self.number, &self.arguments)
         {
             observer.after(Effect::Endangered(database));
             self.was_stopped = true;
@@ -116,6 +118,7 @@ impl Syscall {
             Some(Entry::Operation(op, role)) => {
                 return observer.before(task, *self.last.insert(Event { op, role }));
             }
+            Some(Entry::OtherFileChange(op)) => return observer.changes_other_file(task, op),
             Some(Entry::WaitForLock(sleep)) => return observer.waits(task, sleep),
             Some(Entry::Listen) => return observer.listens(task),
             None => {}
@@ -146,14 +149,29 @@ impl Syscall {
         let locate = |target, follow| locate(thread, folder, target, &arguments, follow);
         match CALLS.iter().find(|(known, _)| *known == number)?.1 {
             Call::Plain(op, target) => {
-                let Located { role, path, .. } = locate(target, op != Op::Remove)?;
+                let Some(Located { role, path, .. }) = locate(target, op != Op::Remove) else {
+                    let arrives = locate(changes::new_name(number)?, false)?.role == Role::Other;
+                    return arrives.then_some(Entry::OtherFileChange(op));
+                };
+                let changes_it = match op {
+                    // A second database's index is rebuilt after a crash.
+                    _ if role != Role::Other || path.to_string_lossy().ends_with("-shm") => false,
+                    Op::Open => changes::creates(thread, number, &arguments, &path),
+                    _ => matches!(op, Op::Write | Op::Truncate | Op::Remove),
+                };
                 self.pending = match op {
                     Op::Write | Op::Truncate => Some(Pending::OnSuccess(Effect::Wrote(role))),
-                    Op::Remove => Some(Pending::OnSuccess(Effect::Removed(path))),
+                    Op::Remove if path.parent() == Some(folder.path()) => {
+                        Some(Pending::OnSuccess(Effect::Removed(path)))
+                    }
                     Op::Open | Op::Stat => Some(Pending::Open(role)),
                     _ => None,
                 };
-                Some(Entry::Operation(op, role))
+                Some(if changes_it {
+                    Entry::OtherFileChange(op)
+                } else {
+                    Entry::Operation(op, role)
+                })
             }
             Call::Stat { target, buffer, flags } => {
                 let times = [offset_of!(libc::stat, st_mtime), offset_of!(libc::stat, st_ctime)];
@@ -180,13 +198,15 @@ impl Syscall {
             }
             Call::Move(transfer) => {
                 let by_descriptor = |index| locate(Target::Descriptor(index), true);
-                let written = transfer.destination.and_then(by_descriptor);
-                if let Some(Located { role, .. }) = written.filter(|file| file.role != Role::Other)
-                {
+                let written = transfer.destination.and_then(by_descriptor).map(|file| file.role);
+                if let Some(role) = written.filter(|role| *role != Role::Other) {
                     self.pending = Some(Pending::OnSuccess(Effect::Wrote(role)));
                     return Some(Entry::Operation(Op::Write, role));
                 }
-                let source = by_descriptor(transfer.source)?;
+                let source = by_descriptor(transfer.source).filter(|it| it.role != Role::Other);
+                let Some(source) = source else {
+                    return written.map(|_| Entry::OtherFileChange(Op::Write));
+                };
                 if number == libc::SYS_pread64 && source.role == Role::Db {
                     observer.after(Effect::ReadsAt(arguments[3]));
                 }

@@ -27,14 +27,17 @@ fn what_a_reader_does_to_the_files_is_told_apart_from_what_sqlite_does_for_it() 
         start rollback-journal; w1 spill put a + journal=512; r1 scan + wrote-db -journal
             == scan Changed a.db commit housekeeping, scan Removed a.db-journal commit housekeeping";
     check(table, |observations| {
-        let effects = side_effects(observations, "a.db", &[".lock".into()]).into_iter().map(|it| {
-            words([
-                (&*format!("{} {:?} {}", it.during, it.touch, it.file), true),
-                ("sidecar", it.is_sidecar),
-                ("commit", it.is_commit),
-                ("housekeeping", it.is_housekeeping),
-            ])
-        });
+        let effects =
+            side_effects(observations, "a.db", &crate::Contract::default().own_files([".lock"]))
+                .into_iter()
+                .map(|it| {
+                    words([
+                        (&*format!("{} {:?} {}", it.during, it.touch, it.file), true),
+                        ("sidecar", it.is_sidecar),
+                        ("commit", it.is_commit),
+                        ("housekeeping", it.is_housekeeping),
+                    ])
+                });
         list(effects, ", ")
     });
 }

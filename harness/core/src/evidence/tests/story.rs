@@ -120,7 +120,7 @@ impl Story {
             Action::Writer(number, step) => (Caller::writer(number), Some(Operation::Write(step))),
             Action::Resume(caller) => (self.now.resumed(caller).unwrap(), None),
             Action::Fail(number) => (Caller::reader(number), None),
-            Action::Kill(process) => {
+            Action::Kill(process) | Action::Crash(process) => {
                 let caller = process.slot(Slot::First);
                 if self.now.is_committing(caller) {
                     self.states += 1;

@@ -3,7 +3,7 @@
 use crate::catalogue::Profile;
 use crate::evidence::{Shape, Trace};
 use crate::explore::cost::Effort;
-use crate::schedule::{Action, Point, Schedule, Start, Step};
+use crate::schedule::{Action, Point, ProcessId, Schedule, Start, Step, Until};
 
 /// So that workers and shards can share a long list of experiments.
 const MAX_CHAIN: usize = 12;
@@ -21,6 +21,9 @@ pub enum Rank {
     Race,
     /// A write meets the write lock later on, or is met while it holds that.
     Locking,
+    /// The program is crashed, and then again inside its recovery, if it has one.
+    CrashAndRecovery,
+    Crash,
     LearntSize,
     /// Between snapshots, or among unlocked reads.
     Unprotected,
@@ -71,6 +74,16 @@ impl Chain {
     pub fn paused_call(&self) -> Option<&Action> {
         let first = self.experiments.first()?;
         first.aim.is_some().then(|| &first.steps[0].action)
+    }
+
+    /// The same, with a second crash inside the restart. That makes these `calls`, and is paused in the last.
+    pub fn with_second_crash(&self, calls: &[Action], point: Point) -> Chain {
+        let mut chain = Chain { rank: Rank::Crash, ..self.clone() };
+        let steps = &mut chain.experiments[0].steps;
+        steps.extend(calls.iter().cloned().map(Step::from));
+        steps.last_mut().expect("a restart makes a call").until = Some(Until::Point(point));
+        steps.push(Action::Crash(ProcessId::Reader(1)).into());
+        chain
     }
 
     /// With `shares_start` false, each experiment gets a chain of its own.

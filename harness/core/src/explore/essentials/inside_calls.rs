@@ -29,7 +29,7 @@ struct ProbedCall<'a> {
 
 pub fn chains(profile: &Profile, runs: &[ProbeRun]) -> Vec<Chain> {
     let mut calls = Vec::new();
-    for run in runs.iter().filter(|run| run.purpose != Purpose::Race) {
+    for run in runs.iter().filter(|run| run.purpose != Purpose::OwnWrite) {
         calls.extend(run.traces.iter().map(|trace| ProbedCall { profile, run, trace }));
     }
     calls.sort_by_key(|call| !call.is_preferred());

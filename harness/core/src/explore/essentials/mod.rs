@@ -5,6 +5,7 @@
 //! Planning is a pure function of the backend's profile and the traces of its probes.
 
 mod between_calls;
+mod crashes;
 mod experiment;
 mod inside_calls;
 mod probes;
@@ -13,7 +14,7 @@ mod races;
 mod tests;
 mod time;
 
-pub use experiment::Chain;
+pub use experiment::{Chain, Rank};
 pub use probes::{Probe, ProbeRun, probe_at_size};
 
 use super::cost::Effort;
@@ -28,20 +29,33 @@ const WRITER_WINDOWS: u64 = 8;
 
 /// These come before any probe.
 pub fn opening(profile: &Profile) -> Vec<Chain> {
+    if profile.has_only_first_start() {
+        return Vec::new();
+    }
     time::with_expiry(profile, between_calls::opening(profile))
 }
 
 pub fn probes(profile: &Profile) -> Vec<Probe> {
-    [probes::probes(profile), races::probes(profile)].concat()
+    let mut all = if profile.has_only_first_start() { Vec::new() } else { probes::probes(profile) };
+    for probe in [races::probes(profile), crashes::probes(profile)].concat() {
+        if all.iter().all(|known| (known.start, &known.actions) != (probe.start, &probe.actions)) {
+            all.push(probe);
+        }
+    }
+    all
 }
 
 /// The most suspect first.
 pub fn plan(profile: &Profile, runs: &[ProbeRun]) -> Vec<Chain> {
+    if profile.has_only_first_start() {
+        return in_order(crashes::chains(profile, runs));
+    }
     let mut chains = between_calls::chains(profile, runs);
     chains.extend(inside_calls::chains(profile, runs));
     let mut chains = time::with_expiry(profile, chains);
     chains.extend(time::steady_reads(profile));
     chains.extend(races::chains(profile, runs));
+    chains.extend(crashes::chains(profile, runs));
     in_order(chains)
 }
 
@@ -67,8 +81,9 @@ pub fn guess(profile: &Profile, windows: u64) -> (u64, Effort) {
     if profile.pauses {
         experiments = windows * EXPERIMENTS_PER_WINDOW + WRITER_WINDOWS;
         starts = 1 + probes(profile).len() as u64 + windows * STARTS_PER_WINDOW + WRITER_WINDOWS;
-        experiments += races::guess(profile);
-        starts += 2 * races::guess(profile);
+        let of_own_writes = races::guess(profile) + crashes::guess(profile);
+        experiments += of_own_writes;
+        starts += 2 * of_own_writes;
     }
     let mut effort =
         Effort { opens: starts, reads: 3 * (experiments + starts), commits: experiments };

@@ -15,8 +15,8 @@ pub enum Purpose {
     Usual,
     /// It reads at a size at which a read changes its ways.
     LearntSize,
-    /// It ends with one of the program's own writes, which is to be raced from there.
-    Race,
+    /// It ends with one of the program's own writes or its first start, to be raced or crashed from there.
+    OwnWrite,
 }
 
 #[derive(Clone)]

@@ -57,7 +57,7 @@ impl Setting {
     fn trace<'a>(&self, runs: &'a [ProbeRun]) -> Option<&'a Trace> {
         let run = runs
             .iter()
-            .find(|run| run.purpose == Purpose::Race && run.actions == self.actions())?;
+            .find(|run| run.start == Start::default() && run.actions == self.actions())?;
         run.traces.iter().find(|trace| trace.step == self.before.len())
     }
 
@@ -106,7 +106,7 @@ pub fn probes(profile: &Profile) -> Vec<Probe> {
     for setting in alone.chain(pairings(profile).into_iter().map(|pairing| pairing.setting)) {
         let actions = setting.actions();
         if probes.iter().all(|probe| probe.actions != actions) {
-            probes.push(Probe { start: Start::default(), purpose: Purpose::Race, actions });
+            probes.push(Probe { start: Start::default(), purpose: Purpose::OwnWrite, actions });
         }
     }
     probes

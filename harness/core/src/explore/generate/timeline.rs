@@ -115,7 +115,7 @@ impl<'a> Timeline<'a> {
             Action::Writer(number, WriterStep::Close) => {
                 self.open.remove(&ProcessId::Writer(number));
             }
-            Action::Kill(process) => {
+            Action::Kill(process) | Action::Crash(process) => {
                 self.open.remove(&process);
                 self.paused.retain(|paused| paused.process != process);
             }

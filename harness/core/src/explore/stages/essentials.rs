@@ -4,7 +4,7 @@ use crate::catalogue::Profile;
 use crate::error::Result;
 use crate::evidence::traces;
 use crate::explore::cost::Effort;
-use crate::explore::essentials::{self, Chain, Probe, ProbeRun};
+use crate::explore::essentials::{self, Chain, Probe, ProbeRun, Rank};
 use crate::explore::sizes::learn_sizes;
 use crate::explore::worker::{Queue, Worker};
 use crate::render::trace;
@@ -50,7 +50,9 @@ impl EssentialStage {
     pub fn new(profile: &Profile, windows: u64) -> Self {
         let mut probes = Vec::new();
         if profile.pauses {
-            probes.push(Probing::Sizes);
+            if !profile.has_only_first_start() {
+                probes.push(Probing::Sizes);
+            }
             probes.extend(essentials::probes(profile).into_iter().map(Probing::Steps));
         }
         EssentialStage {
@@ -134,6 +136,10 @@ impl EssentialStage {
             if !rest.is_empty() {
                 pending.push(chain.with(rest));
             }
+            let second_crashes = second_crashes(&chain, &run);
+            worker.shared.results().essentials.get_or_insert_default().total +=
+                second_crashes.len() as u64;
+            pending.extend(second_crashes);
             let hits = chain.hits(&traces(&run.observations), run.steps.len(), &firsts);
             let lacks_verdict = run.abandoned.is_some() && run.violations.is_empty();
             for (place, (experiment, hit)) in tried.iter().zip(hits).enumerate() {
@@ -145,7 +151,7 @@ impl EssentialStage {
                         worker.shared.started.elapsed().as_secs_f64();
                     let essentials = results.essentials.get_or_insert_default();
                     essentials.run += 1;
-                    if hit && experiment.aim.is_some() {
+                    if hit && (experiment.aim.is_some() || run.is_crash_or_first_start()) {
                         essentials.windows += 1;
                     } else if !hit && run.violations.is_empty() {
                         essentials.missed += 1;
@@ -201,6 +207,19 @@ impl Probing {
             runs.push(probe.with_traces(traces(&case.into_observations()?)));
         }
         Ok(runs)
+    }
+}
+
+/// Only the restart shows whether it has anything to repair, so these cannot be planned.
+fn second_crashes(chain: &Chain, run: &Run) -> Vec<Chain> {
+    let repairs = run.recovery.as_ref().and_then(|recovery| recovery.restart.repairs.as_ref());
+    match repairs {
+        Some((calls, points))
+            if chain.rank == Rank::CrashAndRecovery && run.violations.is_empty() =>
+        {
+            points.iter().map(|point| chain.with_second_crash(calls, *point)).collect()
+        }
+        _ => Vec::new(),
     }
 }
 
