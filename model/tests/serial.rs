@@ -131,3 +131,26 @@ fn orders_respect_real_time_and_may_leave_out_what_was_turned_away() {
     (apart[1].called, apart[1].returned) = (10, 10);
     assert_eq!(serial_orders(&apart), [&[0, 1][..], &[1]]);
 }
+
+#[test]
+fn a_restart_must_come_up_and_show_what_an_undisturbed_run_shows() {
+    let answer = |text: &str| Outcome::Answered(Answer::Output(text.into()));
+    let failure = || Outcome::Failed(ReadError::new(ErrorKind::Other, "no such table"));
+    let due = [Outcome::Done, answer("a 1 at 10:00"), answer("b 2")];
+    for (seen, of_answers, of_statuses) in [
+        ([Outcome::Done, answer("a 1 at 10:01"), answer("b 2")], None, None),
+        ([Outcome::Done, answer("a 1 at 10:00"), answer("b 3")], Some(2), None),
+        ([Outcome::Done, failure(), answer("b 2")], Some(1), Some(1)),
+        ([failure(), Outcome::Hung, Outcome::Hung], Some(0), Some(0)),
+    ] {
+        let difference = |demand| first_difference(&seen, &due, demand, &Noise::default());
+        assert_eq!(
+            (difference(Demand::Answers), difference(Demand::Statuses)),
+            (of_answers, of_statuses)
+        );
+    }
+    assert_eq!(
+        first_difference(&[failure()], &[failure()], Demand::Answers, &Noise::default()),
+        Some(0)
+    );
+}

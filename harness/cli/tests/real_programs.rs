@@ -79,7 +79,36 @@ fn a_copy_of_the_main_file_and_the_wal_is_torn() {
 #[test]
 #[ignore = "slow: ci/test-slow runs it"]
 fn the_django_shop_passes() {
-    check(&example("django-shop"), "staleproof").exits(0);
+    check(&example("django-shop"), "staleproof").exits(0).says("it recovered from 1 crash");
+}
+
+#[test]
+#[ignore = "slow: ci/test-slow runs it"]
+fn django_records_a_migration_after_its_commit() {
+    check(&example("django-shop"), "migrate")
+        .exits(1)
+        .says("A version that is written after the migration's transaction")
+        .says("already exists");
+}
+
+#[test]
+#[ignore = "slow: ci/test-slow runs it"]
+fn cadence_migrates_twice_and_skips_a_backfill() {
+    example("cadence-todo")
+        .run("check")
+        .exits(1)
+        .says("2 causes")
+        .says("duplicate column name")
+        .says("gave `null` at /0/origin");
+}
+
+#[test]
+#[ignore = "slow: ci/test-slow runs it"]
+fn alembic_recovers_from_a_crash_only_in_one_transaction() {
+    let project = example("alembic");
+    check(&project, "staleproof").exits(1).says("half done").says("table notes already exists");
+    project.edit("migrations/env.py", "ONE_TRANSACTION = False", "ONE_TRANSACTION = True");
+    check(&project, "staleproof").exits(0).says("it recovered from 2 crashes");
 }
 
 #[test]

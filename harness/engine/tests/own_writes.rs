@@ -19,8 +19,8 @@ struct Client {
 }
 
 fn failure(error: staleproof_store::Error) -> ReaderError {
-    let is_busy = error.to_string().contains("locked")
-        || matches!(error, staleproof_store::Error::Busy { .. });
+    let is_busy =
+        error.to_string().contains("locked") || matches!(error, staleproof_store::Error::Busy);
     ReaderError::new(if is_busy { ErrorKind::Busy } else { ErrorKind::Other }, error)
 }
 
