@@ -150,3 +150,23 @@ fn a_restart_that_harms_what_the_crash_left_is_found() {
 fn the_correct_twins_recover() {
     check(&bank("INSTANCES=2", "serve none pay scan")).exits(0).says("two first starts raced");
 }
+
+#[test]
+fn a_commit_to_an_attached_database_is_whole_only_with_rollback_journals() {
+    let project = Project::new();
+    let run = |sql: &str| {
+        format!(
+            "['sqlite3', '-cmd', '.timeout 5000', '{{db}}', \"ATTACH '{{dir}}/b.db' AS b; {sql}\"]"
+        )
+    };
+    let backend = format!(
+        "[reader]\nrun = {}\n[contract]\nfaults = ['crash']\n[database]\nfile = 'a.db'\njournal = 'rollback'\ncreate = {}\n[[write]]\nname = 'both'\nrun = {}\n",
+        run("SELECT (SELECT count(*) FROM t), (SELECT count(*) FROM u)"),
+        run("CREATE TABLE t (n); CREATE TABLE b.u (n)"),
+        run("BEGIN IMMEDIATE; INSERT INTO t VALUES ({n}); INSERT INTO u VALUES ({n}); COMMIT"),
+    );
+    project.write("staleproof.toml", &backend);
+    check(&project).exits(0).says("it recovered from");
+    project.edit("staleproof.toml", "journal = 'rollback'", "journal = 'wal'");
+    check(&project).exits(1).says("half done");
+}

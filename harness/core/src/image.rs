@@ -3,12 +3,13 @@
 
 use crate::error::{Doing, Result};
 use crate::other_files::OtherFiles;
+use crate::temporary::Temporary;
 use sha2::{Digest, Sha256};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 /// SQLite's usual page size.
@@ -24,6 +25,8 @@ pub struct Image {
     /// There is no database file, not even an empty one.
     is_missing: bool,
     other_files: Arc<OtherFiles>,
+    /// The folder of the case in which the other files were read.
+    home: Option<PathBuf>,
     digest: OnceLock<String>,
 }
 
@@ -47,6 +50,25 @@ impl Image {
 
     pub fn with_other_files(self, files: OtherFiles) -> Image {
         Image { other_files: Arc::new(files), digest: OnceLock::new(), ..self }
+    }
+
+    pub fn found_in(self, case_folder: &Path) -> Image {
+        Image { home: Some(case_folder.into()), ..self }
+    }
+
+    /// A path for a folder that is to hold a copy. Rows may name the other files by their absolute
+    /// paths, as a journal does a second database's, so it is their former one where that is free.
+    pub fn place_in(&self, scratch: &Temporary) -> PathBuf {
+        match &self.home {
+            Some(home)
+                if self.other_files.size() > 0
+                    && home.starts_with(scratch.path())
+                    && !home.exists() =>
+            {
+                home.clone()
+            }
+            _ => scratch.new_path(),
+        }
     }
 
     /// Whether the two are of one database, whatever their other files.

@@ -107,10 +107,12 @@ fn count_crash(results: &mut Results, recovery: &Recovery) {
         RecoveryVerdict::NotRepeatable => {
             "that write fails in a new process on the same files. It may rely on what an earlier one has left in memory"
         }
-        _ => {
+        RecoveryVerdict::Right => {
             results.crashes += 1;
+            results.crashed_write |= recovery.crash.write().is_some();
             return;
         }
+        _ => return,
     };
     let doubt = format!(
         "a crash inside {} cannot be judged, since {reason}",

@@ -36,7 +36,7 @@ impl<'a> Reference<'a> {
     }
 
     fn copy_of(&self, state: &Image) -> Result<Scratch> {
-        Scratch::create(self.root.new_path(), self.setup.file(), None, state)
+        Scratch::create(state.place_in(&self.root), self.setup.file(), None, state)
     }
 
     pub fn vacuumed(&self, state: &Image) -> Result<Image> {

@@ -184,6 +184,7 @@ pub fn tested_against(setup: &Setup) -> String {
 
 fn own_writes(results: &Results) -> String {
     let mut text = match (results.raced_pairs.len(), results.met_lock.len()) {
+        (0, 0) if results.crashed_write => "no pair of the program's own writes was raced".into(),
         (0, 0) => "no write of the program's was tested".into(),
         (0, writes) => format!(
             "{} of the program's held against a peer's lock; no pair was raced",

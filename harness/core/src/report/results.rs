@@ -117,8 +117,10 @@ pub struct Results {
     pub met_lock: BTreeSet<String>,
     /// Two first starts have overlapped and been judged.
     pub raced_starts: bool,
-    /// How many crashes have been judged.
+    /// How many crashes the program has recovered from.
     pub crashes: u64,
+    /// One of them was inside a write.
+    pub crashed_write: bool,
     /// What differs between identical serial runs, and so is not compared.
     pub varying: BTreeSet<String>,
     pub sweep: Option<SweepCoverage>,
@@ -286,6 +288,7 @@ impl Results {
         self.raced_pairs.extend(other.raced_pairs);
         self.raced_starts |= other.raced_starts;
         self.crashes += other.crashes;
+        self.crashed_write |= other.crashed_write;
         self.met_lock.extend(other.met_lock);
         self.varying.extend(other.varying);
         self.scenarios.extend(other.scenarios);

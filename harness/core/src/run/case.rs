@@ -57,8 +57,12 @@ impl<'c, 'a> Case<'c, 'a> {
         template: &Template,
     ) -> Result<Self> {
         let (setup, start) = (pool.setup, schedule.start);
-        let mut scratch =
-            Scratch::create(pool.root.new_path(), setup.file(), start.path, &template.image)?;
+        let mut scratch = Scratch::create(
+            template.image.place_in(&pool.root),
+            setup.file(),
+            start.path,
+            &template.image,
+        )?;
         scratch.paths.sampler.clone_from(&pool.sampler);
         let is_timed = setup.contract.stale_for.is_some()
             || schedule.steps.iter().any(|step| matches!(step.action, Action::Clock(_)));

@@ -108,7 +108,8 @@ impl<'a> StateLearner<'a> {
             changes != OtherFileChanges::Any
                 && own_files.iter().any(|ending| name.ends_with(ending))
         };
-        Ok(Some(image.with_other_files(disk.read_other_files(latest.other_files(), is_private)?)))
+        let files = disk.read_other_files(latest.other_files(), is_private)?;
+        Ok(Some(image.with_other_files(files).found_in(disk.root())))
     }
 
     pub fn broken_invariants(&self, contents: &Contents) -> Vec<Observation> {

@@ -227,7 +227,7 @@ impl Disk {
             Some(main) => Image::read(main, earlier).doing("read", &path)?,
             None => Image::missing(),
         };
-        Ok(image.with_other_files(files))
+        Ok(image.with_other_files(files).found_in(self.root()))
     }
 
     /// Copies the files that hold the state. With `wal`, that file takes the place of the WAL.
