@@ -25,6 +25,7 @@ mod runner;
 mod scheduler;
 mod serial;
 mod turns;
+mod undisturbed;
 mod verdict;
 
 pub use case::Case;
