@@ -15,6 +15,12 @@ pub struct Database {
     /// An existing database to start from.
     #[serde(default)]
     pub(crate) from: Option<PathBuf>,
+    /// Where a program that is told no path keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) path: Option<PathBuf>,
+    /// A folder whose contents lie beside it at the start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) other_files: Option<PathBuf>,
     /// A command that makes the database, before `setup` runs.
     #[serde(default)]
     pub(crate) create: Option<Vec<String>>,
@@ -67,6 +73,8 @@ impl Database {
             file: file.into(),
             setup: setup.into(),
             from: None,
+            path: None,
+            other_files: None,
             create: None,
             invariant: Vec::new(),
             journal: Journal::Wal,
@@ -111,6 +119,8 @@ impl Database {
     pub(crate) fn mistake(&self) -> Option<String> {
         if std::path::Path::new(&self.file).file_name() != Some(self.file.as_ref()) {
             Some(format!("`file` must be a file name with no folder, not {:?}", self.file))
+        } else if self.other_files.is_some() && self.from.is_none() {
+            Some("`other_files` needs `from`".into())
         } else if !(2..=MAX_DIMENSION).contains(&self.dimension) {
             Some(format!("`dimension` must be from 2 to {MAX_DIMENSION}"))
         } else {

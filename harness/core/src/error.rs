@@ -22,6 +22,15 @@ impl std::fmt::Debug for Error {
     }
 }
 
+impl Error {
+    #[doc(hidden)]
+    pub fn with_line(mut self, line: Option<String>) -> Self {
+        let (Error::Usage(text) | Error::Inconclusive(text)) = &mut self;
+        text.extend(line.map(|line| format!("\n{line}")));
+        self
+    }
+}
+
 pub trait Doing<T> {
     /// Names the action that failed, such as "write" and a path.
     fn doing(self, action: &str, object: impl AsRef<std::path::Path>) -> Result<T>;

@@ -37,7 +37,7 @@ impl Halt {
     }
 
     /// Returns whether it was raised.
-    pub(crate) fn lower(&self) -> bool {
+    pub fn lower(&self) -> bool {
         self.flag.swap(false, Ordering::Relaxed)
     }
 }

@@ -6,6 +6,7 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 const TMPFS: &str = "/dev/shm";
 const PREFIX: &str = "staleproof-";
@@ -15,7 +16,7 @@ const MARKER: &str = ".staleproof-scratch";
 pub struct Temporary {
     folder: tempfile::TempDir,
     _marker: File,
-    names_given: std::cell::Cell<u64>,
+    names_given: AtomicU64,
 }
 
 impl Temporary {
@@ -28,7 +29,22 @@ impl Temporary {
         let roomy = rustix::fs::statvfs(TMPFS)
             .is_ok_and(|fs| fs.f_bavail.saturating_mul(fs.f_frsize) >= bytes_needed);
         let preferred = roomy.then(|| Self::inside(TMPFS.as_ref()).ok()).flatten();
-        preferred.map_or_else(|| Self::inside(&std::env::temp_dir()), Ok)
+        preferred.map_or_else(Self::on_disk, Ok)
+    }
+
+    /// The same, but where a program may run what it has written. Docker's tmpfs forbids that.
+    pub fn executable(bytes_needed: u64) -> Result<Self> {
+        #[cfg(target_os = "linux")]
+        if rustix::fs::statvfs(TMPFS)
+            .is_ok_and(|fs| fs.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC))
+        {
+            return Self::new(u64::MAX);
+        }
+        Self::new(bytes_needed)
+    }
+
+    pub fn on_disk() -> Result<Self> {
+        Self::inside(&std::env::temp_dir())
     }
 
     fn inside(parent: &Path) -> Result<Self> {
@@ -51,8 +67,7 @@ impl Temporary {
 
     /// No path is given twice, so nothing that a reader remembers by path carries over.
     pub fn new_path(&self) -> std::path::PathBuf {
-        self.names_given.set(self.names_given.get() + 1);
-        self.path().join(format!("{:08}", self.names_given.get()))
+        self.path().join(format!("{:08}", self.names_given.fetch_add(1, Ordering::Relaxed) + 1))
     }
 
     pub fn path(&self) -> &Path {

@@ -2,7 +2,7 @@
 
 use crate::supervisor::{Interruption, Shared};
 use crate::trace::{self, Doorbell};
-use crate::{Companions, Guard, Task, VirtualClock};
+use crate::{Companions, Guard, Overlay, Sockets, Task, VirtualClock};
 use crate::{Observer, obey_file_modes};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use std::io::{self, PipeReader, PipeWriter};
@@ -23,6 +23,10 @@ pub struct Launch {
     pub guard: Guard,
     /// For a traced child, the time that it is to see.
     pub clock: Option<Arc<VirtualClock>>,
+    /// For a traced child, the files that it is to see.
+    pub overlay: Option<Overlay>,
+    /// For a traced child, where it may listen and connect.
+    pub sockets: Option<Arc<Sockets>>,
     pub obey_file_modes: bool,
     /// Called on the supervising thread once the child and its descendants are gone.
     pub on_exit: Box<dyn FnOnce(ExitStatus) + Send>,
@@ -51,17 +55,21 @@ impl Child {
         let shared = Arc::new(Shared {
             guard: launch.guard.clone(),
             clock: launch.clock.clone(),
+            overlay: launch.overlay.clone(),
+            sockets: launch.sockets.clone(),
             ..Shared::default()
         });
+        if let Some(overlay) = &shared.overlay {
+            overlay.make_database_folder()?;
+        }
         let doorbell = Arc::new(Doorbell::default());
         let (theirs, their_doorbell) = (shared.clone(), doorbell.clone());
         // Both ptrace and the parent-death signal bind a child to the thread that made it.
         let supervisor = std::thread::Builder::new().spawn(move || {
-            let Launch { command, observer, clock, obey_file_modes: confined, on_exit, .. } =
-                launch;
+            let Launch { command, observer, obey_file_modes: confined, on_exit, .. } = launch;
             let confinement = if confined { obey_file_modes() } else { Ok(()) };
             let id = confinement.and_then(|()| match observer {
-                Some(_) => trace::start(&command, streams, clock.is_some()),
+                Some(_) => trace::start(&command, streams, &theirs),
                 None => start_untraced(command, streams),
             });
             let id = match id {

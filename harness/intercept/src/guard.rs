@@ -45,7 +45,7 @@ pub fn is_database(path: &Path) -> bool {
 }
 
 /// The database that a file would belong to, going by its name.
-fn database_of(path: &Path) -> (&Path, Role) {
+pub(crate) fn database_of(path: &Path) -> (&Path, Role) {
     for role in [Role::Wal, Role::Shm, Role::Journal] {
         if let Some(name) = path.as_os_str().as_bytes().strip_suffix(role.suffix().as_bytes()) {
             return (Path::new(std::ffi::OsStr::from_bytes(name)), role);

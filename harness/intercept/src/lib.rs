@@ -5,8 +5,13 @@
 mod child;
 mod clock;
 mod guard;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+mod network;
 mod observer;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+mod overlay;
 mod pages;
+mod ports;
 mod process;
 mod quiet;
 mod shim;
@@ -21,8 +26,11 @@ mod trace;
 pub use child::{Child, Launch, Pipes};
 pub use clock::{VirtualClock, Wait};
 pub use guard::{Guard, is_database};
+pub use network::{MovedPort, Network, Sockets, is_local};
 pub use observer::{Effect, Event, Folder, LockStage, Observer, Op, Order, Role, Task};
+pub use overlay::{Census, FoundDatabase, Overlay, PRIVATE_FOLDER};
 pub use pages::pages;
+pub use ports::{LOOPBACKS, Port};
 pub use process::{Lock, current_core, obey_file_modes, pin_to_core, strongest_lock};
 pub use quiet::Companions;
 pub use shim::{install_shim, observe_thread, operate, thread_observer};

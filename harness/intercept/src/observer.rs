@@ -63,6 +63,13 @@ impl Role {
             _ => "",
         }
     }
+
+    /// This file of that database.
+    pub fn file_of(self, database: &Path) -> PathBuf {
+        let mut path = database.as_os_str().to_owned();
+        path.push(self.suffix());
+        path.into()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -146,9 +153,7 @@ impl Folder {
     }
 
     pub fn file(&self, role: Role) -> PathBuf {
-        let mut path = self.database.clone().into_os_string();
-        path.push(role.suffix());
-        path.into()
+        role.file_of(&self.database)
     }
 
     /// For a path that holds no link.

@@ -1,7 +1,7 @@
 //! What the thread that supervises a child tells its owner, and shares with it.
 
 use crate::quiet::Roster;
-use crate::{Guard, Task, VirtualClock};
+use crate::{Guard, Overlay, Sockets, Task, VirtualClock};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -14,6 +14,13 @@ pub enum Refusal {
     Partial(String),
 }
 
+impl Refusal {
+    pub fn cause(&self) -> &str {
+        let (Refusal::Whole(cause) | Refusal::Partial(cause)) = self;
+        cause
+    }
+}
+
 /// What the supervising thread shares with the owner of the child.
 #[derive(Default)]
 pub(crate) struct Shared {
@@ -22,6 +29,9 @@ pub(crate) struct Shared {
     pub guard: Guard,
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub clock: Option<Arc<VirtualClock>>,
+    pub overlay: Option<Overlay>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub sockets: Option<Arc<Sockets>>,
     /// What the tracer is to interrupt when the doorbell rings.
     pub interruption: std::sync::Mutex<Option<Interruption>>,
     /// The first process has been reaped, so its id may be someone else's.

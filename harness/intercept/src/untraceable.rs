@@ -19,7 +19,7 @@ pub fn tracing_refusal() -> Option<Refusal> {
     Some(Refusal::Whole(REASON.into()))
 }
 
-pub fn start(_: &Command, _: [OwnedFd; 3], _: bool) -> io::Result<rustix::process::Pid> {
+pub(crate) fn start(_: &Command, _: [OwnedFd; 3], _: &Shared) -> io::Result<rustix::process::Pid> {
     Err(io::Error::other(REASON))
 }
 

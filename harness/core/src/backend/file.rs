@@ -9,14 +9,15 @@ use crate::driver::Keys;
 use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
 use crate::input::read_text;
-use crate::process::{Launcher, Program};
+use crate::process::{Isolation, Launcher, Program};
+use crate::redact::secrets::Secrets;
 use crate::text::{sha256, shortened};
 use crate::{Fault, driver};
 use serde::Deserialize;
 use staleproof_intercept::tracing_refusal;
 use staleproof_model::ReadKind;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,6 +25,8 @@ struct BackendFile {
     reader: ReaderTable,
     writer: Option<WriterTable>,
     database: Database,
+    #[serde(default)]
+    login: Vec<toml::Value>,
     #[serde(default)]
     write: Vec<WriteTable>,
     #[serde(default)]
@@ -42,6 +45,7 @@ struct ReaderTable {
     build: Option<Vec<String>>,
     timeout: Option<String>,
     instances: Option<u8>,
+    network: bool,
     /// These choose the driver, and are its to check.
     #[serde(flatten)]
     rest: toml::Table,
@@ -73,38 +77,55 @@ struct ContractTable {
 
 /// Also runs the file's `build` command.
 pub fn load(path: &Path) -> Result<BackendSpec> {
-    describe(&read_text(path)?, path)
+    describe(&read_text(path)?, path, &BTreeMap::new())
 }
 
-/// Takes `text` for the contents of the backend file at `path`.
-pub fn describe(text: &str, path: &Path) -> Result<BackendSpec> {
+/// Takes `text` for the contents of the backend file at `path`. `drafted` holds the values of
+/// `{env:NAME}` that are not saved yet.
+pub fn describe(
+    text: &str,
+    path: &Path,
+    drafted: &BTreeMap<String, String>,
+) -> Result<BackendSpec> {
     let wrong = |reason: String| {
         Error::Usage(format!("{}: {}", path.display(), shortened(reason.trim_end())))
     };
-    let BackendFile { reader, writer, mut database, write, mut contract } =
+    let BackendFile { reader, writer, mut database, login, write, mut contract } =
         toml::from_str(text).map_err(|error| wrong(explain(&error)))?;
     let absolute = std::path::absolute(path).doing("find", path)?;
     let folder = absolute.parent().unwrap_or(&absolute);
-    database.from = database.from.map(|existing| folder.join(existing));
+    for path in [&mut database.from, &mut database.path, &mut database.other_files] {
+        *path = path.as_deref().map(|path| located(path, folder));
+    }
+    // Written out again, the text has no comment that might name one.
+    let keys = toml::from_str::<toml::Table>(text).unwrap_or_default().to_string();
+    let secrets = &Secrets::named_in(&keys, folder, drafted)?;
+    if !login.is_empty() && !reader.rest.contains_key("http") {
+        return Err(wrong("[[login]] needs a [reader] with `http`".into()));
+    }
 
     let (writes, sent) =
-        writes::describe(write, &reader.rest, &reader.env, folder).map_err(wrong)?;
+        writes::describe(write, &reader.rest, &reader.env, folder, secrets).map_err(wrong)?;
     if database.put.trim().is_empty() && (writer.is_some() || !database.delete.trim().is_empty()) {
         return Err(wrong("[database] needs `put`".into()));
     }
     contract.commits |= writes.iter().any(|write| matches!(write.how, How::Reader));
+    contract.commits |= !login.is_empty();
     let patterns =
         Patterns::new(&reader.mask, &reader.ignore, reader.busy.as_deref(), &reader.refused)
             .map_err(wrong)?;
     let keys = Keys {
         table: &reader.rest,
         writes: &sent,
+        logins: &login,
+        secrets,
         environment: &reader.env,
         patterns: &patterns,
         folder,
     };
     let (driver, reads) = driver::choose(&keys).map_err(wrong)?;
-    let create = database.create.as_ref().map(|words| Program::new(words, &reader.env, folder));
+    let create =
+        database.create.as_ref().map(|words| Program::new(words, &reader.env, folder, secrets));
     let stale_for = contract.stale_for.as_deref().map(crate::text::parse_span).transpose();
     let stale_for = stale_for.map_err(|problem| wrong(format!("`stale_for`: {problem}")))?;
     let mut backend = BackendSpec::new(
@@ -114,6 +135,7 @@ pub fn describe(text: &str, path: &Path) -> Result<BackendSpec> {
         driver,
     );
     backend.patterns = patterns;
+    backend.isolation = Isolation::new(reader.network, backend.database.path.as_deref());
     if reader.instances.is_some_and(|count| !(1..=2).contains(&count)) {
         return Err(wrong("`instances` must be 1 or 2; two stand for any larger number".into()));
     }
@@ -121,13 +143,14 @@ pub fn describe(text: &str, path: &Path) -> Result<BackendSpec> {
     (backend.writes, backend.create) =
         (writes, create.transpose().map_err(|it| wrong(format!("`create`: {it}")))?);
     if let Some(writer) = writer {
-        backend.writer = Some(Program::new(&writer.command, &writer.env, folder).map_err(wrong)?);
+        let program = Program::new(&writer.command, &writer.env, folder, secrets).map_err(wrong)?;
+        backend.writer = Some(program.sent_path());
     }
     let timeout = reader.timeout.as_deref().map(humantime::parse_duration).transpose();
     backend.timeout = timeout.map_err(|error| wrong(format!("`timeout`: {error}")))?;
     if let Some(words) = &reader.build {
-        let program = Program::new(words, &reader.env, folder).map_err(wrong)?;
-        build(&program, backend.original.as_deref())?;
+        let program = Program::new(words, &reader.env, folder, secrets).map_err(wrong)?;
+        build(&program, &backend)?;
         // The build may be what makes it.
         backend.original = backend.database.from.as_ref().and_then(|path| path.canonicalize().ok());
     }
@@ -139,9 +162,17 @@ pub fn describe(text: &str, path: &Path) -> Result<BackendSpec> {
 }
 
 /// Only the original is guarded, since build tools keep SQLite databases of their own.
-fn build(program: &Program, original: Option<&Path>) -> Result<()> {
-    let traced = original.is_some() && tracing_refusal().is_none();
-    Launcher::within(Path::new("/"), original, traced, Halt::default()).run_in_view(program)
+fn build(program: &Program, backend: &BackendSpec) -> Result<()> {
+    let traced = backend.original.is_some() && tracing_refusal().is_none();
+    Launcher::of(backend, Path::new("/"), traced, Halt::default()).run_in_view(program)
+}
+
+/// A path in the file starts from the file's folder, or with `~` from the user's home.
+fn located(path: &Path, folder: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => folder.join(path),
+    }
 }
 
 /// A no-break space, as text copied from a web page has, cannot be seen in the quoted line.
@@ -183,18 +214,7 @@ fn digests(
     listed: &[String],
     folder: &Path,
 ) -> Result<Vec<(String, String)>> {
-    let commands = backend
-        .writes
-        .iter()
-        .filter_map(|write| if let How::Run(it) = &write.how { Some(it) } else { None });
-    let words = backend
-        .driver
-        .programs()
-        .iter()
-        .chain(&backend.writer)
-        .chain(commands)
-        .chain(&backend.create)
-        .flat_map(|program| &program.words);
+    let words = backend.programs().flat_map(|program| &program.words);
     let named = words.filter(|word| Path::new(word).is_relative() && folder.join(word).is_file());
     let names: std::collections::BTreeSet<_> = named.chain(listed).collect();
     let digest = |name: &String| {

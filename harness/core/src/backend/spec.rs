@@ -3,9 +3,11 @@ use crate::answers::Patterns;
 use crate::contract::Contract;
 use crate::database::Database;
 use crate::driver::{InProcess, ReaderDriver};
-use crate::process::Program;
+use crate::error::Result;
+use crate::process::{Isolation, Program};
 use crate::reader::Backend;
 use crate::redact::Redactor;
+use crate::temporary::Temporary;
 use crate::workload::{Statements, Workload};
 use staleproof_model::OwnModel;
 use std::sync::Arc;
@@ -19,6 +21,7 @@ pub struct BackendSpec {
     pub database: Database,
     /// The user's own database that the cases start from, by its real path.
     pub original: Option<std::path::PathBuf>,
+    pub isolation: Isolation,
     pub redactor: Redactor,
     pub contract: Contract,
     /// How to read the output of its commands that write.
@@ -54,6 +57,28 @@ impl BackendSpec {
         }
     }
 
+    /// Every command that a case or `create` may run.
+    pub fn programs(&self) -> impl Iterator<Item = &Program> {
+        let commands = self.writes.iter().filter_map(|write| match &write.how {
+            How::Run(program) => Some(program),
+            _ => None,
+        });
+        self.driver.programs().iter().chain(&self.writer).chain(commands).chain(&self.create)
+    }
+
+    pub fn needs_overlay(&self) -> bool {
+        self.programs().any(Program::needs_overlay)
+    }
+
+    /// A folder for cases. Under an overlay it also takes the programs' own temporary files.
+    pub fn temporary(&self, bytes_needed: u64) -> Result<Temporary> {
+        if self.needs_overlay() {
+            Temporary::executable(bytes_needed)
+        } else {
+            Temporary::new(bytes_needed)
+        }
+    }
+
     pub fn instances(&self) -> u8 {
         self.instances.unwrap_or(self.driver.usual_instances())
     }
@@ -67,6 +92,7 @@ impl BackendSpec {
         BackendSpec {
             name: name.into(),
             original: database.from.as_ref().and_then(|path| path.canonicalize().ok()),
+            isolation: Isolation::default(),
             redactor: Redactor::for_database(database.from.as_deref()),
             database,
             contract,

@@ -1,6 +1,7 @@
 //! The `[[write]]` tables of a backend file.
 
 use crate::process::Program;
+use crate::redact::secrets::Secrets;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -54,6 +55,7 @@ pub(super) fn describe(
     reader: &toml::Table,
     environment: &BTreeMap<String, String>,
     folder: &Path,
+    secrets: &Secrets,
 ) -> Result<(Vec<NamedWrite>, toml::Table), String> {
     let (mut writes, mut sent) = (Vec::<NamedWrite>::new(), toml::Table::new());
     for WriteTable { name, sql, run, http, mcp, call, atomic } in tables {
@@ -78,7 +80,7 @@ pub(super) fn describe(
         let how = match (sql, run, &calls[..]) {
             (Some(sql), None, []) => How::Sql(sql),
             (None, Some(words), []) => How::Run(
-                Program::new(&words, environment, folder)
+                Program::new(&words, environment, folder, secrets)
                     .map_err(|it| wrong(&format!("is wrong: {it}")))?,
             ),
             (None, None, [(_, needs, value)]) if reader.contains_key(*needs) => {

@@ -55,7 +55,7 @@ pub fn describe(keys: &Keys) -> Described {
     let reads = reads.iter().map(|op| kinds[*op as usize]).chain(queries).collect();
     Ok((
         Arc::new(Adapter {
-            program: keys.concurrent_program(&command, concurrent)?,
+            program: keys.concurrent_program(&command, concurrent)?.sent_path(),
             patterns: keys.patterns.clone(),
             has_queries,
             concurrent: concurrent == Some(true),

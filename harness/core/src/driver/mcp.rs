@@ -61,8 +61,7 @@ pub fn describe(keys: &Keys) -> Described {
     let names = mcp.iter().map(Call::name).collect::<std::result::Result<Vec<_>, _>>()?;
     let names = super::queries(KEY, names.into_iter())?;
     let queries = names.iter().copied().zip(mcp).collect();
-    let transport =
-        Arc::new(Mcp { program: keys.concurrent_program(&serve, concurrent)?, queries, writes });
+    let transport = Arc::new(Mcp { program: keys.server(&serve, concurrent)?, queries, writes });
     Ok((
         Arc::new(ServerDriver {
             // Each of the user's editors and agents starts its own.
@@ -294,7 +293,8 @@ impl RunningServer for Running {
             Sent::Write(name) => &self.mcp.writes[name],
         };
         self.last_id += 1;
-        let arguments = filled(&call.arguments.clone().into(), fill);
+        let fill = |text: &str| self.mcp.program.secrets.fill(&fill(text), str::to_owned);
+        let arguments = filled(&call.arguments.clone().into(), &fill);
         let (method, params) = match &call.method {
             Some(method) => (&**method, arguments),
             None => ("tools/call", json!({ "name": call.tool, "arguments": arguments })),

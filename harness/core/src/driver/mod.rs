@@ -3,18 +3,19 @@
 
 mod backup;
 mod in_process;
-mod ports;
 pub mod protocol;
 mod server;
 
 pub use adapter::AdapterProcess;
 pub use command::writing_commands;
+pub use http::{agent, local_path, new_cookies, usual_content_type};
 pub use in_process::InProcess;
 pub use server::http_status;
 
 use crate::answers::Patterns;
 use crate::error::Result;
 use crate::process::{Actor, ProcessOptions, Program};
+use crate::redact::secrets::Secrets;
 use serde::de::DeserializeOwned;
 use staleproof_model::ReadKind;
 use std::collections::BTreeMap;
@@ -55,6 +56,11 @@ pub trait ReaderDriver: Send + Sync {
         2
     }
 
+    /// Whether its port can only be learnt from the tracer.
+    fn needs_tracing(&self) -> bool {
+        false
+    }
+
     /// The right answer on a quiet database, where that can be told without asking the reader.
     fn answer_from(&self, _database: &Path) -> Option<staleproof_model::Answer> {
         None
@@ -76,6 +82,8 @@ pub struct Keys<'a> {
     pub table: &'a toml::Table,
     /// By name, what each `[[write]]` that goes through the reader says to send.
     pub writes: &'a toml::Table,
+    pub logins: &'a [toml::Value],
+    pub secrets: &'a Secrets,
     pub patterns: &'a Patterns,
     pub environment: &'a BTreeMap<String, String>,
     /// The backend file's.
@@ -115,8 +123,22 @@ impl Keys<'_> {
         Ok(program)
     }
 
+    fn server(
+        &self,
+        words: &[String],
+        concurrent: Option<bool>,
+    ) -> std::result::Result<Program, String> {
+        let program = self.concurrent_program(words, concurrent)?;
+        let sent = format!("{} {}", self.table, self.writes);
+        Ok(if sent.contains("{db}") || sent.contains("{dir}") {
+            program.sent_path()
+        } else {
+            program
+        })
+    }
+
     fn program(&self, words: &[String]) -> std::result::Result<Program, String> {
-        Program::new(words, self.environment, self.folder)
+        Program::new(words, self.environment, self.folder, self.secrets)
     }
 }
 

@@ -5,8 +5,8 @@ use crate::answers::{Patterns, STATUS};
 use crate::error::{Error, Result};
 use crate::process;
 use crate::process::{
-    Activity, Actor, CasePaths, Gate, Job, Placeholders, ProcessOptions, Program, Reply, Segment,
-    Stop, Supervised, TurnOptions,
+    Activity, Actor, Address, CasePaths, Gate, Job, Placeholders, ProcessOptions, Program, Reply,
+    Segment, Stop, Supervised, TurnOptions,
 };
 use crate::schedule::Slot;
 use serde_json::Value;
@@ -46,6 +46,16 @@ pub trait RunningServer {
     fn is_ready(&self) -> bool {
         false
     }
+
+    /// Adds what it has come to have since its start: a port, and the values of a session.
+    fn complete(&self, placeholders: Placeholders) -> Placeholders {
+        placeholders
+    }
+
+    fn address(&self) -> Option<Address> {
+        None
+    }
+
     fn ask_to_stop(&mut self);
 }
 
@@ -59,6 +69,9 @@ pub trait Transport: Send + Sync {
     fn program(&self) -> &Program;
     /// What is wrong if it never becomes ready.
     fn silence(&self) -> &'static str;
+    fn needs_tracing(&self) -> bool {
+        false
+    }
     /// Starts the process, which says `Ready` at the gate. Adds what it chooses to `placeholders`.
     fn start(
         self: Arc<Self>,
@@ -94,6 +107,7 @@ impl super::ReaderDriver for ServerDriver {
             options,
             placeholders: Placeholders::default(),
             running: None,
+            last_log: String::new(),
             requests: [const { Request::Open }; Slot::ALL.len()],
             slot: Slot::First,
         }))
@@ -101,6 +115,10 @@ impl super::ReaderDriver for ServerDriver {
 
     fn usual_instances(&self) -> u8 {
         self.instances
+    }
+
+    fn needs_tracing(&self) -> bool {
+        self.transport.needs_tracing()
     }
 
     fn full_names(&self) -> &[(&'static str, &'static str)] {
@@ -118,6 +136,7 @@ struct Server {
     options: ProcessOptions,
     placeholders: Placeholders,
     running: Option<Box<dyn RunningServer>>,
+    last_log: String,
     /// In flight, by slot.
     requests: [Request; Slot::ALL.len()],
     slot: Slot,
@@ -206,6 +225,10 @@ impl Server {
     fn outcome(&mut self, received: Response) -> Outcome {
         let log =
             self.running.as_ref().map(|running| running.process().log.take()).unwrap_or_default();
+        self.last_log.clone_from(&log);
+        if let (Some(running), Request::Open) = (&self.running, self.request()) {
+            self.placeholders = running.complete(self.placeholders.clone());
+        }
         if matches!(received, Response::Broken(_) | Response::Ended(_)) {
             self.running = None;
         }
@@ -343,5 +366,14 @@ impl Actor for Server {
             running.process().release(turn_options);
         }
         self.wait()
+    }
+
+    fn address(&self) -> Option<Address> {
+        self.running.as_ref()?.address()
+    }
+
+    fn last_log(&mut self) -> Vec<String> {
+        self.last_log.extend(self.running.as_ref().map(|running| running.process().log.take()));
+        process::last_lines(&self.patterns.steady(&self.last_log, &self.placeholders))
     }
 }

@@ -82,6 +82,7 @@ pub fn run_plan(
     if let Some(essentials) = &mut results.essentials {
         essentials.seconds_needed = needed.ceil() as u64;
     }
+    results.notes.extend(setup.backend.isolation.refusals());
     match failure {
         Some(Error::Inconclusive(reason)) => results.doubts.push(reason),
         Some(error) => return Err(error),

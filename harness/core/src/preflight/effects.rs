@@ -187,7 +187,7 @@ impl<'a> Learner<'a> {
                     format!("the [[write]] named {name:?} fails on a quiet database: {reason}");
                 let error =
                     if setup.is_own_write(name) { Error::Inconclusive } else { Error::Usage };
-                return Err(error(problem).into());
+                return Err(SetupFailure::Unwritable((*name).into(), error(problem)));
             }
             let is_command = matches!(setup.write(name), Some(How::Run(_)));
             if is_command
@@ -196,7 +196,7 @@ impl<'a> Learner<'a> {
                 && !self.has_finding
             {
                 return Err(Error::Inconclusive(format!(
-                    "the [[write]] named {name:?} never reaches the copy of the database, so it would test nothing. Make it use the path that it is given as {{db}}"
+                    "the [[write]] named {name:?} never reaches the copy of the database, so it would test nothing. Make it use the same database as the reader, or the path that it is given as {{db}}"
                 )).into());
             }
         }
@@ -210,11 +210,15 @@ impl<'a> Learner<'a> {
         };
         let answer =
             self.last_answers.get(read).map(|answer| outline(answer, &setup.backend.redactor));
-        Err(SetupFailure::Insensitive(format!(
-            "the answer to `{}` does not vary with the writes, so it can show no fault. Check that {keys} it. The last time it was:\n  {}",
-            setup.contract.reads[read],
-            answer.unwrap_or("not asked, since no write changed the database".into())
-        )))
+        let unchanged = (0..setup.contract.reads.len()).filter(|read| !self.changed.contains(read));
+        Err(SetupFailure::Insensitive(
+            unchanged.collect(),
+            format!(
+                "the answer to `{}` does not vary with the writes, so it can show no fault. Check that {keys} it. The last time it was:\n  {}",
+                setup.contract.reads[read],
+                answer.unwrap_or("not asked, since no write changed the database".into())
+            ),
+        ))
     }
 }
 

@@ -4,8 +4,10 @@ use crate::setup::Setup;
 
 /// Why a backend failed its set-up check.
 pub enum SetupFailure {
-    /// A read's answer does not depend on the writes.
-    Insensitive(String),
+    /// The answers to the reads in these places do not depend on the writes.
+    Insensitive(Vec<usize>, String),
+    /// The write with this name never succeeds.
+    Unwritable(String, Error),
     /// An answer differs between two runs on one state.
     Varies(Variation, String),
     Other(Error),
@@ -20,8 +22,8 @@ impl From<Error> for SetupFailure {
 impl From<SetupFailure> for Error {
     fn from(failure: SetupFailure) -> Self {
         match failure {
-            SetupFailure::Other(error) => error,
-            SetupFailure::Insensitive(reason) | SetupFailure::Varies(_, reason) => {
+            SetupFailure::Other(error) | SetupFailure::Unwritable(_, error) => error,
+            SetupFailure::Insensitive(_, reason) | SetupFailure::Varies(_, reason) => {
                 Error::Inconclusive(reason)
             }
         }

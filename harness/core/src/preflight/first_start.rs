@@ -96,7 +96,7 @@ fn find(setup: &Setup, given: &Image) -> Result<Option<(Attempt, Vec<String>)>> 
     }
     if given.is_missing() && found.end.size() == 0 {
         return Err(Error::Usage(format!(
-            "the program made no {}. Give it the path as {{db}}, or give [database] one of `setup`, `create` and `from`{}",
+            "the program made no {}. Correct `file`, give it the path as {{db}}, or give [database] one of `setup`, `create` and `from`{}",
             setup.file(),
             first_failure.map(|failure| format!(". It failed with {failure}")).unwrap_or_default()
         )));

@@ -8,12 +8,17 @@ mod late_writes;
 mod limits;
 mod own_writes;
 mod quiet;
+mod rehearsal;
+mod stale;
 mod statements;
 mod survey;
 mod untraced;
 
 pub use failure::SetupFailure;
-pub use survey::{Reach, Survey, first_answers, survey};
+pub use rehearsal::{Called, Rehearsal};
+pub use stale::cache_lifetime;
+pub use staleproof_intercept::{Census, FoundDatabase};
+pub use survey::{Reach, Survey, survey};
 
 use crate::backend::BackendSpec;
 use crate::catalogue::Requirement;
@@ -43,12 +48,13 @@ type Checked<T> = std::result::Result<T, SetupFailure>;
 
 /// `budget` is the time for the whole run, within which a hang must be noticed.
 pub fn prepare(backend: BackendSpec, budget: Option<Duration>, halt: Halt) -> Result<Setup> {
+    let isolation = backend.isolation.clone();
     examine(backend, budget, halt.clone()).map_err(|failure| match failure {
         SetupFailure::Other(error) if halt.is_set() => Error::Inconclusive(format!(
             "{} during the set-up check: {error}",
             if halt.is_raised() { "the run was interrupted" } else { "the time ran out" }
         )),
-        failure => failure.into(),
+        failure => Error::from(failure).with_line(isolation.refusals()),
     })
 }
 

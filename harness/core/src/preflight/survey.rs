@@ -3,7 +3,7 @@
 use super::SetupFailure;
 use super::quiet::{quiet_run, require_pass};
 use crate::backend::BackendSpec;
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::halt::Halt;
 use crate::run::Runner;
 use crate::schedule::{Action, Schedule, Start, broad_read};
@@ -31,12 +31,6 @@ pub struct Reach {
     pub again: Vec<usize>,
     /// A read's error, if the write makes one fail. That does not count as a change.
     pub spoils: Option<Arc<Outcome>>,
-}
-
-/// What each read gives on the starting database.
-pub fn first_answers(backend: BackendSpec, halt: Halt) -> Result<Vec<Arc<Outcome>>> {
-    let setup = super::before_reading(backend, halt)?;
-    Runner::new(&setup)?.begin(&Schedule::default())?.clean_answers(0)
 }
 
 pub fn survey(backend: BackendSpec, halt: Halt) -> std::result::Result<Survey, SetupFailure> {

@@ -9,6 +9,12 @@ use std::path::{Path, PathBuf};
 
 /// `reason` says why there is no tracing.
 pub fn refuse_if_unsafe(backend: &BackendSpec, reason: &str) -> Result<()> {
+    if backend.needs_overlay() || backend.driver.needs_tracing() {
+        return Err(Error::Usage(format!(
+            "there is no tracing here ({reason}), so the program cannot be given private files and ports. \
+             Run with tracing, on Linux; or give each command the database's path as {{db}}, and a server its port as {{port}}"
+        )));
+    }
     let mut at_stake = Vec::from_iter(backend.original.clone());
     if let Some(program) = backend.driver.programs().first() {
         at_stake.extend(namesakes(&program.folder, &backend.database.file));

@@ -2,22 +2,30 @@
 
 use super::supervised::endangered;
 use super::{
-    CasePaths, Exit, Gate, Log, Placeholders, Program, Stop, Supervised, TurnOptions, last_lines,
+    CasePaths, Exit, Gate, Isolation, Log, Placeholders, Program, Stop, Supervised, TurnOptions,
+    last_lines,
 };
+use crate::backend::BackendSpec;
 use crate::error::{Error, Result};
 use crate::halt::Halt;
-use staleproof_intercept::{Child, Effect, Guard, Launch, OWNER, Observer, Pipes};
+use staleproof_intercept::{
+    Child, Effect, Guard, Launch, OWNER, Observer, Overlay, Pipes, Sockets,
+};
 use std::io::{self, PipeReader, PipeWriter};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+/// A proxy on this machine would pass a connection on to another.
+const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
+
 #[derive(Clone)]
 pub struct Launcher {
     /// What a traced process must not change. Whatever a process leaves running ends with its
     /// scratch folder.
     guard: Guard,
+    isolation: Isolation,
     traced: bool,
     pub obeys_file_modes: bool,
     pub halt: Halt,
@@ -25,9 +33,10 @@ pub struct Launcher {
 
 impl Launcher {
     /// For processes that may change the databases in `scratch`, and no other.
-    pub fn within(scratch: &Path, original: Option<&Path>, traced: bool, halt: Halt) -> Self {
-        let guard = Guard { scratch: scratch.into(), original: original.map(Into::into) };
-        Launcher { guard, traced, obeys_file_modes: false, halt }
+    pub fn of(backend: &BackendSpec, scratch: &Path, traced: bool, halt: Halt) -> Self {
+        let guard = Guard { scratch: scratch.into(), original: backend.original.clone() };
+        let isolation = backend.isolation.clone();
+        Launcher { guard, isolation, traced, obeys_file_modes: false, halt }
     }
 
     /// For one process. With `now`, that gets a virtual clock.
@@ -51,10 +60,24 @@ impl Launcher {
         if let Some(sampler) = &sampler {
             sampler.add_agents(&mut command);
         }
-        let (child, pipes, status) = self.spawn(command, &gate).map_err(failed)?;
+        let network = &self.isolation.network;
+        let (mut overlay, mut sockets) = (None, None);
+        if self.traced {
+            sockets = Some(network.sockets(placeholders.database(), placeholders.port()));
+        }
+        if self.traced && program.needs_overlay() {
+            overlay = Some(self.isolation.overlay(program, placeholders, &self.guard)?);
+        }
+        if self.traced && !network.is_open {
+            for name in PROXY_VARIABLES {
+                command.env_remove(name).env_remove(name.to_uppercase());
+            }
+        }
+        let (child, pipes, status) =
+            self.spawn(command, &gate, overlay, sockets.clone()).map_err(failed)?;
         let log = Log::new(sampler);
         let command = program.words.join(" ");
-        let process = Supervised { gate: gate.clone(), child, log: log.clone(), command };
+        let process = Supervised { gate: gate.clone(), child, log: log.clone(), sockets, command };
         log.follow(pipes.errors).map_err(failed)?;
         let listen = move || listen(pipes.output, Exit { status, log }, &gate);
         process.child.companions().spawn(listen).map_err(failed)?;
@@ -110,7 +133,7 @@ impl Launcher {
     }
 
     fn forward_output(&self, command: Command, gate: &Arc<Gate<()>>) -> io::Result<ExitStatus> {
-        let (_child, pipes, status) = self.spawn(command, gate)?;
+        let (_child, pipes, status) = self.spawn(command, gate, None, None)?;
         drop(pipes.input);
         std::thread::scope(|scope| {
             for mut pipe in [pipes.output, pipes.errors] {
@@ -124,6 +147,8 @@ impl Launcher {
         &self,
         command: Command,
         gate: &Arc<Gate<R>>,
+        overlay: Option<Overlay>,
+        sockets: Option<Arc<Sockets>>,
     ) -> io::Result<(Child, Pipes, mpsc::Receiver<ExitStatus>)> {
         let (exited, status) = mpsc::channel();
         let (child, pipes) = Child::spawn(Launch {
@@ -131,6 +156,8 @@ impl Launcher {
             observer: self.traced.then(|| gate.clone() as Arc<dyn Observer>),
             guard: self.guard.clone(),
             clock: gate.clock.clone(),
+            overlay,
+            sockets,
             obey_file_modes: self.obeys_file_modes,
             on_exit: Box::new(move |status| exited.send(status).unwrap_or(())),
         })?;

@@ -4,6 +4,7 @@
 mod gate;
 mod helper;
 mod idle;
+mod isolation;
 mod launcher;
 mod log;
 mod placeholders;
@@ -15,6 +16,7 @@ mod writer;
 
 pub use gate::Gate;
 pub use helper::{Helper, become_helper, helper_is_available};
+pub use isolation::{Isolation, real_path, runtime_caches};
 pub use launcher::Launcher;
 pub use log::{Log, last_lines};
 pub use placeholders::Placeholders;
@@ -230,10 +232,27 @@ impl Activity {
 
 pub type Segment = (Stop, Activity);
 
+/// Where a server listens.
+#[derive(Clone, Copy, Debug)]
+pub struct Address {
+    pub actual: std::net::SocketAddr,
+    /// The one that it asked for.
+    pub usual_port: u16,
+}
+
 /// Dropping an actor kills it: a real SIGKILL where it is a process.
 pub trait Actor {
     fn start(&mut self, job: Job, paths: &CasePaths, turn_options: TurnOptions) -> Result<Segment>;
     fn resume(&mut self, turn_options: TurnOptions) -> Result<Segment>;
+
+    fn address(&self) -> Option<Address> {
+        None
+    }
+
+    /// The end of what a server logged during its last call, or has logged since.
+    fn last_log(&mut self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 impl<R> Stop<R> {

@@ -1,6 +1,7 @@
 //! What the placeholders in a backend file stand for, in one case.
 
 use crate::process::CasePaths;
+use crate::redact::secrets::{MIN_LENGTH, hide_given};
 use crate::schedule::values;
 use regex::{Captures, Regex};
 use std::path::{Path, PathBuf};
@@ -12,6 +13,9 @@ pub struct Placeholders {
     /// What differs between copies of one state or is secret, and what stands for it in an answer.
     varying: Vec<(String, &'static str)>,
     tmp: PathBuf,
+    /// With no link in it.
+    database: PathBuf,
+    port: Option<u16>,
 }
 
 fn text(path: &Path) -> String {
@@ -31,11 +35,21 @@ impl Placeholders {
                 (text(&tmp), "{tmp}"),
             ],
             tmp,
+            database: paths.folder.database.clone(),
+            port: None,
         }
     }
 
     pub fn tmp(&self) -> &Path {
         &self.tmp
+    }
+
+    pub fn database(&self) -> &Path {
+        &self.database
+    }
+
+    pub fn port(&self) -> Option<u16> {
+        self.port
     }
 
     pub fn with_out(mut self, out: &Path) -> Self {
@@ -45,6 +59,7 @@ impl Placeholders {
     }
 
     pub fn with_port(mut self, port: u16) -> Self {
+        self.port = Some(port);
         self.values.push(("port", port.to_string()));
         self.varying.extend(
             ["127.0.0.1", "localhost", "[::1]"].map(|host| (format!("{host}:{port}"), "{host}")),
@@ -53,8 +68,6 @@ impl Placeholders {
     }
 
     pub fn with_secrets(mut self, secrets: impl Iterator<Item = String>) -> Self {
-        // A shorter one would match parts of the data.
-        const MIN_LENGTH: usize = 4;
         let mut secrets: Vec<_> = secrets.filter(|secret| secret.len() >= MIN_LENGTH).collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         self.varying
@@ -84,6 +97,7 @@ impl Placeholders {
     }
 
     pub fn hide(&self, text: &str) -> String {
-        self.varying.iter().fold(text.into(), |text, (real, name)| text.replace(real, name))
+        let replace = |text: String, (real, name): &(String, &str)| text.replace(real, name);
+        hide_given(self.varying.iter().fold(text.into(), replace))
     }
 }

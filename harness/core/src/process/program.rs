@@ -1,6 +1,7 @@
 //! Programs that a backend file names.
 
 use crate::error::{Error, Result};
+use crate::redact::secrets::Secrets;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,8 @@ pub struct Program {
     pub words: Vec<String>,
     pub folder: PathBuf,
     pub environment: BTreeMap<String, String>,
+    pub secrets: Secrets,
+    is_sent_path: bool,
     /// Shared by its clones.
     behind_shim: Arc<OnceLock<Option<PathBuf>>>,
 }
@@ -24,6 +27,7 @@ impl Program {
         words: &[String],
         environment: &BTreeMap<String, String>,
         folder: &Path,
+        secrets: &Secrets,
     ) -> std::result::Result<Self, String> {
         if words.is_empty() {
             return Err("a command needs at least the program's name".into());
@@ -32,6 +36,8 @@ impl Program {
             words: words.into(),
             folder: folder.into(),
             environment: environment.clone(),
+            secrets: secrets.clone(),
+            is_sent_path: false,
             behind_shim: Arc::default(),
         })
     }
@@ -41,8 +47,19 @@ impl Program {
         self.words.iter().chain(self.environment.values()).any(|word| word.contains(placeholder))
     }
 
+    /// For one that learns where the copy is from what it is sent.
+    pub fn sent_path(self) -> Self {
+        Program { is_sent_path: true, ..self }
+    }
+
+    /// Whether it uses its usual paths, which an overlay must then lead to copies.
+    pub fn needs_overlay(&self) -> bool {
+        !self.is_sent_path && !self.mentions("{db}") && !self.mentions("{dir}")
+    }
+
     /// `fill` replaces placeholders in the arguments and the environment.
     pub fn command(&self, fill: &dyn Fn(&str) -> String) -> Result<Command> {
+        let fill = |word: &str| self.secrets.fill(&fill(word), str::to_owned);
         let name = &self.words[0];
         let search = self.environment.get("PATH").map(Into::into).or(std::env::var_os("PATH"));
         let program = which::which_in(name, search.as_ref(), &self.folder).map_err(|_| {

@@ -6,7 +6,7 @@ use super::{Activity, CasePaths, Log, Stop, TurnOptions};
 use crate::error::{Error, Result};
 use crate::schedule::Slot;
 use crate::text::excerpt;
-use staleproof_intercept::{Child, Effect};
+use staleproof_intercept::{Child, Effect, Sockets};
 use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{Arc, mpsc};
@@ -44,6 +44,8 @@ pub struct Supervised<R> {
     pub gate: Arc<Gate<R>>,
     pub child: Child,
     pub log: Log,
+    /// `None` unless it is traced.
+    pub sockets: Option<Arc<Sockets>>,
     /// As the backend file gives it.
     pub(super) command: String,
 }

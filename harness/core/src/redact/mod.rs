@@ -4,6 +4,7 @@
 //! message must stay readable, so there only what the database is known to hold is replaced.
 
 pub mod query;
+pub mod secrets;
 mod stored;
 
 use crate::text::plural;
@@ -75,6 +76,7 @@ impl Redactor {
 
     /// For an error, a log or a key of an answer.
     pub fn message(&self, text: &str) -> String {
+        let text = &secrets::hide_all(text.into());
         let (Some(stored), true) = (&self.stored, !text.is_empty() && self.is_active()) else {
             return text.into();
         };
@@ -92,7 +94,7 @@ impl Redactor {
         let hide = |literal: &Captures| {
             self.stand_in(literal[0].trim_matches('\'')).unwrap_or_else(|| literal[0].into())
         };
-        SQL_LITERAL.replace_all(statement, hide).into()
+        secrets::hide_all(SQL_LITERAL.replace_all(statement, hide).into())
     }
 
     /// Whether the word is part of a stored value, and so must not go into a backend file.

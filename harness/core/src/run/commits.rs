@@ -9,7 +9,7 @@ use crate::schedule::{Caller, MANY_ROWS, Operation, Start, WriterStep};
 use crate::scratch::{Recovered, broken_invariants};
 use crate::setup::Setup;
 use crate::sql::damage;
-use staleproof_intercept::Role;
+use staleproof_intercept::{PRIVATE_FOLDER, Role};
 use std::path::Path;
 
 /// How many commits the files may have to tell of, in one call.
@@ -105,8 +105,10 @@ impl<'a> StateLearner<'a> {
         }
         let own_files = &self.setup.contract.own_files;
         let is_private = |name: &str| {
-            changes != OtherFileChanges::Any
-                && own_files.iter().any(|ending| name.ends_with(ending))
+            // A program that only reads keeps no data in its overlay, but may keep a cache there.
+            let is_cache = own_files.iter().any(|ending| name.ends_with(ending))
+                || (name == PRIVATE_FOLDER && !self.setup.program_writes());
+            changes != OtherFileChanges::Any && is_cache
         };
         let files = disk.read_other_files(latest.other_files(), is_private)?;
         Ok(Some(image.with_other_files(files).found_in(disk.root())))

@@ -37,7 +37,9 @@ pub struct ProcessPool<'a> {
 
 impl<'a> ProcessPool<'a> {
     pub fn new(setup: &'a Setup) -> Result<Self> {
-        let root = Temporary::new(SCRATCH_BYTES + COPIES_OF_THE_BASE * setup.base.size() as u64)?;
+        let root = setup
+            .backend
+            .temporary(SCRATCH_BYTES + COPIES_OF_THE_BASE * setup.base.size() as u64)?;
         Ok(ProcessPool {
             setup,
             timeout: setup.timeout,

@@ -8,7 +8,7 @@ use crate::other_files::{Choice, OtherFiles};
 use crate::process::CasePaths;
 use crate::schedule::OddPath;
 use rustix::fs::{AtFlags, Dir, statat};
-use staleproof_intercept::{Folder, Role};
+use staleproof_intercept::{Folder, PRIVATE_FOLDER, Role};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::fs::{DirBuilder, Permissions};
@@ -74,7 +74,7 @@ impl Scratch {
         are_private: impl Fn(&str) -> bool,
     ) -> Result<OtherFiles> {
         OtherFiles::read(self.paths.folder.path(), earlier, |name| {
-            if self.file_paths.iter().any(|path| path.ends_with(name)) {
+            if self.is_database_file(name) {
                 Choice::LeaveOut
             } else if are_private(name) {
                 Choice::AsEarlier
@@ -82,6 +82,11 @@ impl Scratch {
                 Choice::Read
             }
         })
+    }
+
+    /// Whether this is the name of the database or of a sidecar.
+    pub fn is_database_file(&self, name: &str) -> bool {
+        self.file_paths.iter().any(|path| path.ends_with(name))
     }
 
     pub fn path(&self, role: Role) -> &Path {
@@ -125,12 +130,13 @@ impl Scratch {
         self.contents.has_changed(role)
     }
 
-    /// The names in the folder that are neither the database nor its sidecars, in order.
+    /// The names in the folder that are not the database, its sidecars or an overlay's, in order.
     pub fn other_files(&mut self) -> Vec<OsString> {
         self.listing.rewind();
         let is_known = |name: &OsStr| {
             name == "."
                 || name == ".."
+                || name == PRIVATE_FOLDER
                 || self.file_paths.iter().any(|path| path.file_name() == Some(name))
         };
         let mut names: Vec<OsString> = Vec::new();

@@ -4,11 +4,10 @@ use crate::backend::BackendSpec;
 use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
 use crate::image::Image;
-use crate::other_files::OtherFiles;
+use crate::other_files::{Choice, OtherFiles};
 use crate::process::Launcher;
 use crate::scratch::{Scratch, broken_invariants};
 use crate::sql::{MAX_EXISTING_BYTES, connect, copy_consistently, damage};
-use crate::temporary::Temporary;
 use crate::text::excerpt;
 use rusqlite::Connection;
 use staleproof_intercept::Role;
@@ -36,15 +35,22 @@ pub fn make(backend: &BackendSpec, traced: bool, halt: &Halt) -> Result<Base> {
             notes: Vec::new(),
         });
     }
-    let (database, temporary) = (&backend.database, Temporary::new(2 * MAX_EXISTING_BYTES)?);
+    let (database, temporary) = (&backend.database, backend.temporary(2 * MAX_EXISTING_BYTES)?);
     let scratch = Scratch::create(temporary.new_path(), &database.file, None, &Image::missing())?;
     let path = scratch.path(Role::Db);
     if let Some(existing) = &database.from {
         copy_consistently(existing, path)?;
     }
+    if let Some(folder) = &database.other_files {
+        folder.read_dir().doing("read", folder)?;
+        let choose = |name: &str| {
+            if scratch.is_database_file(name) { Choice::LeaveOut } else { Choice::Read }
+        };
+        OtherFiles::read(folder, &OtherFiles::default(), choose)?
+            .write(scratch.paths.folder.path())?;
+    }
     if let Some(program) = &backend.create {
-        let launcher =
-            Launcher::within(&scratch.root, backend.original.as_deref(), traced, halt.clone());
+        let launcher = Launcher::of(backend, &scratch.root, traced, halt.clone());
         let failure = launcher.run_to_end(program, &scratch.paths, CREATE_TIMEOUT)?;
         staleproof_intercept::kill_strays(&scratch.root);
         scratch.refuse_links("the command in `create`")?;
@@ -86,7 +92,7 @@ pub fn make(backend: &BackendSpec, traced: bool, halt: &Halt) -> Result<Base> {
     }
     drop(connection);
     let other_files = scratch.read_other_files(&OtherFiles::default(), |_| false)?;
-    if other_files.size() > MAX_CREATED_BYTES {
+    if backend.create.is_some() && other_files.size() > MAX_CREATED_BYTES {
         return Err(Error::Usage(
             "`create` left more than the limit of 16 MiB beside the database".into(),
         ));

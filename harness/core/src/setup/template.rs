@@ -2,6 +2,7 @@
 
 use super::Setup;
 use crate::backend::{BackendSpec, How};
+use crate::database::Journal;
 use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
 use crate::image::Image;
@@ -38,9 +39,15 @@ impl Template {
 
 fn save_base(setup: &Setup, path: &Path, rollback_journal: bool) -> Result<()> {
     setup.base.save(path)?;
-    let mode = if rollback_journal { "DELETE" } else { "WAL" };
+    let journal = if rollback_journal { Journal::Rollback } else { Journal::Wal };
+    set_journal_mode(path, journal, &setup.halt)
+}
+
+pub(crate) fn set_journal_mode(path: &Path, journal: Journal, halt: &Halt) -> Result<()> {
+    let mode = if journal == Journal::Rollback { "DELETE" } else { "WAL" };
     let switch = |connection: Connection| connection.pragma_update(None, "journal_mode", mode);
-    connect(path, &setup.halt).and_then(switch).doing("set the journal mode of", setup.file())
+    let name = path.file_name().unwrap_or_default();
+    connect(path, halt).and_then(switch).doing("set the journal mode of", name)
 }
 
 /// The base in the backend's journal mode.

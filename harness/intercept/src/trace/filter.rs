@@ -15,12 +15,11 @@ type Compiled<T> = Result<T, BackendError>;
 pub static FILTERS: LazyLock<Compiled<[BpfProgram; 2]>> = LazyLock::new(|| {
     let observed = CALLS.iter().map(|(number, _)| *number);
     let guarded = CHANGES.iter().map(|(number, _)| *number);
-    let traced = observed.chain(guarded).map(|number| Ok((number, rules(number)?)));
     // Operations through io_uring would be invisible. Programs fall back when it is missing.
     let hidden = BTreeMap::from([(libc::SYS_io_uring_setup, Vec::new())]);
     Ok([
         compile(hidden, SeccompAction::Errno(libc::ENOSYS as u32))?,
-        compile(traced.collect::<Compiled<_>>()?, SeccompAction::Trace(0))?,
+        stopping_at(observed.chain(guarded))?,
     ])
 });
 
@@ -29,6 +28,19 @@ pub static TIME_FILTER: LazyLock<Compiled<BpfProgram>> = LazyLock::new(|| {
     let traced = TIMED.iter().map(|(number, call)| Ok((*number, time_rules(*call)?)));
     compile(traced.collect::<Compiled<_>>()?, SeccompAction::Trace(0))
 });
+
+/// Added for a child that has an overlay.
+pub static OVERLAY_FILTER: LazyLock<Compiled<BpfProgram>> =
+    LazyLock::new(|| stopping_at(super::paths::numbers()));
+
+/// Added for a child whose sockets are confined.
+pub static SOCKET_FILTER: LazyLock<Compiled<BpfProgram>> =
+    LazyLock::new(|| stopping_at(super::sockets::CALLS.into_iter()));
+
+fn stopping_at(numbers: impl Iterator<Item = i64>) -> Compiled<BpfProgram> {
+    let traced = numbers.map(|number| Ok((number, rules(number)?)));
+    compile(traced.collect::<Compiled<_>>()?, SeccompAction::Trace(0))
+}
 
 /// A wait with no timeout does not stop.
 fn time_rules(call: Timed) -> Compiled<Vec<SeccompRule>> {
@@ -69,6 +81,8 @@ fn rules(number: i64) -> Compiled<Vec<SeccompRule>> {
         // The standard streams carry the protocol. A write to the database through one of them
         // is no pause point, but shows in the file.
         libc::SYS_write | libc::SYS_writev => Ok(vec![rule(0, SeccompCmpOp::Gt, 2)?]),
+        // With no address, it is a plain `send`.
+        libc::SYS_sendto => Ok(vec![rule(5, SeccompCmpOp::Gt, 0)?]),
         libc::SYS_mmap => Ok(vec![rule(3, SeccompCmpOp::MaskedEq(libc::MAP_ANONYMOUS as u64), 0)?]),
         libc::SYS_fcntl => {
             let posix = [libc::F_GETLK, libc::F_SETLK, libc::F_SETLKW];

@@ -2,8 +2,9 @@
 //!
 //! The standard library's spawn returns only after the exec, which is too late to seize the child.
 
-use super::filter::{FILTERS, TIME_FILTER};
+use super::filter::{FILTERS, OVERLAY_FILTER, SOCKET_FILTER, TIME_FILTER};
 use super::thread::Thread;
+use crate::supervisor::Shared;
 use rustix::process::Pid;
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
@@ -41,8 +42,12 @@ impl Strings {
 
 fn environment(command: &Command) -> io::Result<Strings> {
     let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
-    variables
-        .extend(command.get_envs().filter_map(|(key, value)| Some((key.into(), value?.into()))));
+    for (key, value) in command.get_envs() {
+        match value {
+            Some(value) => variables.insert(key.into(), value.into()),
+            None => variables.remove(key),
+        };
+    }
     // LeakSanitizer attaches to its own process, which fails or hangs under another tracer.
     for sanitizer in ["ASAN_OPTIONS", "LSAN_OPTIONS"] {
         let options = variables.entry(sanitizer.into()).or_default();
@@ -52,10 +57,18 @@ fn environment(command: &Command) -> io::Result<Strings> {
 }
 
 /// The calling thread becomes the tracer.
-pub fn start(command: &Command, streams: [OwnedFd; 3], is_timed: bool) -> io::Result<Pid> {
+pub(crate) fn start(command: &Command, streams: [OwnedFd; 3], shared: &Shared) -> io::Result<Pid> {
     let failed = |error: &seccompiler::BackendError| io::Error::other(error.to_string());
-    let time = is_timed.then(|| TIME_FILTER.as_ref().map_err(failed)).transpose()?;
-    let filters: Vec<_> = FILTERS.as_ref().map_err(failed)?.iter().chain(time).collect();
+    let mut filters: Vec<_> = FILTERS.as_ref().map_err(failed)?.iter().collect();
+    for (is_needed, filter) in [
+        (shared.clock.is_some(), &TIME_FILTER),
+        (shared.overlay.is_some(), &OVERLAY_FILTER),
+        (shared.sockets.is_some(), &SOCKET_FILTER),
+    ] {
+        if is_needed {
+            filters.push(filter.as_ref().map_err(failed)?);
+        }
+    }
     let arguments = Strings::new([command.get_program()].into_iter().chain(command.get_args()))?;
     let environment = environment(command)?;
     let folder = command.get_current_dir().unwrap_or(".".as_ref());

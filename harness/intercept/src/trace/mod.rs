@@ -4,19 +4,24 @@
 mod calls;
 mod changes;
 mod doorbell;
+mod files;
 mod filter;
 mod launch;
+mod listing;
 mod locate;
 mod locks;
+mod paths;
 mod probe;
 mod registers;
+mod rewrite;
+mod sockets;
 mod split;
 mod syscall;
 mod thread;
 mod time;
 
 pub use doorbell::Doorbell;
-pub use launch::start;
+pub(crate) use launch::start;
 pub use probe::tracing_refusal;
 
 use crate::supervisor::{Interruption, Shared};
@@ -127,6 +132,8 @@ impl Tracer<'_> {
             observer: self.observer,
             guard: &self.shared.guard,
             clock: self.shared.clock.as_deref(),
+            overlay: self.shared.overlay.as_ref(),
+            sockets: self.shared.sockets.as_deref(),
             watches: self.watches,
         };
         let was_recalled = self.recalled.remove(&thread.0);

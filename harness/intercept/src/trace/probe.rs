@@ -5,6 +5,7 @@ use super::launch::{CANNOT_FILTER, start};
 use super::thread::Thread;
 use super::{registers, wait};
 use crate::Refusal;
+use crate::supervisor::Shared;
 use std::fs::File;
 use std::io;
 use std::process::Command;
@@ -15,7 +16,7 @@ pub fn tracing_refusal() -> Option<Refusal> {
         let null = || File::options().read(true).write(true).open("/dev/null").map(Into::into);
         let mut command = Command::new("/bin/sh");
         command.args(["-c", ": < /dev/null"]);
-        match (|| start(&command, [null()?, null()?, null()?], false))() {
+        match (|| start(&command, [null()?, null()?, null()?], &Shared::default()))() {
             Ok(id) => examine(Thread(id.as_raw_pid())).err().map(Refusal::Partial),
             Err(error) => Some(Refusal::Whole(error.to_string())),
         }

@@ -22,17 +22,26 @@ pub fn edit(thread: Thread, change: impl FnOnce(&mut Registers)) -> Option<()> {
 
 /// At a call's entry: leaves it out, and has it return `result`.
 pub fn skip(thread: Thread, result: i64) {
+    renumber(thread, -1, |registers| registers.set_result(result));
+}
+
+/// At a call's entry: makes this other call in its place.
+pub fn substitute(thread: Thread, number: i64, arguments: Arguments) {
+    renumber(thread, number, |registers| registers.set_arguments(arguments));
+}
+
+fn renumber(thread: Thread, number: i64, change: impl FnOnce(&mut Registers)) {
     #[cfg(target_arch = "aarch64")]
     {
         const NT_ARM_SYSTEM_CALL: libc::c_int = 0x404;
-        transfer(thread, libc::PTRACE_SETREGSET as _, NT_ARM_SYSTEM_CALL, &mut -1i32);
+        transfer(thread, libc::PTRACE_SETREGSET as _, NT_ARM_SYSTEM_CALL, &mut (number as i32));
     }
     edit(thread, |registers| {
         #[cfg(target_arch = "x86_64")]
         {
-            registers.0.orig_rax = u64::MAX;
+            registers.0.orig_rax = number as u64;
         }
-        registers.set_result(result);
+        change(registers);
     });
 }
 

@@ -6,11 +6,13 @@ use super::changes;
 use super::locate::{Located, locate};
 use super::locks::{BusyHandler, BusySleep, RangeLock, is_wal_backoff, lock_type};
 use super::registers::{self, Arguments};
+use super::rewrite::{Rewrite, Rewriter};
+use super::sockets::{self, SocketCall};
 use super::split::Split;
 use super::thread::Thread;
 use super::time::{self, Entered, Form, Waiting};
-use crate::VirtualClock;
 use crate::{Effect, Event, Folder, Guard, LockStage, Observer, Op, Order, Role, Task};
+use crate::{Overlay, Sockets, VirtualClock};
 use std::mem::offset_of;
 use std::time::Duration;
 
@@ -51,11 +53,14 @@ enum Repeat {
 /// What the tracer remembers about one task.
 #[derive(Default)]
 pub(super) struct Syscall {
-    /// The call as the task made it.
+    /// The call as the task made it, but with any paths and addresses that were put in.
     number: i64,
     arguments: Arguments,
     place: [u64; 2],
     pending: Option<Pending>,
+    rewriter: Rewriter,
+    /// A `bind` has failed as invalid, and is being made again with another address.
+    binds_again: bool,
     /// A signal handler may make other calls first, so the place is kept with it.
     repeat: Option<([u64; 2], Repeat)>,
     /// A lock was refused, and the task has not slept since.
@@ -84,13 +89,15 @@ pub(super) struct Context<'a> {
     pub observer: &'a dyn Observer,
     pub guard: &'a Guard,
     pub clock: Option<&'a VirtualClock>,
+    pub overlay: Option<&'a Overlay>,
+    pub sockets: Option<&'a Sockets>,
     /// Whether the process has asked for file events.
     pub watches: bool,
 }
 
 impl Syscall {
     pub fn awaits_result(&self) -> bool {
-        self.pending.is_some() || self.signal.is_some()
+        self.pending.is_some() || self.signal.is_some() || self.rewriter.awaits_result()
     }
 
     pub fn naps(&self) -> bool {
@@ -107,6 +114,11 @@ impl Syscall {
         let Some(info) = thread.syscall() else { return Order::Proceed };
         (self.number, self.arguments, self.place) =
             (info.number_or_result, info.arguments, info.place);
+        let rewrite = self.rewrite(thread, context);
+        match self.rewriter.apply(thread, self.number, self.arguments, rewrite) {
+            Some(arguments) => self.arguments = arguments,
+            None => return Order::Proceed,
+        }
         if let Some(database) =
             changes::endangered(context.guard, thread, self.number, &self.arguments)
         {
@@ -133,13 +145,25 @@ impl Syscall {
         Order::Proceed
     }
 
+    fn rewrite(&self, thread: Thread, Context { overlay, sockets, .. }: Context) -> Rewrite {
+        let (number, arguments) = (self.number, &self.arguments);
+        match (sockets, overlay) {
+            (Some(sockets), _) if sockets::CALLS.contains(&number) => {
+                SocketCall { sockets, overlay, thread, arguments }.rewrite(number, self.binds_again)
+            }
+            (_, Some(overlay)) => super::files::rewrite(overlay, thread, number, arguments),
+            _ => Rewrite::Unchanged,
+        }
+    }
+
     /// At the entry, in place of the call.
     pub fn fail(&mut self, thread: Thread, errno: i32) {
         let result = match self.pending.take() {
             Some(Pending::Piece(mut split)) => split.advance((-errno).into()),
             _ => None,
         };
-        registers::edit(thread, |registers| registers.set_arguments(self.arguments));
+        let arguments = self.rewriter.cancel().unwrap_or(self.arguments);
+        registers::edit(thread, |registers| registers.set_arguments(arguments));
         registers::skip(thread, result.unwrap_or((-errno).into()));
     }
 
@@ -361,11 +385,17 @@ impl Syscall {
         if let Some(signal) = self.signal.take() {
             thread.signal(signal);
         }
-        let Some((pending, info)) = self.pending.take().zip(thread.syscall()) else {
+        let (pending, Some(info)) = (self.pending.take(), thread.syscall()) else {
             return Order::Proceed;
         };
         let result = info.number_or_result;
         let failed_with = |errors: &[i32]| errors.iter().any(|errno| -i64::from(*errno) == result);
+        if self.rewriter.awaits_result() {
+            self.binds_again =
+                self.number == libc::SYS_bind && failed_with(&[libc::EINVAL]) && !self.binds_again;
+            self.rewriter.leave(thread, result, self.binds_again);
+        }
+        let Some(pending) = pending else { return Order::Proceed };
         let conflict = failed_with(&[libc::EAGAIN, libc::EACCES]);
         match pending {
             Pending::SetLock(lock) if conflict => {

@@ -119,6 +119,12 @@ impl Thread {
         None
     }
 
+    pub fn position(self, descriptor: i32) -> Option<u64> {
+        let about =
+            std::fs::read_to_string(format!("/proc/{}/fdinfo/{descriptor}", self.0)).ok()?;
+        about.lines().next()?.strip_prefix("pos:")?.trim().parse().ok()
+    }
+
     /// The file behind a descriptor, with no link in its path. Asking each time keeps `dup`,
     /// `fork` and `chdir` from needing any bookkeeping.
     pub fn file(self, descriptor: i32) -> Option<PathBuf> {
