@@ -5,8 +5,8 @@ use std::time::Duration;
 const DEFAULT_OUT: &str = "staleproof-out";
 const EXAMPLES: &str = "\
 Examples:
-  staleproof init python                    write a backend to adapt
-  staleproof init --db app.db -- tool {db}  test a command on a copy of its database
+  staleproof record -- node server.js       write a backend from your use of a web server
+  staleproof init -- todo list              write one for a command
   staleproof check                          the gate for CI
   staleproof check --backend planted:always-immutable
   staleproof fuzz --time 10m
@@ -78,9 +78,14 @@ pub enum Command {
     },
     /// Write a backend into this folder
     #[command(
-        after_help = "Examples:\n  staleproof init node\n  staleproof init --db app.db -- sqlite3 -readonly {db} 'SELECT * FROM notes'\n  staleproof init --db app.db --http /notes -- python3 app.py {db} {port}\n  staleproof init --db app.db --mcp -- node server.js {db}"
+        after_help = "Examples:\n  staleproof init --write 'todo add {text}' -- todo list\n  staleproof init --http /notes -- python3 app.py\n  staleproof init --mcp -- node server.js\n  staleproof init node"
     )]
     Init(Scaffolding),
+    /// Write a backend from the requests that you or your tests make of a web server
+    #[command(
+        after_help = "Examples:\n  staleproof record -- python3 manage.py runserver --noreload\n  staleproof record --tests 'npm test' -- node server.js"
+    )]
+    Record(Recording),
     /// Combine the result folders of all shards of a run
     #[command(after_help = "Example:\n  staleproof merge shard-1 shard-2 shard-3")]
     Merge {
@@ -191,26 +196,51 @@ pub enum Language {
 
 #[derive(Args)]
 pub struct Scaffolding {
-    /// The language of the adapter
-    #[arg(default_value = "python", conflicts_with = "db")]
+    /// The language of an adapter, for when there is no COMMAND
+    #[arg(default_value = "python", conflicts_with = "command")]
     pub language: Language,
-    /// Instead of an adapter, test COMMAND on copies of this database
+    /// Which database to test [default: the one that COMMAND uses most]
     #[arg(long, value_name = "FILE", requires = "command")]
     pub db: Option<PathBuf>,
-    /// The table to write to [default: each that changes an answer]
-    #[arg(long, requires = "db")]
+    /// One of the program's own commands that write, in which {n} and {text} work. May be repeated
+    #[arg(long, value_name = "LINE", requires = "command", allow_hyphen_values = true)]
+    pub write: Vec<String>,
+    /// For a program that only reads: the table to write to [default: each that changes an answer]
+    #[arg(long, requires = "command", conflicts_with = "write")]
     pub table: Option<String>,
     /// COMMAND is an HTTP server: a path to get from it. May be repeated
-    #[arg(long, value_name = "PATH", requires = "db", conflicts_with = "mcp")]
+    #[arg(long, value_name = "PATH", requires = "command", conflicts_with = "mcp")]
     pub http: Vec<String>,
-    /// COMMAND is an MCP server: a tool to call, as TOOL or TOOL=JSON [default: those that only read]
-    #[arg(long, value_name = "TOOL", requires = "db", num_args = 0..)]
+    /// A header for every request, as "Name: value". May be repeated
+    #[arg(long, requires = "http")]
+    pub header: Vec<String>,
+    /// COMMAND is an MCP server: a tool that reads, as TOOL or TOOL=JSON [default: all that need no argument]
+    #[arg(long, value_name = "TOOL", requires = "command", num_args = 0..)]
     pub mcp: Option<Vec<String>>,
     /// Show values from the database in messages, and not only their types and lengths
     #[arg(long)]
     pub show_values: bool,
-    /// The command, with {db} for the database's path
-    #[arg(last = true, requires = "db")]
+    /// The command that reads or serves, as you usually type it
+    #[arg(last = true)]
+    pub command: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Recording {
+    /// Record while this shell command runs with the URL in STALEPROOF_URL [default: until Ctrl-C]
+    #[arg(long, value_name = "LINE")]
+    pub tests: Option<String>,
+    /// The port of the URL [default: any that is free]
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    pub port: u16,
+    /// Which database to test [default: the one that the requests write to most]
+    #[arg(long, value_name = "FILE")]
+    pub db: Option<PathBuf>,
+    /// Show values from the database in messages, and not only their types and lengths
+    #[arg(long)]
+    pub show_values: bool,
+    /// The command that starts the server, as you usually type it
+    #[arg(last = true, required = true)]
     pub command: Vec<String>,
 }
 

@@ -5,7 +5,7 @@ mod session;
 mod status;
 mod terminal;
 
-use arguments::{Arguments, Command, Exploring, Language, Replaying, Scaffolding};
+use arguments::{Arguments, Command, Exploring, Language, Recording, Replaying, Scaffolding};
 use clap::{CommandFactory, Parser};
 use staleproof::{Harness, Report, Result, Scaffold};
 use status::Status;
@@ -64,6 +64,7 @@ fn execute(command: Command) -> Result<Status> {
             return Ok(show(&session::harness(&backend)?.pin(&paths, accept)?));
         }
         Command::Init(options) => init(&options)?,
+        Command::Record(options) => record(&options)?,
         Command::Adopt { files, cause, out, accept, backend } => {
             let verb = if accept.is_some() { "accepted" } else { "adopted" };
             let (folder, accept) = (session::scenario_folder(&backend), accept.as_deref());
@@ -124,23 +125,37 @@ fn replay(options: &Replaying) -> Result<Report> {
 }
 
 fn init(options: &Scaffolding) -> Result<()> {
-    let scaffold = match &options.db {
-        Some(database) => Scaffold::command(database, &options.command, options.table.as_deref()),
-        None => Scaffold::adapter(match options.language {
+    if options.command.is_empty() {
+        let language = match options.language {
             Language::Python => staleproof::Language::Python,
             Language::Node => staleproof::Language::Node,
             Language::Rust => staleproof::Language::Rust,
-        }),
-    };
+        };
+        return write_backend(Scaffold::adapter(language));
+    }
+    let scaffold = Scaffold::program(&options.command)
+        .database(options.db.as_deref())
+        .table(options.table.as_deref())
+        .writes(&options.write)
+        .headers(&options.header)
+        .show_values(options.show_values);
     let scaffold = match &options.mcp {
         Some(calls) => scaffold.mcp(calls),
         None if options.http.is_empty() => scaffold,
         None => scaffold.http(&options.http),
     };
-    say(&scaffold
-        .show_values(options.show_values)
-        .stop_on(session::interruption()?)
-        .write("".as_ref())?);
+    write_backend(scaffold.watch(terminal::inform))
+}
+
+fn record(options: &Recording) -> Result<()> {
+    let scaffold = Scaffold::recording(&options.command, options.tests.as_deref(), options.port);
+    write_backend(
+        scaffold.database(options.db.as_deref()).show_values(options.show_values).watch(say),
+    )
+}
+
+fn write_backend(scaffold: Scaffold) -> Result<()> {
+    say(&scaffold.stop_on(session::interruption()?).write("".as_ref())?);
     say("Next: staleproof check");
     Ok(())
 }

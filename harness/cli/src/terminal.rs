@@ -18,6 +18,11 @@ pub fn say(text: &str) {
     let _ = writeln!(anstream::stdout(), "{text}");
 }
 
+/// For progress, which is no part of the output.
+pub fn inform(text: &str) {
+    let _ = writeln!(anstream::stderr(), "{text}");
+}
+
 pub fn complain(text: &str) {
     let style = AnsiColor::Red.on_default().bold();
     let _ = writeln!(anstream::stderr(), "{style}error:{style:#} {text}");

@@ -1,18 +1,43 @@
 //! A backend file in the making.
 
+use super::credentials::Credentials;
 use super::draft::Statements;
+use super::reads::shown;
+use super::start::{Start, saved_folder};
 use super::writes::{Gap, Write};
-use staleproof_core::text::{excerpt, inert};
+use staleproof_core::text::{excerpt, inert, span};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use toml::Value;
 
-const PREFACE: &str = "\
+const SQL_PREFACE: &str = "\
 # Each case runs the program on a copy of `from`, named `file`, while the SQL below writes to it.
 # A pass holds only for these writes, so add those that your application makes as [[write]] tables.
 # :n counts the writes, :text is unique, and :id and :number name one of the harness's own rows.
 # With `put`, a case begins with one of those, whose text is \"alpha\".
 ";
+
+const OWN_PREFACE: &str = "\
+# Each case runs the program on private copies of its files, and races and interrupts the writes below.
+# A pass holds only for these writes and reads. {n} counts the writes, and {text} is unique.
+";
+
+/// A write that the program's own code makes.
+#[derive(Clone)]
+pub struct OwnWrite {
+    pub name: String,
+    /// `run`, `http` or `mcp`.
+    pub key: &'static str,
+    pub value: Value,
+}
+
+#[derive(Clone)]
+pub struct Login {
+    pub http: Value,
+    pub capture: BTreeMap<String, String>,
+}
 
 #[derive(Default)]
 pub struct File {
@@ -22,32 +47,45 @@ pub struct File {
     pub answers_database: bool,
     pub ignore: Vec<String>,
     pub mask: Vec<String>,
-    pub from: PathBuf,
-    /// Stands in for `from` in trials.
-    pub copy: PathBuf,
+    pub headers: toml::Table,
+    pub logins: Vec<Login>,
+    pub credentials: Credentials,
+    pub start: Start,
+    /// Where the program keeps its database, unless that is `from`.
+    pub path: Option<PathBuf>,
     pub name: String,
     pub rollback_journal: bool,
     pub rows: Option<Statements>,
     pub writes: Vec<Write>,
+    pub own_writes: Vec<OwnWrite>,
     pub gaps: Vec<Gap>,
     /// What a later reader of the file should know.
     pub remarks: Vec<String>,
     pub commits: bool,
     pub own_files: Vec<String>,
+    pub stale_for: Option<Duration>,
 }
 
 impl File {
-    pub fn lacks_port(&self) -> bool {
-        matches!(self.requests, Some(("http", _)))
-            && !self.words.iter().any(|word| word.contains("{port}"))
+    /// What it holds, in words, if the program has writes of its own.
+    pub fn kept(&self) -> Vec<String> {
+        if self.own_writes.is_empty() {
+            return Vec::new();
+        }
+        let logins = self.logins.iter().map(|login| shown(&login.http)).collect();
+        let reads = self.requests.iter().flat_map(|(_, requests)| requests).map(shown).collect();
+        let writes = self.own_writes.iter().map(|write| write.name.clone()).collect();
+        let parts: [(_, Vec<_>); 3] = [("login", logins), ("reads", reads), ("writes", writes)];
+        let present = parts.into_iter().filter(|(_, names)| !names.is_empty());
+        present.map(|(part, names)| format!("kept as the {part}: {}", names.join(", "))).collect()
     }
 
     /// The parts of one write may be tried side by side, so each name has its place.
     pub fn for_trial(&self) -> String {
-        self.tables(&self.copy, |place, write| format!("{}-{place}", write.name()))
+        self.tables(true, |place, write| format!("{}-{place}", write.name()))
     }
 
-    fn tables(&self, from: &Path, name: fn(usize, &Write) -> String) -> String {
+    fn tables(&self, is_trial: bool, name: fn(usize, &Write) -> String) -> String {
         let list = |items: &[String]| (!items.is_empty()).then(|| Value::from(items.to_vec()));
         let text = |text: &str| (!text.is_empty()).then(|| Value::from(text));
         let (rows, is_server) = (self.rows.as_ref(), self.requests.is_some());
@@ -55,14 +93,27 @@ impl File {
         let reader = vec![
             (if is_server { "serve" } else { "run" }, list(&self.words)),
             (key.unwrap_or_default(), requests.map(Value::from)),
-            ("env.PORT", self.lacks_port().then(|| "{port}".into())),
+            ("headers", (!self.headers.is_empty()).then(|| self.headers.clone().into())),
             ("answer", self.answers_database.then(|| "database".into())),
             ("ignore", list(&self.ignore)),
             ("mask", list(&self.mask)),
         ];
+        let path = |path: Option<&Path>| text(&path?.to_string_lossy());
+        let (from, other_files) = match &self.start {
+            Start::Nothing => (None, None),
+            Start::Existing { from, copy } => {
+                (Some(if is_trial { copy } else { from }.clone()), None)
+            }
+            Start::Saved(folder) => {
+                let folder = if is_trial { folder.clone() } else { saved_folder() };
+                (Some(folder.join(&self.name)), Some(folder))
+            }
+        };
         let database = vec![
             ("file", text(&self.name)),
-            ("from", text(&from.to_string_lossy())),
+            ("path", path(self.path.as_deref())),
+            ("from", path(from.as_deref())),
+            ("other_files", path(other_files.as_deref())),
             ("journal", self.rollback_journal.then(|| "rollback".into())),
             ("put", rows.and_then(|rows| text(&rows.put))),
             ("delete", rows.and_then(|rows| text(&rows.delete))),
@@ -70,22 +121,46 @@ impl File {
         let writes = self.writes.iter().enumerate().map(|(place, write)| {
             ("[[write]]", vec![("name", text(&name(place, write))), ("sql", text(&write.sql))])
         });
+        let own_writes = self.own_writes.iter().map(|write| {
+            ("[[write]]", vec![("name", text(&write.name)), (write.key, Some(write.value.clone()))])
+        });
+        let logins = self.logins.iter().map(|Login { http, capture }| {
+            let capture = (!capture.is_empty()).then(|| capture.clone().into());
+            ("[[login]]", vec![("http", Some(http.clone())), ("capture", capture)])
+        });
         let contract = vec![
+            ("stale_for", self.stale_for.map(|lifetime| span(lifetime).into())),
             ("commits", self.commits.then(|| true.into())),
             ("own_files", list(&self.own_files)),
         ];
         let tables = [("[reader]", reader), ("[database]", database)]
             .into_iter()
+            .chain(logins)
+            .chain(own_writes)
             .chain(writes)
             .chain([("[contract]", contract)]);
         let tables = tables.filter_map(|(title, keys)| {
             let lines: String = keys
                 .into_iter()
-                .filter_map(|(key, value)| Some(format!("{key} = {}\n", value?)))
+                .filter_map(|(key, value)| Some(format!("{key} = {}\n", laid_out(key, &value?))))
                 .collect();
             (!lines.is_empty()).then(|| format!("{title}\n{lines}"))
         });
         tables.collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// A long list of requests gets a line for each.
+fn laid_out(key: &str, value: &Value) -> String {
+    const MAX_LINE: usize = 100;
+    match value.as_array() {
+        Some(all) if ["http", "mcp"].contains(&key) && value.to_string().len() > MAX_LINE => {
+            format!(
+                "[\n{}]",
+                all.iter().map(|request| format!("    {request},\n")).collect::<String>()
+            )
+        }
+        _ => value.to_string(),
     }
 }
 
@@ -99,9 +174,10 @@ impl fmt::Display for File {
         };
         write!(
             f,
-            "{PREFACE}{}\n{}",
+            "{}{}\n{}",
+            if self.own_writes.is_empty() { SQL_PREFACE } else { OWN_PREFACE },
             comment(&self.remarks.join("\n")),
-            self.tables(&self.from, |_, write| write.name())
+            self.tables(false, |_, write| write.name())
         )?;
         self.gaps.iter().try_for_each(|Gap { reason, write }| {
             let (name, sql) = (Value::from(write.name()), Value::from(&*write.sql));

@@ -1,50 +1,65 @@
 //! Which of the program's requests a drafted backend file makes.
 
-use super::program;
-use super::program::Tool;
 use super::trial::Trial;
 use crate::{Error, Result};
 use staleproof_core::answers::difference::outline;
 use staleproof_core::driver::http_status;
-use staleproof_core::preflight;
 use staleproof_core::redact::query::without_secrets;
-use staleproof_core::text::excerpt;
 use staleproof_model::{Answer, Outcome};
-use std::collections::BTreeMap;
-
-const MAX_PAGES: usize = 50;
+use toml::Value;
 
 impl Trial<'_> {
-    /// Asks an MCP server for its tools, leaves out requests that fail, and tells a backup tool.
+    /// Leaves out requests that fail, and tells a backup tool.
     pub fn choose_reads(&mut self) -> Result<()> {
-        if self.file.lacks_port() {
-            self.told.push("the command names no port, so it is given one in the variable PORT; else write {port} in it".into());
-        }
-        if self.file.requests.as_ref().is_some_and(|(_, calls)| calls.is_empty()) {
-            self.choose_tools()?;
-        }
-        let answers = preflight::first_answers(self.backend()?, self.halt.clone())?;
+        (self.progress)("trying the reads");
+        let mut rehearsal = self.rehearsal()?;
+        self.open(&mut rehearsal)?;
+        let answers = rehearsal.read_all()?;
+        self.require_access(&answers, &rehearsal.log())?;
         self.file.answers_database = self.file.words.iter().any(|word| word.contains("{out}"))
-            && matches!(&*answers[0], Outcome::Answered(Answer::Output(text)) if text.starts_with("SQLite format 3"));
-        if answers.iter().any(|answer| matches!(**answer, Outcome::Answered(_))) {
+            && matches!(&answers[0], Outcome::Answered(Answer::Output(text)) if text.starts_with("SQLite format 3"));
+        if answers.iter().any(|answer| matches!(answer, Outcome::Answered(_))) {
             let redactor = self.redactor.clone();
             self.drop_reads(|read| {
-                matches!(*answers[read], Outcome::Failed(_))
+                matches!(answers[read], Outcome::Failed(_))
                     .then(|| outline(&answers[read], &redactor))
             });
         }
         Ok(())
     }
 
+    /// No write can mend a request that the server turns away.
+    pub fn require_access(&self, answers: &[Outcome], log: &[String]) -> Result<()> {
+        let is_refused = |answer| matches!(http_status(answer), Some(400..=403 | 405));
+        let (Some((_, requests)), Some(answer), true) =
+            (&self.file.requests, answers.last(), answers.iter().all(is_refused))
+        else {
+            return Ok(());
+        };
+        let error = Error::Inconclusive(format!(
+            "no backend was written: {} has status {}",
+            requests.last().map(shown).unwrap_or_default(),
+            http_status(answer).unwrap_or_default()
+        ));
+        let advice = "Correct --http, send credentials with --header \"Name: value\", or log in under `staleproof record`";
+        Err(error.with_line(self.log_lines(log)).with_line(Some(advice.into())))
+    }
+
+    pub fn log_lines(&self, log: &[String]) -> Option<String> {
+        let line = |line: &String| format!("  log: {}", self.redactor.message(line));
+        (!log.is_empty()).then(|| log.iter().map(line).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// If there is a reason against every one, all stay, and the set-up check says what is wrong.
     pub fn drop_reads(&mut self, reason: impl Fn(usize) -> Option<String>) {
         let Some((_, requests)) = &mut self.file.requests else { return };
+        if (0..requests.len()).all(|read| reason(read).is_some()) {
+            return;
+        }
         for (read, request) in std::mem::take(requests).into_iter().enumerate() {
             match reason(read) {
                 Some(reason) => {
-                    let shown = request
-                        .as_str()
-                        .map_or(request.clone(), |path| without_secrets(path).into());
-                    let remark = format!("left out {shown}: {reason}");
+                    let remark = format!("left out {}: {reason}", shown(&request));
                     self.told.push(remark.clone());
                     self.file.remarks.push(remark);
                 }
@@ -52,53 +67,15 @@ impl Trial<'_> {
             }
         }
     }
+}
 
-    fn choose_tools(&mut self) -> Result<()> {
-        let (tools, mut chosen) = (self.list_tools()?, Vec::new());
-        let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for tool in &tools {
-            match tool.objection {
-                None => chosen.push(program::tool_call(&tool.name)?),
-                Some(reason) => by_reason.entry(reason).or_default().push(excerpt(&tool.name, 60)),
-            }
-        }
-        if chosen.is_empty() {
-            let names: Vec<_> = by_reason.into_values().flatten().collect();
-            return Err(Error::Usage(format!(
-                "no tool is known to read without arguments; name one with --mcp 'TOOL={{\"KEY\": VALUE}}'. The server has: {}",
-                names.join(", ")
-            )));
-        }
-        for (reason, names) in by_reason {
-            self.remark(format!("left out {}: {reason}", names.join(", ")));
-        }
-        self.file.requests = Some(("mcp", chosen));
-        Ok(())
-    }
-
-    fn list_tools(&mut self) -> Result<Vec<Tool>> {
-        let (mut tools, mut params) = (Vec::new(), toml::Table::new());
-        for _ in 0..MAX_PAGES {
-            let request = toml::Table::from_iter([
-                ("method".into(), "tools/list".into()),
-                ("params".into(), params.clone().into()),
-            ]);
-            self.file.requests = Some(("mcp", vec![request.into()]));
-            let page = preflight::first_answers(self.backend()?, self.halt.clone())?.remove(0);
-            let Outcome::Answered(Answer::Fields(fields)) = &*page else {
-                let problem = format!("`tools/list` gave {}", outline(&page, &self.redactor));
-                if tools.is_empty() {
-                    return Err(Error::Inconclusive(problem));
-                }
-                self.remark(format!("left out the tools on later pages: {problem}"));
-                return Ok(tools);
-            };
-            tools.extend(program::tools(fields));
-            let Some(cursor) = program::next_cursor(fields) else { return Ok(tools) };
-            params.insert("cursor".into(), cursor.into());
-        }
-        self.remark(format!("left out the tools after the first {MAX_PAGES} pages"));
-        Ok(tools)
+/// A request as messages name it.
+pub fn shown(request: &Value) -> String {
+    let text = |key| request.get(key).and_then(Value::as_str);
+    match (request.as_str(), text("method").zip(text("path"))) {
+        (Some(path), _) => Value::from(without_secrets(path)).to_string(),
+        (_, Some((method, path))) => format!("{method} {}", without_secrets(path)),
+        _ => request.to_string(),
     }
 }
 
@@ -108,11 +85,11 @@ pub fn unchanging(answer: &Outcome) -> String {
 
 pub fn status_note(answer: &Outcome) -> String {
     match http_status(answer) {
-        Some(status @ 300..=399) => format!(
-            ", which is a redirection with status {status}; ask for the path that it leads to, or send a login's cookie in `headers`"
-        ),
+        Some(status @ 300..=399) => {
+            format!(", which is a redirection with status {status}; it leads away from the server")
+        }
         Some(status @ (401 | 403)) => {
-            format!(", which has status {status}; send credentials in `headers`")
+            format!(", which has status {status}; send credentials with --header")
         }
         Some(status) => format!(", which has status {status}"),
         None => String::new(),

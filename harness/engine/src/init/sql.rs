@@ -1,102 +1,60 @@
-//! Drafts a backend file for a program and its database, by trying the program on copies.
+//! Drafts SQL writes for a program that only reads, and keeps those that change its answers.
 
 use super::draft::{Purpose, draft};
 use super::file::File;
-use super::program::Requests;
 use super::reads::{status_note, unchanging};
 use super::schema::{Schema, Table};
 use super::selection::Tried;
 use super::trial::Trial;
 use super::writes::{Kind, MAX_TABLES};
-use super::{program, selection, writes};
+use super::{selection, writes};
 use crate::{Error, Result};
 use rusqlite::Connection;
 use staleproof_core::answers::difference::outline;
 use staleproof_core::error::Doing;
-use staleproof_core::halt::Halt;
 use staleproof_core::preflight;
 use staleproof_core::preflight::Survey;
-use staleproof_core::redact::Redactor;
-use staleproof_core::sql::{connect, copy_consistently};
-use staleproof_core::temporary::Temporary;
+use staleproof_core::sql::connect;
 use staleproof_core::text::suggest;
 use staleproof_model::Touch;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
-use std::path::{Path, PathBuf};
 
-/// The place of the header's byte that is 2 in WAL mode.
-const WRITE_VERSION: usize = 18;
-
-pub struct Existing {
-    pub database: PathBuf,
-    pub words: Vec<String>,
-    pub table: Option<String>,
-    pub requests: Requests,
-}
-
-impl Existing {
-    pub fn backend_file(
-        &self,
-        folder: &Path,
-        halt: &Halt,
-        shows_values: bool,
-        told: &mut Vec<String>,
-    ) -> Result<String> {
-        let database = &folder.join(&self.database);
-        let size = database.metadata().doing("read", database)?.len();
-        let scratch = Temporary::new(4 * size)?;
-        let copy = scratch.path().join("copy.db");
-        copy_consistently(database, &copy)?;
-        let connection = connect(&copy, halt).doing("open", database)?;
-        let schema = Schema::read(&connection).doing("read the schema of", database)?;
-        let redactor = Redactor::for_database(Some(&copy)).showing_values(shows_values);
-        let file = self.first_draft(database, copy)?;
-        let mut trial = Trial { folder, halt, redactor, file, told };
-        self.draft_writes(&connection, &schema, &mut trial)?;
-        trial.choose_reads()?;
-        let survey = trial.steadied(preflight::survey)?.map_err(Error::from)?;
-        trial.keep_what_matters(&connection, &survey)?;
-        trial.draft_rows(&connection, &schema)?;
-        let Trial { file, told, .. } = trial;
-        if file.rollback_journal {
-            told.push(
+impl Trial<'_> {
+    /// For `table`, or else for each that changes an answer.
+    pub fn draft_sql(&mut self, table: Option<&str>) -> Result<()> {
+        (self.progress)("drafting SQL writes, and trying each");
+        let sample = self.sample.clone().expect("the database has been found");
+        let connection = connect(&sample, self.halt).doing("open", &self.file.name)?;
+        let schema = Schema::read(&connection).doing("read the schema of", &self.file.name)?;
+        self.draft_writes(&connection, &schema, table)?;
+        let survey = self.steadied(preflight::survey)?.map_err(Error::from)?;
+        self.keep_what_matters(&connection, &survey)?;
+        self.draft_rows(&connection, &schema)?;
+        if self.file.rollback_journal {
+            self.told.push(
                 "the database is not in WAL mode, so it is tested with a rollback journal".into(),
             );
         }
-        Ok(file.to_string())
-    }
-
-    fn first_draft(&self, database: &Path, copy: PathBuf) -> Result<File> {
-        let mut words = program::with_placeholder(&self.words, database)?;
-        if let Requests::Http(_) = self.requests {
-            program::with_port(&mut words);
-        }
-        let mut header = Vec::new();
-        std::fs::File::open(database)
-            .and_then(|file| file.take(100).read_to_end(&mut header))
-            .doing("read", database)?;
-        Ok(File {
-            words,
-            requests: self.requests.listed()?,
-            from: self.database.clone(),
-            copy,
-            name: database.file_name().unwrap_or_default().to_string_lossy().into(),
-            rollback_journal: header.get(WRITE_VERSION) == Some(&1),
-            ..File::default()
-        })
+        Ok(())
     }
 
     /// Tables that the command or its requests name come first.
     fn draft_writes(
-        &self,
+        &mut self,
         connection: &Connection,
         schema: &Schema,
-        trial: &mut Trial,
+        table: Option<&str>,
     ) -> Result<()> {
-        let requests = trial.file.requests.iter().flat_map(|(_, all)| all).map(ToString::to_string);
-        let text =
-            self.words.iter().cloned().chain(requests).collect::<Vec<_>>().join(" ").to_lowercase();
+        let requests = self.file.requests.iter().flat_map(|(_, all)| all).map(ToString::to_string);
+        let text = self
+            .file
+            .words
+            .iter()
+            .cloned()
+            .chain(requests)
+            .collect::<Vec<_>>()
+            .join(" ")
+            .to_lowercase();
         let words: Vec<_> = text
             .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
             .filter(|word| !word.is_empty())
@@ -105,15 +63,15 @@ impl Existing {
         tables.sort_by_key(|table| {
             words.iter().position(|word| *word == table.name.to_lowercase()).unwrap_or(usize::MAX)
         });
-        if let Some(chosen) = &self.table {
+        if let Some(chosen) = table {
             let names: Vec<_> = tables.iter().map(|table| &*table.name).collect();
             let unknown =
                 || Error::Usage(format!("there is no table {chosen}; {}", suggest(chosen, &names)));
             tables = vec![schema.table(chosen).ok_or_else(unknown)?];
         } else {
-            trial.leave_out_tables(schema, &mut tables);
+            self.leave_out_tables(schema, &mut tables);
         }
-        let file = &mut trial.file;
+        let file = &mut self.file;
         (file.writes, file.gaps) = writes::drafts(connection, schema, &tables, &words);
         match (tables.is_empty(), file.writes.is_empty()) {
             (true, true) => Err(no_writes(
@@ -242,13 +200,8 @@ impl Trial<'_> {
             (self.file.rows, self.file.writes) = (None, named);
         }
         // `check` will say this again until the file is edited.
-        let warning = self.examine()?.map(|error| format!("warning: {error}"));
+        let warning = self.examine()?.map(|failure| format!("warning: {}", Error::from(failure)));
         self.told.extend(warning);
         Ok(())
-    }
-
-    fn examine(&mut self) -> Result<Option<Error>> {
-        let examined = self.steadied(|backend, halt| preflight::examine(backend, None, halt))?;
-        Ok(examined.err().map(Error::from))
     }
 }
