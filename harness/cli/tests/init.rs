@@ -52,7 +52,7 @@ fn an_http_server_gets_its_port_an_ignore_line_and_a_write_of_parent_and_child()
         .exits(0);
     let file = project.read("staleproof.toml");
     for part in
-        ["\"{port}\"", "ignore = [\"/took\"]", "add-orders-with-children", "change-all-at-once"]
+        ["\"8000\"", "ignore = [\"/took\"]", "add-orders-with-children", "change-all-at-once"]
     {
         assert!(file.contains(part), "{part}: {file}");
     }

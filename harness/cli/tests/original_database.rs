@@ -83,7 +83,7 @@ fn another_database_may_be_read_and_a_new_one_written() {
 
 #[test]
 fn create_build_and_init_are_guarded_like_a_write() {
-    let purge = "['sqlite3', 'data/shop.db', 'DELETE FROM orders']";
+    let purge = "['sqlite3', 'data/shop.db', 'DELETE FROM orders -- and not from {db}']";
     let from = "from = 'data/shop.db'";
     is_refused(&project("WAL", QUERY, &format!("{from}\ncreate = {purge}")), CHECK, "DELETE FROM");
     is_refused(&project("WAL", &format!("{QUERY}\nbuild = {purge}"), from), CHECK, "DELETE FROM");

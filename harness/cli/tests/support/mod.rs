@@ -191,6 +191,13 @@ impl Project {
         self.shell(&format!("staleproof {arguments}"))
     }
 
+    /// The name, mode, time and contents of every file, apart from staleproof's own.
+    pub fn fingerprint(&self) -> String {
+        let script = r"find . -mindepth 1 \( -name '*staleproof*' -o -name given.scenario \) -prune \
+            -o -printf '%p %m %T@\n' -type f -exec sha256sum {} + | sort | sha256sum";
+        self.shell(script).exits(0).text
+    }
+
     pub fn summary(&self) -> Value {
         serde_json::from_str(&self.read("staleproof-out/summary.json")).unwrap()
     }

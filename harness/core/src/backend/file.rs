@@ -9,7 +9,7 @@ use crate::driver::Keys;
 use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
 use crate::input::read_text;
-use crate::process::{Isolation, Launcher, Program};
+use crate::process::{Isolation, Program};
 use crate::redact::secrets::Secrets;
 use crate::text::{sha256, shortened};
 use crate::{Fault, driver};
@@ -164,7 +164,7 @@ pub fn describe(
 /// Only the original is guarded, since build tools keep SQLite databases of their own.
 fn build(program: &Program, backend: &BackendSpec) -> Result<()> {
     let traced = backend.original.is_some() && tracing_refusal().is_none();
-    Launcher::of(backend, Path::new("/"), traced, Halt::default()).run_in_view(program)
+    backend.launcher(Path::new("/"), traced, Halt::default()).run_in_view(program)
 }
 
 /// A path in the file starts from the file's folder, or with `~` from the user's home.

@@ -4,12 +4,15 @@ use crate::contract::Contract;
 use crate::database::Database;
 use crate::driver::{InProcess, ReaderDriver};
 use crate::error::Result;
-use crate::process::{Isolation, Program};
+use crate::halt::Halt;
+use crate::process::{Isolation, Launcher, Program};
 use crate::reader::Backend;
 use crate::redact::Redactor;
 use crate::temporary::Temporary;
 use crate::workload::{Statements, Workload};
+use staleproof_intercept::Guard;
 use staleproof_model::OwnModel;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -68,6 +71,12 @@ impl BackendSpec {
 
     pub fn needs_overlay(&self) -> bool {
         self.programs().any(Program::needs_overlay)
+    }
+
+    /// For processes that may change the databases in `scratch`, and no other.
+    pub fn launcher(&self, scratch: &Path, traced: bool, halt: Halt) -> Launcher {
+        let guard = Guard { scratch: scratch.into(), original: self.original.clone() };
+        Launcher::new(guard, self.isolation.clone(), traced, halt)
     }
 
     /// A folder for cases. Under an overlay it also takes the programs' own temporary files.

@@ -4,7 +4,7 @@
 use crate::backend::{BackendSpec, How, WriterKind};
 use crate::error::{Error, Result};
 use crate::halt::Halt;
-use crate::process::{Actor, Address, Job, Launcher, ProcessOptions, Reply, Stop, TurnOptions};
+use crate::process::{Actor, Address, Job, ProcessOptions, Reply, Stop, TurnOptions};
 use crate::schedule::broad_read;
 use crate::scratch::Scratch;
 use crate::setup::{base, template};
@@ -51,7 +51,7 @@ impl Rehearsal {
         let options = || ProcessOptions {
             number: 1,
             own_path: root.new_path(),
-            launcher: Launcher::of(&backend, root.path(), refusal.is_none(), halt.clone()),
+            launcher: backend.launcher(root.path(), refusal.is_none(), halt.clone()),
         };
         Ok(Rehearsal {
             reader: backend.driver.start(options())?,

@@ -5,7 +5,6 @@ use super::{
     CasePaths, Exit, Gate, Isolation, Log, Placeholders, Program, Stop, Supervised, TurnOptions,
     last_lines,
 };
-use crate::backend::BackendSpec;
 use crate::error::{Error, Result};
 use crate::halt::Halt;
 use staleproof_intercept::{
@@ -32,10 +31,7 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// For processes that may change the databases in `scratch`, and no other.
-    pub fn of(backend: &BackendSpec, scratch: &Path, traced: bool, halt: Halt) -> Self {
-        let guard = Guard { scratch: scratch.into(), original: backend.original.clone() };
-        let isolation = backend.isolation.clone();
+    pub fn new(guard: Guard, isolation: Isolation, traced: bool, halt: Halt) -> Self {
         Launcher { guard, isolation, traced, obeys_file_modes: false, halt }
     }
 

@@ -5,7 +5,6 @@ use crate::error::{Doing, Error, Result};
 use crate::halt::Halt;
 use crate::image::Image;
 use crate::other_files::{Choice, OtherFiles};
-use crate::process::Launcher;
 use crate::scratch::{Scratch, broken_invariants};
 use crate::sql::{MAX_EXISTING_BYTES, connect, copy_consistently, damage};
 use crate::text::excerpt;
@@ -50,7 +49,7 @@ pub fn make(backend: &BackendSpec, traced: bool, halt: &Halt) -> Result<Base> {
             .write(scratch.paths.folder.path())?;
     }
     if let Some(program) = &backend.create {
-        let launcher = Launcher::of(backend, &scratch.root, traced, halt.clone());
+        let launcher = backend.launcher(&scratch.root, traced, halt.clone());
         let failure = launcher.run_to_end(program, &scratch.paths, CREATE_TIMEOUT)?;
         staleproof_intercept::kill_strays(&scratch.root);
         scratch.refuse_links("the command in `create`")?;

@@ -100,7 +100,7 @@ impl Setup {
 
     /// For the user's code, which may change the databases in `scratch` alone.
     pub(crate) fn launcher(&self, scratch: &std::path::Path) -> Launcher {
-        Launcher::of(&self.backend, scratch, self.traced, self.halt.clone())
+        self.backend.launcher(scratch, self.traced, self.halt.clone())
     }
 
     pub fn profile(&self) -> Profile {

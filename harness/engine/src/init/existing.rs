@@ -1,7 +1,7 @@
 //! Drafts a backend file for a program, from its command and the requests that the user names.
 
 use super::credentials::{is_credential, split_scheme};
-use super::own::Candidate;
+use super::own_write::Candidate;
 use super::program::{self, Requests};
 use super::trial::Trial;
 use crate::{Error, Result};

@@ -2,7 +2,8 @@
 
 use super::credentials::Credentials;
 use super::draft::Statements;
-use super::reads::shown;
+use super::own_write::OwnWrite;
+use super::program::shown;
 use super::start::{Start, saved_folder};
 use super::writes::{Gap, Write};
 use staleproof_core::text::{excerpt, inert, span};
@@ -23,15 +24,6 @@ const OWN_PREFACE: &str = "\
 # Each case runs the program on private copies of its files, and races and interrupts the writes below.
 # A pass holds only for these writes and reads. {n} counts the writes, and {text} is unique.
 ";
-
-/// A write that the program's own code makes.
-#[derive(Clone)]
-pub struct OwnWrite {
-    pub name: String,
-    /// `run`, `http` or `mcp`.
-    pub key: &'static str,
-    pub value: Value,
-}
 
 #[derive(Clone)]
 pub struct Login {

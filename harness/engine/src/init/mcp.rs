@@ -1,7 +1,6 @@
 //! Asks an MCP server for its tools, and drafts calls to them.
 
-use super::file::OwnWrite;
-use super::own::Candidate;
+use super::own_write::{Candidate, OwnWrite};
 use super::program;
 use super::start::{self, Start};
 use super::tools::{self, Seen, Tool};

@@ -14,6 +14,7 @@ mod internal;
 mod labels;
 mod mcp;
 mod own;
+mod own_write;
 mod parameters;
 mod program;
 mod reads;

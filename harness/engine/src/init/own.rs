@@ -1,6 +1,6 @@
 //! Tries the program's own writes, and keeps those that work, with the reads that show them.
 
-use super::file::OwnWrite;
+use super::own_write::{Candidate, OwnWrite};
 use super::trial::Trial;
 use crate::{Error, Result};
 use staleproof_core::answers::Variation;
@@ -14,27 +14,6 @@ use std::time::Duration;
 const MAX_STEADYING_ROUNDS: usize = 5;
 /// Long enough for a time in whole seconds to show that it varies.
 const A_SECOND: Duration = Duration::from_millis(1050);
-
-/// One of the program's writes, in the forms that are worth trying. The earlier are preferred.
-#[derive(Clone)]
-pub struct Candidate {
-    pub name: String,
-    /// `run`, `http` or `mcp`.
-    pub key: &'static str,
-    pub forms: Vec<toml::Value>,
-}
-
-impl Candidate {
-    fn form(&self, place: usize) -> OwnWrite {
-        let name = format!("{} ({place})", self.name);
-        OwnWrite { name, key: self.key, value: self.forms[place].clone() }
-    }
-
-    /// Under names of their own.
-    pub fn all_forms(&self) -> impl Iterator<Item = OwnWrite> {
-        (0..self.forms.len()).map(|place| self.form(place))
-    }
-}
 
 /// What trying the candidates has shown.
 #[derive(Default)]

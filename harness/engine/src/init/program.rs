@@ -1,8 +1,9 @@
 //! The user's program and its requests, as `[reader]` will give them.
 
 use super::credentials::{Credentials, is_credential, pattern};
-use super::own::Candidate;
+use super::own_write::Candidate;
 use crate::{Error, Result};
+use staleproof_core::redact::query::without_secrets;
 use staleproof_core::text::excerpt;
 use toml::Value;
 
@@ -86,4 +87,14 @@ fn http_path(given: &str, credentials: &mut Credentials) -> Value {
         }
     };
     format!("/{}", parameter.replace_all(given.trim_start_matches('/'), kept)).into()
+}
+
+/// A request as messages name it.
+pub fn shown(request: &Value) -> String {
+    let text = |key| request.get(key).and_then(Value::as_str);
+    match (request.as_str(), text("method").zip(text("path"))) {
+        (Some(path), _) => Value::from(without_secrets(path)).to_string(),
+        (_, Some((method, path))) => format!("{method} {}", without_secrets(path)),
+        _ => request.to_string(),
+    }
 }

@@ -1,12 +1,11 @@
 //! Which of the program's requests a drafted backend file makes.
 
+use super::program::shown;
 use super::trial::Trial;
 use crate::{Error, Result};
 use staleproof_core::answers::difference::outline;
 use staleproof_core::driver::http_status;
-use staleproof_core::redact::query::without_secrets;
 use staleproof_model::{Answer, Outcome};
-use toml::Value;
 
 impl Trial<'_> {
     /// Leaves out requests that fail, and tells a backup tool.
@@ -66,16 +65,6 @@ impl Trial<'_> {
                 None => requests.push(request),
             }
         }
-    }
-}
-
-/// A request as messages name it.
-pub fn shown(request: &Value) -> String {
-    let text = |key| request.get(key).and_then(Value::as_str);
-    match (request.as_str(), text("method").zip(text("path"))) {
-        (Some(path), _) => Value::from(without_secrets(path)).to_string(),
-        (_, Some((method, path))) => format!("{method} {}", without_secrets(path)),
-        _ => request.to_string(),
     }
 }
 

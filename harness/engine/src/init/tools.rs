@@ -1,7 +1,7 @@
 //! The tools of an MCP server: which of them read, and arguments for those that write.
 
 use super::credentials::{pattern, words};
-use super::own::Candidate;
+use super::own_write::Candidate;
 use serde_json::{Map, Value, json};
 use staleproof_model::{Answer, Outcome};
 use std::collections::BTreeMap;

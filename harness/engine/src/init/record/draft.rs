@@ -5,7 +5,7 @@ use super::fields::{self, Field, Place};
 use super::login::{self, Plan, SessionDraft};
 use super::proxy::Recorded;
 use crate::init::credentials::{is_credential, pattern};
-use crate::init::own::Candidate;
+use crate::init::own_write::Candidate;
 use crate::init::trial::Trial;
 use crate::{Error, Result};
 use regex::Regex;
