@@ -11,7 +11,6 @@ use staleproof_intercept::{
     Child, Effect, Guard, Launch, OWNER, Observer, Overlay, Pipes, Sockets,
 };
 use std::io::{self, PipeReader, PipeWriter};
-use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;

@@ -24,7 +24,7 @@ impl Existing {
     pub fn draft(&self, trial: &mut Trial) -> Result<()> {
         trial.file.requests = self.requests.listed(&mut trial.file.credentials)?;
         self.add_headers(trial)?;
-        let commands = program::writing_commands(&self.writes)?;
+        let commands = program::writing_commands(&self.writes, &self.words)?;
         let is_told_path = program::names_copy(&self.words);
         if is_told_path {
             self.start_from_given(trial)?;

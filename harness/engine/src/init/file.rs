@@ -134,7 +134,7 @@ impl File {
         let tables = tables.filter_map(|(title, keys)| {
             let lines: String = keys
                 .into_iter()
-                .filter_map(|(key, value)| Some(format!("{key} = {}\n", laid_out(key, &value?))))
+                .filter_map(|(key, value)| Some(format!("{key} = {}\n", laid_out(&value?))))
                 .collect();
             (!lines.is_empty()).then(|| format!("{title}\n{lines}"))
         });
@@ -142,15 +142,18 @@ impl File {
     }
 }
 
-/// A long list of requests gets a line for each.
-fn laid_out(key: &str, value: &Value) -> String {
+/// A request's keys come in the order in which it is read, and a long list has a line for each.
+fn laid_out(value: &Value) -> String {
     const MAX_LINE: usize = 100;
-    match value.as_array() {
-        Some(all) if ["http", "mcp"].contains(&key) && value.to_string().len() > MAX_LINE => {
-            format!(
-                "[\n{}]",
-                all.iter().map(|request| format!("    {request},\n")).collect::<String>()
-            )
+    const ORDER: [&str; 7] = ["method", "path", "body", "headers", "tool", "arguments", "params"];
+    match value {
+        Value::Table(table) if table.keys().all(|key| ORDER.contains(&&**key)) => {
+            let keys = ORDER.iter().filter_map(|key| Some(format!("{key} = {}", table.get(*key)?)));
+            format!("{{ {} }}", keys.collect::<Vec<_>>().join(", "))
+        }
+        Value::Array(all) if value.to_string().len() > MAX_LINE => {
+            let lines: String = all.iter().map(|item| format!("    {},\n", laid_out(item))).collect();
+            format!("[\n{lines}]")
         }
         _ => value.to_string(),
     }

@@ -97,8 +97,8 @@ impl Trial<'_> {
         creating.filter_map(|tool| tool.candidate(&Seen::default()).all_forms().next()).collect()
     }
 
-    /// Where the database holds nothing with an id, the server makes something, and the cases
-    /// start from that state.
+    /// Where the database holds nothing with an id, the server makes something. If its id is
+    /// random, the cases start from that state.
     pub fn tool_candidates(&mut self, tools: &[&Tool]) -> Result<Vec<Candidate>> {
         self.file.own_writes = Self::first_calls(tools);
         let (mut rehearsal, mut seen) = (self.rehearsal()?, Seen::default());
@@ -115,7 +115,9 @@ impl Trial<'_> {
                 }
                 seen.add(&called.outcome);
                 rehearsal.read_all()?.iter().for_each(|answer| seen.add(answer));
-                if seen.has_id() {
+                if seen.has_id() && seen.has_counted_ids() {
+                    break;
+                } else if seen.has_id() {
                     let snapshot = start::snapshot(rehearsal.folder(), &OtherFiles::default())?;
                     if let Start::Existing { from, .. } = &self.file.start {
                         self.file.path.get_or_insert(from.clone());

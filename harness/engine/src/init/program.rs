@@ -54,8 +54,10 @@ pub fn names_copy(words: &[String]) -> bool {
     words.iter().any(|word| word.contains("{db}") || word.contains("{dir}"))
 }
 
+/// Each is named by the words that set it apart from the reader's command.
+///
 /// Each line is split into words as a shell would. One that needs more of a shell is given to one.
-pub fn writing_commands(lines: &[String]) -> Result<Vec<Candidate>> {
+pub fn writing_commands(lines: &[String], reader: &[String]) -> Result<Vec<Candidate>> {
     let needs_shell =
         pattern(r#"^\w+=|^(?:[^'"\\]|'[^']*'|"(?:[^"\\$`]|\\.)*"|\\.)*(?:[|&;<>$`]|"[^"]*[$`])"#);
     let mut candidates = Vec::<Candidate>::new();
@@ -63,7 +65,12 @@ pub fn writing_commands(lines: &[String]) -> Result<Vec<Candidate>> {
         let mut words = shlex::split(line).filter(|words| !words.is_empty()).ok_or_else(|| {
             Error::Usage(format!("the write {line:?} is empty, or has a quote that is not closed"))
         })?;
-        let mut name = excerpt(&words.join(" "), 60);
+        let shared = words.iter().zip(reader).take_while(|(ours, theirs)| ours == theirs).count();
+        let own = words[shared.min(words.len() - 1)..].iter().filter(|word| !word.contains('{'));
+        let mut name = excerpt(&own.cloned().collect::<Vec<_>>().join(" "), 40);
+        if name.is_empty() {
+            name = "write".into();
+        }
         if candidates.iter().any(|other| other.name == name) {
             name += &format!(" ({})", candidates.len() + 1);
         }

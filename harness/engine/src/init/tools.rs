@@ -74,6 +74,12 @@ impl Seen {
         self.0.keys().any(|name| is_id(name))
     }
 
+    /// Whether the ids are such as a fresh start would give again.
+    pub fn has_counted_ids(&self) -> bool {
+        let is_count = |id: &Value| id.to_string().trim_matches('"').parse::<u16>().is_ok();
+        self.0.iter().filter(|(name, _)| is_id(name)).all(|(_, id)| is_count(id))
+    }
+
     fn value(&self, name: &str) -> Option<&Value> {
         let words = words(name);
         self.0.get(&words.join("_")).or_else(|| self.0.get(words.last()?.trim_end_matches('s')))

@@ -118,7 +118,7 @@ impl<'a> Chosen<'a> {
             let reason = match exchange.status {
                 _ if exchange.is_static() => "static files",
                 400.. => "no request succeeded",
-                _ if signing_in.contains(&route) => "a session begins there",
+                _ if signing_in.contains(&route) => "a session begins there, so it can only be part of the login",
                 _ if login::signs_out(exchange) => "the session or its password might change",
                 _ if exchange.body.is_none() => "the body is not text",
                 _ if writing.contains(&route) && exchange.written.contains(database) => {
@@ -195,6 +195,7 @@ impl<'a> Chosen<'a> {
         }
         if plan == Plan::Recorded {
             trial.remark("no login could be replayed, so the recorded cookies and tokens are sent. When they expire, record again, and log in with a password".into());
+            trial.told.extend(problem.map(|problem| problem.to_string()));
         }
         trial.start_from_snapshot(&states[state], within)?;
         Ok(self.apply(trial, plan))

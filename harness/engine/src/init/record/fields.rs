@@ -81,7 +81,7 @@ fn headers(exchange: &Exchange) -> Vec<(&str, Field)> {
         let (name, Ok(text)) = (name.as_str(), text.to_str()) else { continue };
         let is_usual = match name {
             "accept" => text == "*/*" || text.starts_with("text/html"),
-            "content-type" => !body.is_empty() && text == usual_content_type(body),
+            "content-type" => body.is_empty() || text == usual_content_type(body),
             "origin" => exchange.is_safe(),
             _ => USUAL_HEADER.is_match(name),
         };
