@@ -144,13 +144,16 @@ fn init(options: &Scaffolding) -> Result<()> {
         None if options.http.is_empty() => scaffold,
         None => scaffold.http(&options.http),
     };
-    write_backend(scaffold.watch(terminal::inform))
+    write_backend(scaffold.watch(terminal::stages(terminal::inform)))
 }
 
 fn record(options: &Recording) -> Result<()> {
     let scaffold = Scaffold::recording(&options.command, options.tests.as_deref(), options.port);
     write_backend(
-        scaffold.database(options.db.as_deref()).show_values(options.show_values).watch(say),
+        scaffold
+            .database(options.db.as_deref())
+            .show_values(options.show_values)
+            .watch(terminal::stages(say)),
     )
 }
 

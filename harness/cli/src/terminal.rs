@@ -5,12 +5,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 use staleproof::{Progress, Report};
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 const VERBOSE_INTERVAL: Duration = Duration::from_secs(15);
 /// Some CI systems end a job that is silent for ten minutes.
 const QUIET_INTERVAL: Duration = Duration::from_secs(540);
+const STAGE_INTERVAL: Duration = Duration::from_secs(30);
 const BAR_LENGTH: u64 = 1000;
 
 /// A closed pipe must not end the run: the results on disk and the exit status still matter.
@@ -18,9 +19,30 @@ pub fn say(text: &str) {
     let _ = writeln!(anstream::stdout(), "{text}");
 }
 
-/// For progress, which is no part of the output.
+/// For what is no part of the output.
 pub fn inform(text: &str) {
     let _ = writeln!(anstream::stderr(), "{text}");
+}
+
+/// Shows each stage of a draft as it begins, and again for as long as it lasts.
+pub fn stages(show: fn(&str)) -> impl Fn(&str) + Send + Sync {
+    let (begin, begun) = mpsc::channel::<String>();
+    std::thread::spawn(move || {
+        let (started, mut stage) = (Instant::now(), String::new());
+        loop {
+            match begun.recv_timeout(STAGE_INTERVAL) {
+                Ok(next) => stage = next,
+                Err(mpsc::RecvTimeoutError::Timeout) => {
+                    inform(&format!("{}s: still {stage}", started.elapsed().as_secs()));
+                }
+                Err(mpsc::RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    });
+    move |stage| {
+        show(stage);
+        let _ = begin.send(stage.into());
+    }
 }
 
 pub fn complain(text: &str) {

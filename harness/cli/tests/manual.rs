@@ -51,6 +51,7 @@ fn samples_parse_and_links_lead_somewhere() {
         for sample in blocks(&page, "toml") {
             let project = Project::new();
             project.write("sample.toml", sample);
+            project.write(".staleproof/secrets.toml", "SHOP_PASSWORD = 'open sesame'");
             load(&project.path("sample.toml")).unwrap();
         }
         for target in link.captures_iter(&page) {

@@ -19,11 +19,17 @@ pub fn cache_lifetime(setup: &Setup) -> Result<Option<Duration>> {
         return Ok(None);
     }
     let (profile, mut runner) = (setup.profile(), Runner::new(setup)?);
+    let mut writes: Vec<_> = profile.named_writes().into_iter().map(|write| vec![write]).collect();
+    if setup.has_rows() {
+        writes.push(cycle(grow()));
+    }
     let mut is_stale_after = |wait: Option<Duration>| -> Result<bool> {
         let mut steps = [vec![open_reader(1)], profile.each_read(1)].concat();
-        steps.extend(if setup.has_rows() { cycle(grow()) } else { profile.named_writes() });
-        steps.extend(wait.map(Action::Clock));
-        steps.extend(profile.each_read(1));
+        for write in &writes {
+            steps.extend(write.clone());
+            steps.extend(wait.map(Action::Clock));
+            steps.extend(profile.each_read(1));
+        }
         let schedule = Schedule::new(profile.usual_start(), steps);
         let run = runner.with_fast_clock(|runner| runner.run(&schedule, Ending::Abrupt))?;
         Ok(run.violations.iter().any(|it| matches!(it.kind, Kind::Stale | Kind::Torn)))

@@ -152,7 +152,8 @@ fn laid_out(value: &Value) -> String {
             format!("{{ {} }}", keys.collect::<Vec<_>>().join(", "))
         }
         Value::Array(all) if value.to_string().len() > MAX_LINE => {
-            let lines: String = all.iter().map(|item| format!("    {},\n", laid_out(item))).collect();
+            let lines: String =
+                all.iter().map(|item| format!("    {},\n", laid_out(item))).collect();
             format!("[\n{lines}]")
         }
         _ => value.to_string(),

@@ -118,7 +118,9 @@ impl<'a> Chosen<'a> {
             let reason = match exchange.status {
                 _ if exchange.is_static() => "static files",
                 400.. => "no request succeeded",
-                _ if signing_in.contains(&route) => "a session begins there, so it can only be part of the login",
+                _ if signing_in.contains(&route) => {
+                    "a session begins there, so it can only be part of the login"
+                }
                 _ if login::signs_out(exchange) => "the session or its password might change",
                 _ if exchange.body.is_none() => "the body is not text",
                 _ if writing.contains(&route) && exchange.written.contains(database) => {

@@ -46,7 +46,8 @@ pub fn sign_ins(all: &[Exchange]) -> BTreeSet<usize> {
     let begins_session = |(place, exchange): &(usize, &Exchange)| {
         let has_password = fields::fields(exchange).iter().any(|field| is_password(&field.name));
         // A GET that is followed by a POST only shows the form.
-        let is_posted = |other: &Exchange| !other.is_safe() && other.bare_path() == exchange.bare_path();
+        let is_posted =
+            |other: &Exchange| !other.is_safe() && other.bare_path() == exchange.bare_path();
         let is_named_so = SIGN_IN.is_match(exchange.bare_path())
             && (!exchange.is_safe() || (exchange.path.contains('?') && !all.iter().any(is_posted)));
         if exchange.status >= 400 || signs_out(exchange) || !(has_password || is_named_so) {
