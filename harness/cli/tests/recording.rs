@@ -12,6 +12,13 @@ fn keeps_the_password_private(project: &Project) {
     assert!(project.read(".staleproof/secrets.toml").contains("sesame"));
 }
 
+/// The faults are left out, since they take minutes on a server and have tests of their own.
+fn passes_its_races(project: &Project) {
+    let file = project.read("staleproof.toml");
+    project.write("staleproof.toml", &format!("{file}[contract]\nfaults = []"));
+    project.run(CHECK).exits(0).says("raced");
+}
+
 #[test]
 #[ignore = "slow: ci/test-slow runs it"]
 fn a_django_site_is_recorded_in_a_browser_and_its_lost_update_is_caught() {
@@ -35,7 +42,7 @@ fn a_django_site_is_recorded_in_a_browser_and_its_lost_update_is_caught() {
     assert_eq!(project.fingerprint(), before);
 
     project.edit("forum.py", "post.likes += 1", "post.likes = models.F('likes') + 1");
-    project.run(CHECK).exits(0);
+    passes_its_races(&project);
 }
 
 fn counters() -> Project {
@@ -66,7 +73,7 @@ fn an_express_site_is_recorded_from_its_tests_and_its_lost_update_is_caught() {
         "hits = ? WHERE id = ?\").run(counter.hits + 1,",
         "hits = hits + 1 WHERE id = ?\").run(",
     );
-    project.run(CHECK).exits(0);
+    passes_its_races(&project);
     project
         .shell("STALEPROOF_PASSWORD=mistaken staleproof check")
         .exits(3)

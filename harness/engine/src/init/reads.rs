@@ -44,6 +44,19 @@ impl Trial<'_> {
         Err(error.with_line(self.log_lines(log)).with_line(Some(advice.into())))
     }
 
+    /// `log` is that of the last read.
+    pub fn require_some_read(&self, answers: &[Outcome], log: &[String]) -> Result<()> {
+        let failures: Option<Vec<_>> = answers.iter().map(|answer| self.failure(answer)).collect();
+        let last_request = self.file.requests.as_ref().and_then(|(_, requests)| requests.last());
+        let Some((failure, request)) = failures.and_then(|mut all| all.pop()).zip(last_request)
+        else {
+            return Ok(());
+        };
+        let error =
+            Error::Inconclusive(format!("on a fresh server, {} gave {failure}", shown(request)));
+        Err(error.with_line(self.log_lines(log)))
+    }
+
     pub fn log_lines(&self, log: &[String]) -> Option<String> {
         let line = |line: &String| format!("  log: {}", self.redactor.message(line));
         (!log.is_empty()).then(|| log.iter().map(line).collect::<Vec<_>>().join("\n"))

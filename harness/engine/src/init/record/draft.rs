@@ -186,18 +186,15 @@ impl<'a> Chosen<'a> {
             }
             next += 1;
         }
-        let (Some((score, state, plan)), problem) = (best, first_problem.clone()) else {
-            return Err(first_problem.expect("each plan has a score or a problem"));
-        };
-        if score.reads == 0 {
+        let Some((_, state, plan)) = best else {
             let error = Error::Inconclusive(
-                "no recorded read succeeds on a fresh server, so no backend was written".into(),
+                "no backend was written, since the recording cannot be replayed".into(),
             );
-            return Err(error.with_line(problem.map(|problem| problem.to_string())));
-        }
+            return Err(error.with_line(first_problem.map(|problem| problem.to_string())));
+        };
         if plan == Plan::Recorded {
             trial.remark("no login could be replayed, so the recorded cookies and tokens are sent. When they expire, record again, and log in with a password".into());
-            trial.told.extend(problem.map(|problem| problem.to_string()));
+            trial.told.extend(first_problem.map(|problem| problem.to_string()));
         }
         trial.start_from_snapshot(&states[state], within)?;
         Ok(self.apply(trial, plan))
@@ -221,7 +218,9 @@ impl<'a> Chosen<'a> {
         let mut rehearsal = trial.rehearsal()?;
         trial.file.own_writes.clear();
         trial.open(&mut rehearsal)?;
-        let mut answers = rehearsal.read_all()?.into_iter();
+        let answers = rehearsal.read_all()?;
+        trial.require_some_read(&answers, &rehearsal.log())?;
+        let mut answers = answers.into_iter();
         let (mut score, mut failed) = (Score::default(), Vec::new());
         for (_, places) in &self.reads {
             let working =

@@ -55,10 +55,10 @@ impl Recording {
         }
         let (recorded, found) = (proxy.finish()?, census.databases());
         let refusals = server.backend.isolation.refusals();
-        let (folder, log) = (server.folder().to_owned(), server.log());
+        let folder = server.folder().to_owned();
         drop(server);
         let drafted = draft::draft(trial, &recorded, &found, wanted, &folder);
-        drafted.map_err(|error| error.with_line(trial.log_lines(&log)).with_line(refusals))
+        drafted.map_err(|error| error.with_line(refusals))
     }
 }
 
