@@ -16,7 +16,7 @@ mod untraced;
 
 pub use failure::SetupFailure;
 pub use rehearsal::{Called, Rehearsal};
-pub use stale::cache_lifetime;
+pub use stale::{ExpiringCache, expiring_cache};
 pub use staleproof_intercept::{Census, FoundDatabase};
 pub use survey::{Reach, Survey, survey};
 

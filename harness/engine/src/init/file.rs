@@ -58,6 +58,11 @@ pub struct File {
     pub stale_for: Option<Duration>,
 }
 
+/// The parts of one write may be tried side by side, so each name has its place.
+pub fn trial_name(place: usize, write: &Write) -> String {
+    format!("{}-{place}", write.name())
+}
+
 impl File {
     /// What it holds, in words, if the program has writes of its own.
     pub fn kept(&self) -> Vec<String> {
@@ -72,9 +77,8 @@ impl File {
         present.map(|(part, names)| format!("kept as the {part}: {}", names.join(", "))).collect()
     }
 
-    /// The parts of one write may be tried side by side, so each name has its place.
     pub fn for_trial(&self) -> String {
-        self.tables(true, |place, write| format!("{}-{place}", write.name()))
+        self.tables(true, trial_name)
     }
 
     fn tables(&self, is_trial: bool, name: fn(usize, &Write) -> String) -> String {

@@ -142,9 +142,11 @@ impl Trial<'_> {
             }
             return false;
         }
-        self.drop_reads(|read| match tried.changed.contains(&read) {
-            false => Some("no write changes its answer".into()),
-            true => tried.surplus.contains(&read).then(|| "its route has enough reads".into()),
+        self.drop_reads(|read| {
+            if !tried.changed.contains(&read) {
+                return Some("no write changes its answer".into());
+            }
+            tried.surplus.contains(&read).then(|| "its route has enough reads".into())
         });
         self.file.own_writes = tried.working;
         true

@@ -1,6 +1,6 @@
 //! A draft while it is being tried on copies of the database.
 
-use super::file::File;
+use super::file::{File, trial_name};
 use super::start::{self, Start};
 use crate::{Error, Result};
 use staleproof_core::answers::Variation;
@@ -9,7 +9,7 @@ use staleproof_core::backend::{BackendSpec, describe};
 use staleproof_core::driver::http_status;
 use staleproof_core::halt::Halt;
 use staleproof_core::other_files::OtherFiles;
-use staleproof_core::preflight::{self, Rehearsal, SetupFailure};
+use staleproof_core::preflight::{self, ExpiringCache, Rehearsal, SetupFailure};
 use staleproof_core::redact::Redactor;
 use staleproof_core::temporary::Temporary;
 use staleproof_core::text::{excerpt, span};
@@ -134,14 +134,29 @@ impl Trial<'_> {
         };
         self.told.extend(setup.backend.isolation.refusals());
         // A program whose clock cannot be controlled is left as it is.
-        if let Ok(Some(lifetime)) = preflight::cache_lifetime(&setup) {
-            self.file.stale_for = Some(lifetime);
-            self.remark(format!(
-                "an answer was stale after a write, and right again {} later. If that cache is not meant, remove `stale_for`",
-                span(lifetime)
-            ));
+        if let Ok(Some(cache)) = preflight::expiring_cache(&setup) {
+            self.allow_cache(&cache);
         }
         Ok(None)
+    }
+
+    fn allow_cache(&mut self, cache: &ExpiringCache) {
+        self.file.stale_for = Some(cache.lifetime);
+        self.remark(format!(
+            "an answer was stale after a write, and right again {} later. If that cache is not meant, remove `stale_for`",
+            span(cache.lifetime)
+        ));
+        // A program that caches on purpose may also keep rows that its application never changes.
+        for (place, write) in std::mem::take(&mut self.file.writes).into_iter().enumerate() {
+            if cache.missed_writes.contains(&trial_name(place, &write)) {
+                self.remark(format!(
+                    "dropped the draft {}, since an answer stays stale after it. If your application makes such a write, that is a fault",
+                    write.name()
+                ));
+            } else {
+                self.file.writes.push(write);
+            }
+        }
     }
 
     /// Drops the reads and the program's writes to which the set-up check objects.
