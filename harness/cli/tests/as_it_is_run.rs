@@ -128,7 +128,7 @@ fn a_header_is_sent_and_its_secret_is_kept_apart() {
         ))
     };
     init("mistaken")
-        .exits(3)
+        .exits(2)
         .says("\"/\" has status 401")
         .says("log: no such key")
         .never_says("mistaken");

@@ -98,7 +98,7 @@ fn a_faulty_tool_in_camel_case_on_a_later_page_is_caught() {
     project
         .run("init --db app.db --mcp -- python3 library.py mcp app.db immutable")
         .exits(0)
-        .says("left out lend: not known to only read")
+        .says("left out the write lend: it did not write")
         .says("left out find_book: arguments are needed");
     project.run(CHECK).exits(1);
     assert_eq!(project.found(), ["stale listNewBooks"]);

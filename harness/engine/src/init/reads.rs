@@ -35,7 +35,7 @@ impl Trial<'_> {
         else {
             return Ok(());
         };
-        let error = Error::Inconclusive(format!(
+        let error = Error::Usage(format!(
             "no backend was written: {} has status {}",
             requests.last().map(shown).unwrap_or_default(),
             http_status(answer).unwrap_or_default()
