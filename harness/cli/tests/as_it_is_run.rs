@@ -73,6 +73,14 @@ fn a_draft_that_cannot_work_says_why_and_writes_nothing() {
     assert!(!project.path("staleproof.toml").exists());
 }
 
+#[test]
+fn a_command_that_migrates_as_it_starts_has_no_side_effect() {
+    let project = Project::with_database(SCHEMA);
+    let sql = "CREATE TABLE IF NOT EXISTS tags (name); SELECT * FROM notes";
+    project.run(&format!("init -- sqlite3 -cmd '.timeout 5000' app.db '{sql}'")).exits(0);
+    project.replay("r1 open; r1 run").exits(0);
+}
+
 fn notes() -> Project {
     let project = Project::with_database(SCHEMA);
     project.write("notes.py", include_str!("fixtures/notes.py"));

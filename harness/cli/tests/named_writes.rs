@@ -119,7 +119,7 @@ fn large_tables_need_an_insertion_wherever_it_stands() {
 #[test]
 fn mistakes_are_named() {
     for (reader, write, status, message) in [
-        (HTTP.replace("{port}", "80"), ORDER, 2, "as {port}"),
+        (format!("{MCP}\n[[login]]\nhttp = '/login'"), ORDER, 2, "[[login]] needs"),
         (HTTP.replace("/report", "report"), ORDER, 2, "begin with a slash"),
         (HTTP.replace("'http'", "'htp'"), ORDER, 3, "KeyError: 'htp'"),
         (MCP.replace("'report'", "'rport'"), ORDER, 3, "Unknown tool"),

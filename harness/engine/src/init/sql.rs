@@ -7,7 +7,7 @@ use super::schema::{Schema, Table};
 use super::selection::Tried;
 use super::trial::Trial;
 use super::writes::{Kind, MAX_TABLES};
-use super::{selection, writes};
+use super::{program, selection, writes};
 use crate::{Error, Result};
 use rusqlite::Connection;
 use staleproof_core::answers::difference::outline;
@@ -159,7 +159,8 @@ impl Trial<'_> {
         let file = &mut self.file;
         // The program turns WAL mode on by itself.
         file.rollback_journal &= !survey.habits.iter().any(|habit| habit.is_sidecar);
-        if file.requests.is_some() {
+        // A server, or a command as it is usually run, may well migrate its database or keep a log in it.
+        if file.requests.is_some() || !program::names_copy(&file.words) {
             file.commits =
                 survey.habits.iter().any(|habit| habit.is_commit && !habit.is_housekeeping);
             let own = survey.habits.iter().filter(|habit| {
