@@ -59,7 +59,7 @@ impl Trial<'_> {
         wanted: Option<&Path>,
         rank: impl Fn(&FoundDatabase) -> Rank,
     ) -> Result<FoundDatabase> {
-        let chosen = match wanted.map(|path| real_path(&real_path(self.folder).join(path))) {
+        let chosen = match wanted.map(|path| real_path(&self.folder.join(path))) {
             Some(path) => found.iter().find(|database| database.usual_path == path),
             None => found.iter().max_by_key(|database| rank(database)),
         };

@@ -100,9 +100,8 @@ impl Trial<'_> {
     /// Where the database holds nothing with an id, the server makes something. If its id is
     /// random, the cases start from that state.
     pub fn tool_candidates(&mut self, tools: &[&Tool]) -> Result<Vec<Candidate>> {
-        self.file.own_writes = Self::first_calls(tools);
-        let (mut rehearsal, mut seen) = (self.rehearsal()?, Seen::default());
-        let creating = std::mem::take(&mut self.file.own_writes);
+        let creating = Self::first_calls(tools);
+        let (mut rehearsal, mut seen) = (self.rehearsal_with(creating.clone())?, Seen::default());
         self.open(&mut rehearsal)?;
         rehearsal.read_all()?.iter().for_each(|answer| seen.add(answer));
         if !seen.has_id() && tools.iter().any(|tool| tool.needs_id()) {

@@ -37,9 +37,8 @@ impl Trial<'_> {
     /// Makes them in a row, and then those again that may have needed a later one.
     pub fn try_own_writes(&mut self, candidates: &[Candidate]) -> Result<Tried> {
         (self.progress)(&format!("trying {}", plural(candidates.len(), "write")));
-        self.file.own_writes = candidates.iter().flat_map(Candidate::all_forms).collect();
-        let mut rehearsal = self.rehearsal()?;
-        self.file.own_writes.clear();
+        let forms = candidates.iter().flat_map(Candidate::all_forms).collect();
+        let mut rehearsal = self.rehearsal_with(forms)?;
         self.open(&mut rehearsal)?;
         let (mut tried, mut answers) = (Tried::default(), rehearsal.read_all()?);
         for candidate in candidates.iter().chain(candidates) {

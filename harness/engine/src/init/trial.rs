@@ -1,6 +1,7 @@
 //! A draft while it is being tried on copies of the database.
 
 use super::file::{File, trial_name};
+use super::own_write::OwnWrite;
 use super::start::{self, Start};
 use crate::{Error, Result};
 use staleproof_core::answers::Variation;
@@ -49,6 +50,14 @@ impl Trial<'_> {
 
     pub fn rehearsal(&self) -> Result<Rehearsal> {
         Rehearsal::new(self.backend()?, self.halt.clone())
+    }
+
+    /// One that can make these writes, though the draft does not have them.
+    pub fn rehearsal_with(&mut self, writes: Vec<OwnWrite>) -> Result<Rehearsal> {
+        let drafted = std::mem::replace(&mut self.file.own_writes, writes);
+        let rehearsal = self.rehearsal();
+        self.file.own_writes = drafted;
+        rehearsal
     }
 
     /// Starts a server, or starts it again, and logs in.

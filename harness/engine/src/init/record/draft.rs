@@ -214,9 +214,8 @@ impl<'a> Chosen<'a> {
     /// Also returns the places of the writes that fail.
     fn replay(&self, trial: &mut Trial, plan: Plan) -> Result<(Score, Vec<usize>)> {
         let candidates = self.apply(trial, plan);
-        trial.file.own_writes = candidates.iter().flat_map(Candidate::all_forms).collect();
-        let mut rehearsal = trial.rehearsal()?;
-        trial.file.own_writes.clear();
+        let forms = candidates.iter().flat_map(Candidate::all_forms).collect();
+        let mut rehearsal = trial.rehearsal_with(forms)?;
         trial.open(&mut rehearsal)?;
         let answers = rehearsal.read_all()?;
         trial.require_some_read(&answers, &rehearsal.log())?;
