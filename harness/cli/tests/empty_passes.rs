@@ -129,3 +129,18 @@ fn a_write_that_changes_nothing_is_not_counted_and_one_that_goes_elsewhere_is_no
         ("astray", "run = ['sqlite3', '{tmp}/other.db', 'CREATE TABLE IF NOT EXISTS t (x)']");
     project(LIST, "", &[ADD, astray]).run(CHECK).exits(3).says("\"astray\" never reaches the copy");
 }
+
+#[test]
+fn a_read_that_is_locked_out_is_excused_in_any_words() {
+    let script = r#"
+import sqlite3, sys
+try:
+    print(sqlite3.connect(sys.argv[1]).execute("SELECT * FROM notes").fetchall())
+except sqlite3.OperationalError:
+    sys.exit("something went wrong")"#;
+    let project = Project::command("run = ['python3', 'read.py', '{db}']");
+    project.write("read.py", script);
+    project.edit("staleproof.toml", "[database]", "[database]\njournal = 'rollback'");
+    let steps = "w1 open; r1 open; w1 spill put b; r1 run";
+    project.replay(steps).exits(0).says("something went wrong");
+}

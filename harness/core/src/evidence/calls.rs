@@ -4,7 +4,7 @@ use super::{CaseState, Observation, Observed, walk};
 use crate::process::Activity;
 use crate::schedule::{Caller, Operation, Slot};
 use staleproof_intercept::{Effect, LockStage, Op, Role};
-use staleproof_model::{Call, Excuses, Request, StateId, Waits};
+use staleproof_model::{Call, ErrorKind, Excuses, Outcome, Request, StateId, Waits};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ struct Gathered {
     waits: Waits,
     slept: Duration,
     denied_locks: usize,
+    lacks_shared_lock: bool,
     commits: Vec<StateId>,
     /// It did more with a sidecar than ask whether it exists.
     tried_sidecars: bool,
@@ -33,6 +34,7 @@ impl Gathered {
     fn count_waits(&mut self, now: &CaseState, caller: Caller, activity: &Activity) {
         self.slept += activity.slept;
         self.denied_locks += activity.denied_locks;
+        self.lacks_shared_lock = activity.lacks_shared_lock.unwrap_or(self.lacks_shared_lock);
         // A runtime's timers are no sleeps that can be seen, but a second attempt can.
         self.waits.has_waited |= activity.waits > 0 || self.denied_locks > 1;
         for (_, stage) in &activity.write_locks {
@@ -106,18 +108,26 @@ pub fn calls(observations: &[Observed], visibility: Visibility) -> Vec<Call> {
         }
         Observation::Replied(caller, outcome) | Observation::Printed(caller, outcome) => {
             let call = &now.calls[caller];
-            let Gathered { excuses, waits, commits, .. } =
+            let Gathered { excuses, waits, commits, lacks_shared_lock, .. } =
                 ongoing.remove(caller).unwrap_or_default();
             let excuses = Excuses { peer_step: call.overtaken, ..excuses };
             let request = match call.operation.named_write() {
                 Some((name, serial)) => Some(Request::NamedWrite { name: name.into(), serial }),
                 None => call.request().cloned(),
             };
+            let mut outcome = outcome.clone();
+            // A program may put words of its own in the place of SQLite's.
+            if let Outcome::Failed(error) = &mut outcome
+                && error.kind == ErrorKind::Other
+                && lacks_shared_lock
+            {
+                error.kind = ErrorKind::Busy;
+            }
             calls.extend(request.map(|request| Call {
                 request,
                 called: call.called,
                 returned: at,
-                outcome: outcome.clone(),
+                outcome,
                 waits,
                 commits,
                 excuses: if excusable { excuses } else { Excuses::default() },

@@ -153,6 +153,8 @@ pub struct Activity {
     pub slept: Duration,
     /// How often it was refused a lock that it could not do without.
     pub denied_locks: usize,
+    /// Whether its last attempt at the main file's shared lock was refused, if it made one.
+    pub lacks_shared_lock: Option<bool>,
     /// Each stage, after the number of points that came before it.
     pub write_locks: Vec<(usize, LockStage)>,
     /// How long the process has been idle since it took the write lock, if it still has that.
@@ -220,6 +222,7 @@ impl Activity {
         self.offsets.extend(later.offsets);
         self.slept += later.slept;
         self.denied_locks += later.denied_locks;
+        self.lacks_shared_lock = later.lacks_shared_lock.or(self.lacks_shared_lock);
         self.idle_with_lock = later.idle_with_lock;
         self.effects.extend(later.effects);
         self.waits += later.waits;

@@ -350,7 +350,10 @@ impl<R> Turns<R> {
         match effect {
             Effect::WriteLock(stage) => self.follow_write_lock(stage),
             Effect::Sleeps(length) => self.count_wait(length),
-            Effect::SharedLockRefused => self.activity.denied_locks += 1,
+            Effect::SharedLockRefused => {
+                self.activity.denied_locks += 1;
+                self.activity.lacks_shared_lock = Some(true);
+            }
             Effect::ReadsAt(offset) => {
                 if self.turn_options.lists_pages && self.activity.offsets.len() < MAX_RECORDED {
                     self.activity.offsets.push(offset);
@@ -385,6 +388,7 @@ impl<R> Turns<R> {
     fn follow_guard(&mut self, effect: Effect) {
         if let Effect::Guarded(role) = effect {
             self.call().guard = Some(role);
+            self.activity.lacks_shared_lock = Some(false);
         } else {
             self.call().guard = None;
         }
