@@ -91,3 +91,31 @@ fn ctrl_c_ends_a_recording_and_one_with_no_request_writes_nothing() {
     assert!(project.read("printed").contains("no request was recorded"));
     assert!(!project.path("staleproof.toml").exists());
 }
+
+#[test]
+fn a_token_in_a_path_and_a_password_that_is_a_number_stay_out_of_the_backend_file() {
+    let project = Project::with_database("CREATE TABLE calls (id INTEGER PRIMARY KEY)");
+    let server = r#"
+import sqlite3
+from http.server import BaseHTTPRequestHandler, HTTPServer
+class Hooks(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200 if self.path.endswith("6eU") else 403)
+        self.end_headers()
+        self.wfile.write(b"%d" % db.execute("SELECT count(*) FROM calls").fetchone())
+    def do_POST(self):
+        if self.rfile.read(int(self.headers["Content-Length"])).endswith(b"771}"):
+            db.execute("INSERT INTO calls DEFAULT VALUES")
+        self.do_GET()
+db = sqlite3.connect("app.db", isolation_level=None)
+HTTPServer(("127.0.0.1", 8000), Hooks).serve_forever()"#;
+    project.write("hooks.py", server);
+    let curl = "curl -s --noproxy '*' $STALEPROOF_URL/hooks/q3ZkT9xWm2LbV7cRj5NfY8sHd4GpA6eU";
+    project.write("tests.sh", &format!("{curl} --json '{{\"password\": 48202771}}'; {curl}"));
+    project
+        .run("record --tests 'sh tests.sh' -- python3 hooks.py")
+        .exits(0)
+        .says("kept as the writes: POST /hooks/ID")
+        .never_says("q3ZkT9");
+    project.shell("grep -e q3ZkT9 -e 48202771 staleproof.toml").exits(1);
+}

@@ -39,6 +39,17 @@ pub fn is_credential(name: &str, value: &str) -> bool {
     !value.is_empty() && (is_named_so || is_key || JSON_WEB_TOKEN.is_match(value))
 }
 
+/// Whether this part of a URL's path is a token. An id may look random too, so it takes a name
+/// before it, or the length and the mixed case of a key.
+pub fn is_token_in_path(previous: &str, part: &str) -> bool {
+    const KEY_LENGTH: usize = 32;
+    let has = |test: fn(&u8) -> bool| part.as_bytes().iter().any(test);
+    let is_mixed = has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase);
+    let is_random = RANDOM.is_match(part) && has(u8::is_ascii_digit);
+    JSON_WEB_TOKEN.is_match(part)
+        || (is_random && (is_credential(previous, part) || (is_mixed && part.len() >= KEY_LENGTH)))
+}
+
 /// The scheme of an `Authorization` header with its space, if it has one, and the rest.
 pub fn split_scheme<'a>(name: &str, value: &'a str) -> (&'a str, &'a str) {
     let space = value.find(' ').filter(|_| name.to_lowercase().ends_with("authorization"));
@@ -78,6 +89,15 @@ mod tests {
         assert!(
             is_credential("key", "8f14e45fceea167a5a36") && is_credential("t", "eyJh.eyJi.c2ln")
         );
+    }
+
+    #[test]
+    fn a_token_in_a_path_is_told_from_an_id_and_a_slug() {
+        let id = "8f14e45f-ceea-167a-5a36-dedd4bea2543";
+        assert!(is_token_in_path("reset-password", id));
+        assert!(is_token_in_path("hooks", "q3ZkT9xWm2LbV7cRj5NfY8sHd4GpA6eU"));
+        assert!(!is_token_in_path("orders", id));
+        assert!(!is_token_in_path("auth", "forgot-my-password-again"));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! One recorded request with its reply, and the route that it belongs to.
 
 use super::wire::Request;
-use crate::init::credentials::pattern;
+use crate::init::credentials::{is_token_in_path, pattern};
 use regex::Regex;
 use staleproof_core::other_files::OtherFiles;
 use std::collections::BTreeSet;
@@ -101,8 +101,12 @@ pub fn route_of_call(call: &toml::Value) -> String {
 }
 
 fn route_of(method: &str, path: &str, body: &str) -> String {
-    let parts = path.split('?').next().unwrap_or_default().split('/');
-    let parts: Vec<_> = parts.map(|part| if ID.is_match(part) { "ID" } else { part }).collect();
+    let (mut parts, mut previous) = (Vec::new(), "");
+    for part in path.split('?').next().unwrap_or_default().split('/') {
+        let varies = ID.is_match(part) || is_token_in_path(previous, part) || part.starts_with('{');
+        parts.push(if varies { "ID" } else { part });
+        previous = part;
+    }
     let (mut route, texts) = (format!("{method} {}", parts.join("/")), [path, body]);
     if let Some(found) = texts.iter().find_map(|text| OPERATION.captures(text)) {
         let words = found.iter().skip(1).flatten().flat_map(|it| it.as_str().split(['{', ' ']));

@@ -1,7 +1,7 @@
 //! The named values in a recorded request, and that request as a backend file gives it.
 
 use super::exchange::Exchange;
-use crate::init::credentials::{pattern, split_scheme};
+use crate::init::credentials::{is_credential, is_token_in_path, pattern, split_scheme};
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 use staleproof_core::driver::usual_content_type;
@@ -12,7 +12,7 @@ use ureq::http::header::CONTENT_TYPE;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Place {
-    Query,
+    Url,
     Body,
     Header,
 }
@@ -30,6 +30,7 @@ static PARAMETER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[?&])([^?&=]
 /// A string that is a member's value, or the first in a member's list.
 static MEMBER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""([^"\\]+)"\s*:\s*\[?\s*"((?:[^"\\]|\\.)*)""#));
+static NUMBER_MEMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([^"\\]+)"\s*:\s*(\d+)"#));
 static PART: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?s); name="([^"]+)"\r\n\r\n(.*?)\r\n--"#));
 /// What a client sends by itself, or the driver does.
@@ -55,9 +56,26 @@ fn found(place: Place, text: &str, form: &Regex, decode: fn(&str) -> String) -> 
     form.captures_iter(text).filter_map(field).collect()
 }
 
-fn in_query(exchange: &Exchange) -> Vec<Field> {
-    let mut fields = found(Place::Query, &exchange.path, &PARAMETER, url_decoded);
-    fields.retain(|field| field.span.start > exchange.bare_path().len());
+fn in_url(exchange: &Exchange) -> Vec<Field> {
+    let (mut fields, mut previous, mut start) = (Vec::new(), "", 0);
+    for part in exchange.bare_path().split('/') {
+        if is_token_in_path(previous, part) {
+            let (name, span) = ("path token".into(), start..start + part.len());
+            fields.push(Field { place: Place::Url, name, value: part.into(), span });
+        }
+        (previous, start) = (part, start + part.len() + 1);
+    }
+    let parameters = found(Place::Url, &exchange.path, &PARAMETER, url_decoded).into_iter();
+    fields.extend(parameters.filter(|field| field.span.start > exchange.bare_path().len()));
+    fields
+}
+
+/// Its strings, and those of its numbers that are credentials.
+fn in_json(body: &str) -> Vec<Field> {
+    let mut fields = found(Place::Body, body, &NUMBER_MEMBER, json_decoded);
+    fields.retain(|field| is_credential(&field.name, &field.value));
+    fields.extend(found(Place::Body, body, &MEMBER, json_decoded));
+    fields.sort_by_key(|field| field.span.start);
     fields
 }
 
@@ -67,7 +85,7 @@ fn in_body(exchange: &Exchange) -> Vec<Field> {
     if kind.is_some_and(|kind| kind.starts_with("multipart/")) {
         found(Place::Body, body, &PART, str::to_owned)
     } else if usual_content_type(body).contains("json") {
-        found(Place::Body, body, &MEMBER, json_decoded)
+        in_json(body)
     } else {
         found(Place::Body, body, &PARAMETER, url_decoded)
     }
@@ -99,7 +117,7 @@ fn headers(exchange: &Exchange) -> Vec<(&str, Field)> {
 
 pub fn fields(exchange: &Exchange) -> Vec<Field> {
     let in_headers = headers(exchange).into_iter().map(|(_, field)| field);
-    in_query(exchange).into_iter().chain(in_body(exchange)).chain(in_headers).collect()
+    in_url(exchange).into_iter().chain(in_body(exchange)).chain(in_headers).collect()
 }
 
 /// `stand_in` gives the text for each field that is not to stay as it is. `host` is the proxy's.
@@ -123,7 +141,7 @@ pub fn call(
     };
     let mut call = Table::new();
     call.insert("method".into(), exchange.method.as_str().into());
-    call.insert("path".into(), rewritten(&exchange.path, &in_query(exchange)).into());
+    call.insert("path".into(), rewritten(&exchange.path, &in_url(exchange)).into());
     if let Some(body) = exchange.body.as_deref().filter(|body| !body.is_empty()) {
         call.insert("body".into(), rewritten(body, &in_body(exchange)).into());
     }
