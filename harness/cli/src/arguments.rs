@@ -122,6 +122,9 @@ pub struct BackendChoice {
     /// Do not trace the reader, and so do without pauses inside calls and frozen times
     #[arg(long)]
     pub no_trace: bool,
+    /// Start every process anew, and never rewind one that has started
+    #[arg(long)]
+    pub cold: bool,
     /// Show values from your own database, and not only their types and lengths
     #[arg(long)]
     pub show_values: bool,

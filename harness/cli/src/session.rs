@@ -65,6 +65,7 @@ pub fn interruption() -> Result<Arc<AtomicBool>> {
 pub fn harness(choice: &BackendChoice) -> Result<Harness> {
     let harness = Harness::load(backend_name(choice))?
         .trace(!choice.no_trace)
+        .cold(choice.cold)
         .show_values(choice.show_values)
         .stop_on(interruption()?);
     Ok(fallback(choice).iter().fold(harness, |harness, reason| harness.remark(reason)))

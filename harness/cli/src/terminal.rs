@@ -8,9 +8,11 @@ use std::io::Write;
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-const VERBOSE_INTERVAL: Duration = Duration::from_secs(15);
-/// Some CI systems end a job that is silent for ten minutes.
-const QUIET_INTERVAL: Duration = Duration::from_secs(540);
+/// Between two lines of progress in a log. The gaps grow with the run, but some CI systems end a
+/// job that is silent for ten minutes.
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(10);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(300);
+const LINES_PER_DOUBLING: u32 = 4;
 const STAGE_INTERVAL: Duration = Duration::from_secs(30);
 const BAR_LENGTH: u64 = 1000;
 
@@ -92,9 +94,9 @@ impl Meter {
         }
         self.bar.set_position((progress.fraction() * BAR_LENGTH as f64) as u64);
         let mut last_line = self.last_line.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.bar.is_hidden()
-            && last_line.elapsed() >= if self.verbose { VERBOSE_INTERVAL } else { QUIET_INTERVAL }
-        {
+        let interval =
+            (self.bar.elapsed() / LINES_PER_DOUBLING).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
+        if self.bar.is_hidden() && last_line.elapsed() >= interval {
             *last_line = Instant::now();
             let _ = writeln!(anstream::stderr(), "{}s: {progress}", self.bar.elapsed().as_secs());
         }

@@ -56,19 +56,12 @@ impl Image {
         Image { home: Some(case_folder.into()), ..self }
     }
 
-    /// A path for a folder that is to hold a copy. Rows may name the other files by their absolute
-    /// paths, as a journal does a second database's, so it is their former one where that is free.
-    pub fn place_in(&self, scratch: &Temporary) -> PathBuf {
-        match &self.home {
-            Some(home)
-                if self.other_files.size() > 0
-                    && home.starts_with(scratch.path())
-                    && !home.exists() =>
-            {
-                home.clone()
-            }
-            _ => scratch.new_path(),
-        }
+    /// Rows may name the other files by their absolute paths, as a journal does a second
+    /// database's, so a copy goes into their former folder where that is free.
+    pub fn former_place_in(&self, scratch: &Temporary) -> Option<PathBuf> {
+        let home = self.home.as_ref()?;
+        let is_free = home.starts_with(scratch.path()) && !home.exists();
+        (is_free && self.other_files.size() > 0).then(|| home.clone())
     }
 
     /// Whether the two are of one database, whatever their other files.

@@ -5,8 +5,9 @@ use crate::{Backend, Error, Finding, Progress, Report, Result, Schedule};
 use proptest::strategy::{BoxedStrategy, Just, Strategy};
 use staleproof_backends::{VOCABULARY, built_in_scenarios};
 use staleproof_core::backend::BackendSpec;
-use staleproof_core::explore::{Generator, HARD_STOP, Plan};
+use staleproof_core::explore::{Generator, HARD_STOP, Plan, TICK};
 use staleproof_core::halt::Halt;
+use staleproof_core::process::Copies;
 use staleproof_core::report::Results;
 use staleproof_core::run::Runner;
 use staleproof_core::scenario::{NamedScenario, Scenario, scenarios_in};
@@ -15,7 +16,7 @@ use staleproof_core::text::suggest;
 use staleproof_core::{explore, preflight};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 type Watcher = Box<dyn Fn(&Progress) + Send + Sync>;
@@ -148,6 +149,15 @@ impl Harness {
         Harness { setup: OnceLock::new(), ..self }
     }
 
+    /// With `true`, every process starts anew. By default a started one is rewound and used again.
+    pub fn cold(mut self, cold: bool) -> Self {
+        if let Ok(backend) = &mut self.backend {
+            backend.copies =
+                Arc::new(if cold { Copies::switched_off() } else { Copies::default() });
+        }
+        Harness { setup: OnceLock::new(), ..self }
+    }
+
     /// With `true`, outputs show values from the database that the backend starts from, and not
     /// only their types and lengths.
     pub fn show_values(mut self, shown: bool) -> Self {
@@ -254,6 +264,20 @@ impl Harness {
         self.setup.get_or_init(prepare).as_ref().map_err(Clone::clone)
     }
 
+    /// The set-up check of a slow program takes a while too.
+    fn watched_setup(&self) -> Result<&Setup> {
+        let Some(watch) = &self.watcher else { return self.setup() };
+        std::thread::scope(|scope| {
+            let (_checking, checked) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                while checked.recv_timeout(TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    watch(&Progress::of_setup_check());
+                }
+            });
+            self.setup()
+        })
+    }
+
     /// Known findings stay known under every explorer.
     fn accepted(&self) -> Vec<NamedScenario> {
         self.plan
@@ -280,7 +304,7 @@ impl Harness {
 
         let started = Instant::now();
         let deadline = self.halt.until(plan.time.map(|time| started + time.mul_f64(HARD_STOP)));
-        let setup = match self.setup() {
+        let setup = match self.watched_setup() {
             Err(Error::Inconclusive(reason)) => {
                 write(&Results { doubts: vec![reason.clone()], ..nothing_yet })?;
                 return Err(Error::Inconclusive(reason));

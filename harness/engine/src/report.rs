@@ -114,6 +114,10 @@ pub struct Progress {
 }
 
 impl Progress {
+    pub(crate) fn of_setup_check() -> Self {
+        Progress { fraction: 0.0, found: Vec::new(), line: "checking the set-up".into() }
+    }
+
     pub(crate) fn of(
         progress: &explore::Progress,
         started: Instant,
@@ -130,14 +134,21 @@ impl Progress {
         let by_count = progress.planned.map_or(0.0, |planned| cases as f64 / planned.max(1) as f64);
         let essentials = progress.results.essentials.filter(|it| it.run < it.total);
         let done = essentials.map_or_else(
-            || plural(cases as usize, "case"),
+            || {
+                let cases = plural(cases as usize, "case");
+                let by_time = time.map(|time| time.saturating_sub(started.elapsed()).as_secs_f64());
+                match by_time.into_iter().chain(progress.seconds_left).reduce(f64::min) {
+                    Some(left) => format!("{cases}, about {:.0} s to go", left.ceil()),
+                    None => cases,
+                }
+            },
             |it| {
                 let about = if it.planned { "" } else { "about " };
                 format!(
                     "{} of {about}{} essentials, about {:.0} s to go",
                     it.run,
                     it.total,
-                    progress.seconds_left.ceil()
+                    progress.seconds_left.unwrap_or_default().ceil()
                 )
             },
         );

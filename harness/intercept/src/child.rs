@@ -1,34 +1,37 @@
 //! A child process that is supervised by a thread of its own and does not outlive us.
 
-use crate::supervisor::{Interruption, Shared};
-use crate::trace::{self, Doorbell};
-use crate::{Companions, Guard, Overlay, Sockets, Task, VirtualClock};
-use crate::{Observer, obey_file_modes};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+use crate::overlay::Lookups;
+use crate::process::Cores;
+use crate::supervisor::{Ending, Interruption, Order, Shared, Supervisor};
+use crate::{Companions, Guard, Observer, Overlay, Sockets, Task, VirtualClock};
+use rustix::process::{Pid, Signal};
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub struct Launch {
     /// Its program must be an absolute path.
     pub command: Command,
-    /// Traces the child and all its descendants.
-    pub observer: Option<Arc<dyn Observer>>,
     /// For a traced child, what it must not change.
     pub guard: Guard,
-    /// For a traced child, the time that it is to see.
-    pub clock: Option<Arc<VirtualClock>>,
     /// For a traced child, the files that it is to see.
     pub overlay: Option<Overlay>,
     /// For a traced child, where it may listen and connect.
     pub sockets: Option<Arc<Sockets>>,
     pub obey_file_modes: bool,
-    /// Called on the supervising thread once the child and its descendants are gone.
+    /// For a traced child, whether it is to be saved once it has started, so that it can be rewound.
+    pub rewinds: bool,
+}
+
+/// One run of a child, from its start or from where it was saved.
+pub struct Execution {
+    /// Traces the child and all its descendants.
+    pub observer: Option<Arc<dyn Observer>>,
+    /// For a traced child, the time that it is to see.
+    pub clock: Option<Arc<VirtualClock>>,
+    /// Called on the supervising thread once the child and its descendants are gone or rewound.
     pub on_exit: Box<dyn FnOnce(ExitStatus) + Send>,
 }
 
@@ -42,53 +45,79 @@ pub struct Pipes {
 pub struct Child {
     id: Pid,
     shared: Arc<Shared>,
-    doorbell: Arc<Doorbell>,
-    supervisor: Option<JoinHandle<()>>,
+    /// `None` once it has been handed on.
+    supervisor: Option<Supervisor>,
+}
+
+/// A child that stands just before its first touch of its case. Dropping it kills it.
+pub struct Rewound {
+    supervisor: Supervisor,
+    /// Of its last execution.
+    shared: Arc<Shared>,
+    lookups: Arc<Lookups>,
+    /// The size of what is saved of it.
+    pub bytes: usize,
+}
+
+impl Rewound {
+    /// Whether a new start would have come to the same point, with the case's files as they are now.
+    pub fn is_current(&self) -> bool {
+        let holds = |overlay: &Overlay| {
+            overlay.make_database_folder().is_ok() && self.lookups.hold_for(overlay)
+        };
+        self.shared.overlay.as_ref().is_none_or(holds)
+    }
+
+    pub fn resume(self, execution: Execution) -> io::Result<(Child, Pipes)> {
+        let Shared { guard, overlay, sockets, .. } = &*self.shared;
+        let (guard, overlay, sockets) = (guard.clone(), overlay.clone(), sockets.clone());
+        let shared = Shared { guard, overlay, sockets, rewinds: true, ..Shared::default() };
+        Child::execute(self.supervisor, shared, execution)
+    }
 }
 
 impl Child {
-    pub fn spawn(launch: Launch) -> io::Result<(Child, Pipes)> {
+    pub fn spawn(launch: Launch, execution: Execution) -> io::Result<(Child, Pipes)> {
+        let Launch { command, guard, overlay, sockets, obey_file_modes, rewinds } = launch;
+        if let Some(overlay) = &overlay {
+            overlay.make_database_folder()?;
+        }
+        let shared = Shared { guard, overlay, sockets, rewinds, ..Shared::default() };
+        Child::execute(Supervisor::new(command, obey_file_modes)?, shared, execution)
+    }
+
+    fn execute(
+        supervisor: Supervisor,
+        shared: Shared,
+        execution: Execution,
+    ) -> io::Result<(Child, Pipes)> {
         let ((stdin, input), (output, stdout), (errors, stderr)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
         let streams = [stdin.into(), stdout.into(), stderr.into()];
-        let (started, start) = mpsc::channel();
-        let shared = Arc::new(Shared {
-            guard: launch.guard.clone(),
-            clock: launch.clock.clone(),
-            overlay: launch.overlay.clone(),
-            sockets: launch.sockets.clone(),
-            ..Shared::default()
-        });
-        if let Some(overlay) = &shared.overlay {
-            overlay.make_database_folder()?;
-        }
-        let doorbell = Arc::new(Doorbell::default());
-        let (theirs, their_doorbell) = (shared.clone(), doorbell.clone());
-        // Both ptrace and the parent-death signal bind a child to the thread that made it.
-        let supervisor = std::thread::Builder::new().spawn(move || {
-            let Launch { command, observer, obey_file_modes: confined, on_exit, .. } = launch;
-            let confinement = if confined { obey_file_modes() } else { Ok(()) };
-            let id = confinement.and_then(|()| match observer {
-                Some(_) => trace::start(&command, streams, &theirs),
-                None => start_untraced(command, streams),
-            });
-            let id = match id {
-                Ok(id) => id,
-                Err(error) => return drop(started.send(Err(error))),
-            };
-            let _ = started.send(Ok(id));
-            on_exit(match observer {
-                Some(observer) => {
-                    trace::follow(id.as_raw_pid(), &*observer, &theirs, &their_doorbell)
-                }
-                None => await_untraced(id, &theirs),
-            });
-        })?;
+        let shared = Arc::new(Shared { clock: execution.clock.clone(), ..shared });
+        let ((started, start), cores) = (mpsc::channel(), Cores::current());
+        supervisor.give(Order { execution, shared: shared.clone(), streams, started, cores });
         let id = start.recv().map_err(io::Error::other)??;
-        Ok((
-            Child { id, shared, doorbell, supervisor: Some(supervisor) },
-            Pipes { input, output, errors },
-        ))
+        Ok((Child { id, shared, supervisor: Some(supervisor) }, Pipes { input, output, errors }))
+    }
+
+    /// Ends the execution as SIGKILL would. The error says why it could not be rewound, and there
+    /// is nothing to return if it was never saved.
+    pub fn rewind(&mut self) -> Result<Option<Rewound>, String> {
+        self.interrupt(Interruption::Rewind);
+        let Some(supervisor) = self.supervisor.take() else { return Ok(None) };
+        match supervisor.endings.recv() {
+            Ok(Ending::Rewound { lookups, bytes }) => {
+                Ok(Some(Rewound { supervisor, shared: self.shared.clone(), lookups, bytes }))
+            }
+            Ok(Ending::Refused(reason)) => Err(reason),
+            Ok(Ending::Gone) | Err(_) => Ok(None),
+        }
+    }
+
+    /// `None` unless it is traced.
+    pub fn sockets(&self) -> Option<&Sockets> {
+        self.shared.sockets.as_deref()
     }
 
     /// Sends SIGKILL and does not wait.
@@ -109,8 +138,8 @@ impl Child {
 
     /// Has the tracer ask again about each parked task, and returns once it has.
     pub fn reconsider(&self) {
-        if let Some(thread) = &self.supervisor {
-            self.doorbell.ring(thread);
+        if let Some(supervisor) = &self.supervisor {
+            supervisor.ring(&self.shared.doorbell);
         }
     }
 
@@ -155,38 +184,5 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         self.kill();
-        self.supervisor.take().map(JoinHandle::join);
     }
-}
-
-fn start_untraced(mut command: Command, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
-    command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
-    #[cfg(target_os = "linux")]
-    {
-        let parent = rustix::process::getpid();
-        // SAFETY: the closure makes two system calls and allocates nothing.
-        unsafe {
-            command.pre_exec(move || {
-                rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-                match rustix::process::getppid() {
-                    Some(current) if current == parent => Ok(()),
-                    _ => Err(io::ErrorKind::BrokenPipe.into()),
-                }
-            })
-        };
-    }
-    command.spawn().map(|child| Pid::from_child(&child))
-}
-
-fn await_untraced(id: Pid, shared: &Shared) -> ExitStatus {
-    shared.roster.add(id.as_raw_pid());
-    // Left unreaped, its id cannot be reused before its group is killed.
-    let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-    let _ = rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(id), options));
-    let _ = rustix::process::kill_process_group(id, Signal::KILL);
-    shared.ended.store(true, Ordering::Release);
-    shared.roster.remove(id.as_raw_pid());
-    let reaped = rustix::process::waitpid(Some(id), rustix::process::WaitOptions::empty());
-    let status = reaped.ok().flatten().map_or(0, |(_, status)| status.as_raw());
-    std::os::unix::process::ExitStatusExt::from_raw(status)
 }

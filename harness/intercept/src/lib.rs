@@ -22,8 +22,9 @@ mod trace;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 #[path = "untraceable.rs"]
 mod trace;
+mod untraced;
 
-pub use child::{Child, Launch, Pipes};
+pub use child::{Child, Execution, Launch, Pipes, Rewound};
 pub use clock::{VirtualClock, Wait};
 pub use guard::{Guard, is_database};
 pub use network::{MovedPort, Network, Sockets, is_local};

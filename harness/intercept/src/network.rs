@@ -30,6 +30,8 @@ struct Listener {
     /// 0 if it asked for any.
     usual: u16,
     port: Port,
+    /// Its process is rewound, and so part of no case.
+    is_dormant: bool,
 }
 
 /// The part of one process, with its descendants. Its ports are free once this is dropped.
@@ -38,7 +40,7 @@ pub struct Sockets {
     case: PathBuf,
     process: u64,
     /// The free port that it was told to use.
-    given: Option<u16>,
+    pub(crate) given: Option<u16>,
 }
 
 /// A port on which a process may be listening.
@@ -86,6 +88,25 @@ impl Sockets {
         own.map(|it| MovedPort { usual: it.usual, actual: it.port.number }).collect()
     }
 
+    /// Frees the ports that it has bound since it had so many.
+    pub(crate) fn rewind(&self, kept: usize) {
+        let mut own = 0;
+        self.network.state().listeners.retain_mut(|listener| {
+            if listener.process != self.process {
+                return true;
+            }
+            listener.is_dormant = true;
+            own += 1;
+            own <= kept
+        });
+    }
+
+    pub(crate) fn resume(&self) {
+        for listener in &mut self.network.state().listeners {
+            listener.is_dormant &= listener.process != self.process;
+        }
+    }
+
     pub(crate) fn is_open(&self) -> bool {
         self.network.is_open
     }
@@ -106,6 +127,7 @@ impl Sockets {
             process: self.process,
             usual,
             port,
+            is_dormant: false,
         });
         state.usual_ports.insert(usual);
         Some(actual)
@@ -129,8 +151,8 @@ impl Sockets {
         if !is_local(address.ip()) || !is_tcp || !state.usual_ports.contains(&address.port()) {
             return Ok(address);
         }
-        let in_case =
-            state.listeners.iter().filter(|it| it.case == self.case && it.usual == address.port());
+        let running = state.listeners.iter().filter(|listener| !listener.is_dormant);
+        let in_case = running.filter(|it| it.case == self.case && it.usual == address.port());
         let nearest = in_case.min_by_key(|listener| listener.process != self.process);
         address.set_port(nearest.ok_or(libc::ECONNREFUSED)?.port.number);
         Ok(address)

@@ -101,3 +101,23 @@ pub fn pin_to_core(index: usize) {
     #[cfg(not(target_os = "linux"))]
     let _ = index;
 }
+
+/// The cores on which a thread may run.
+pub(crate) struct Cores(#[cfg(target_os = "linux")] Option<rustix::thread::CpuSet>);
+
+impl Cores {
+    pub fn current() -> Self {
+        Cores(
+            #[cfg(target_os = "linux")]
+            rustix::thread::sched_getaffinity(None).ok(),
+        )
+    }
+
+    /// Moves the calling thread there, if it may.
+    pub fn adopt(&self) {
+        #[cfg(target_os = "linux")]
+        if let Some(cores) = &self.0 {
+            let _ = rustix::thread::sched_setaffinity(None, cores);
+        }
+    }
+}

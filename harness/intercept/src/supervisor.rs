@@ -1,9 +1,17 @@
-//! What the thread that supervises a child tells its owner, and shares with it.
+//! The thread that supervises a child, and what it shares with the child's owner. Both ptrace and
+//! the parent-death signal bind a child to the thread that made it.
 
+use crate::overlay::Lookups;
 use crate::quiet::Roster;
-use crate::{Guard, Overlay, Sockets, Task, VirtualClock};
-use std::sync::Arc;
+use crate::trace::{self, Doorbell, Rewinder};
+use crate::{Execution, Guard, Overlay, Sockets, Task, VirtualClock, obey_file_modes, untraced};
+use rustix::process::Pid;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::process::Command;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
 
 /// Why children cannot be traced here.
 #[derive(Debug, PartialEq)]
@@ -21,20 +29,21 @@ impl Refusal {
     }
 }
 
-/// What the supervising thread shares with the owner of the child.
+/// What the supervising thread shares with the owner of the child, for one execution.
 #[derive(Default)]
 pub(crate) struct Shared {
     pub roster: Arc<Roster>,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub guard: Guard,
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub clock: Option<Arc<VirtualClock>>,
     pub overlay: Option<Overlay>,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub sockets: Option<Arc<Sockets>>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub rewinds: bool,
+    pub doorbell: Doorbell,
     /// What the tracer is to interrupt when the doorbell rings.
     pub interruption: std::sync::Mutex<Option<Interruption>>,
-    /// The first process has been reaped, so its id may be someone else's.
+    /// The first process has been rewound, or has been reaped, so that its id may be someone else's.
     pub ended: AtomicBool,
 }
 
@@ -43,4 +52,101 @@ pub(crate) enum Interruption {
     Wait(Task),
     Listeners,
     Blocked,
+    /// Rewinds the child, or else kills it.
+    Rewind,
+}
+
+/// How an execution has left the child.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) enum Ending {
+    Gone,
+    /// It is gone, since it could not be rewound for this reason.
+    Refused(String),
+    Rewound {
+        lookups: Arc<Lookups>,
+        bytes: usize,
+    },
+}
+
+/// One execution, as the supervising thread gets it.
+pub(crate) struct Order {
+    pub execution: Execution,
+    pub shared: Arc<Shared>,
+    pub streams: [OwnedFd; 3],
+    /// Is told once the child runs.
+    pub started: mpsc::Sender<io::Result<Pid>>,
+    /// Those that the thread that gave the order may run on.
+    pub cores: crate::process::Cores,
+}
+
+/// Dropping it waits for the thread, which first kills a child that is rewound.
+pub(crate) struct Supervisor {
+    thread: Option<JoinHandle<()>>,
+    orders: Option<mpsc::Sender<Order>>,
+    pub endings: mpsc::Receiver<Ending>,
+}
+
+impl Supervisor {
+    /// The first order starts the command, and each later one resumes it.
+    pub fn new(command: Command, obeys_file_modes: bool) -> io::Result<Self> {
+        let ((orders, their_orders), (their_endings, endings)) = (mpsc::channel(), mpsc::channel());
+        let supervise = move || supervise(command, obeys_file_modes, &their_orders, &their_endings);
+        let thread = std::thread::Builder::new().spawn(supervise)?;
+        Ok(Supervisor { thread: Some(thread), orders: Some(orders), endings })
+    }
+
+    /// If the thread has ended, the order is dropped with its channel.
+    pub fn give(&self, order: Order) {
+        if let Some(orders) = &self.orders {
+            let _ = orders.send(order);
+        }
+    }
+
+    pub fn ring(&self, doorbell: &Doorbell) {
+        if let Some(thread) = &self.thread {
+            doorbell.ring(thread);
+        }
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.orders = None;
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn supervise(
+    command: Command,
+    obeys_file_modes: bool,
+    orders: &mpsc::Receiver<Order>,
+    endings: &mpsc::Sender<Ending>,
+) {
+    let (mut command, mut child, mut rewinder) = (Some(command), None, Rewinder::default());
+    for Order { execution, shared, streams, started, cores } in orders {
+        cores.adopt();
+        let id = match (command.take(), child) {
+            (Some(command), _) => {
+                rewinder = Rewinder::new(&shared, &streams);
+                let confinement = if obeys_file_modes { obey_file_modes() } else { Ok(()) };
+                confinement.and_then(|()| match execution.observer {
+                    Some(_) => trace::start(&command, streams, &shared),
+                    None => untraced::start(command, streams),
+                })
+            }
+            (None, Some(id)) => rewinder.resume(&shared, streams).map(|()| id),
+            (None, None) => break,
+        };
+        child = id.as_ref().ok().copied();
+        let _ = started.send(id);
+        let Some(id) = child else { break };
+        let status = match &execution.observer {
+            Some(observer) => trace::follow(id.as_raw_pid(), &**observer, &shared, &mut rewinder),
+            None => untraced::await_exit(id, &shared),
+        };
+        shared.doorbell.disconnect();
+        let _ = endings.send(rewinder.ending());
+        (execution.on_exit)(status);
+    }
+    rewinder.discard();
 }

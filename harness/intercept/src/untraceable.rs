@@ -1,6 +1,6 @@
 //! What stands for the tracer on systems that it does not support.
 
-use crate::supervisor::Shared;
+use crate::supervisor::{Ending, Shared};
 use crate::{Observer, Refusal};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -13,6 +13,27 @@ pub struct Doorbell;
 
 impl Doorbell {
     pub fn ring(&self, _: &std::thread::JoinHandle<()>) {}
+
+    pub fn disconnect(&self) {}
+}
+
+#[derive(Default)]
+pub(crate) struct Rewinder {}
+
+impl Rewinder {
+    pub fn new(_: &Shared, _: &[OwnedFd; 3]) -> Self {
+        Rewinder {}
+    }
+
+    pub fn ending(&self) -> Ending {
+        Ending::Gone
+    }
+
+    pub fn resume(&mut self, _: &Shared, _: [OwnedFd; 3]) -> io::Result<()> {
+        Err(io::Error::other(REASON))
+    }
+
+    pub fn discard(self) {}
 }
 
 pub fn tracing_refusal() -> Option<Refusal> {
@@ -23,6 +44,6 @@ pub(crate) fn start(_: &Command, _: [OwnedFd; 3], _: &Shared) -> io::Result<rust
     Err(io::Error::other(REASON))
 }
 
-pub(crate) fn follow(_: i32, _: &dyn Observer, _: &Shared, _: &Doorbell) -> ExitStatus {
+pub(crate) fn follow(_: i32, _: &dyn Observer, _: &Shared, _: &mut Rewinder) -> ExitStatus {
     unreachable!("no child is traced where `start` fails")
 }

@@ -5,7 +5,7 @@ use crate::database::Database;
 use crate::driver::{InProcess, ReaderDriver};
 use crate::error::Result;
 use crate::halt::Halt;
-use crate::process::{Isolation, Launcher, Program};
+use crate::process::{Copies, Isolation, Launcher, Program};
 use crate::reader::Backend;
 use crate::redact::Redactor;
 use crate::temporary::Temporary;
@@ -25,6 +25,7 @@ pub struct BackendSpec {
     /// The user's own database that the cases start from, by its real path.
     pub original: Option<std::path::PathBuf>,
     pub isolation: Isolation,
+    pub copies: Arc<Copies>,
     pub redactor: Redactor,
     pub contract: Contract,
     /// How to read the output of its commands that write.
@@ -76,7 +77,7 @@ impl BackendSpec {
     /// For processes that may change the databases in `scratch`, and no other.
     pub fn launcher(&self, scratch: &Path, traced: bool, halt: Halt) -> Launcher {
         let guard = Guard { scratch: scratch.into(), original: self.original.clone() };
-        Launcher::new(guard, self.isolation.clone(), traced, halt)
+        Launcher::new(guard, self.isolation.clone(), self.copies.clone(), traced, halt)
     }
 
     /// A folder for cases. Under an overlay it also takes the programs' own temporary files.
@@ -102,6 +103,7 @@ impl BackendSpec {
             name: name.into(),
             original: database.from.as_ref().and_then(|path| path.canonicalize().ok()),
             isolation: Isolation::default(),
+            copies: Arc::default(),
             redactor: Redactor::for_database(database.from.as_deref()),
             database,
             contract,

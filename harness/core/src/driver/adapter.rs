@@ -87,6 +87,10 @@ impl ReaderDriver for Adapter {
         Ok(Box::new(AdapterProcess { serial: self.concurrent.then_some(0), ..process }))
     }
 
+    fn outlives_cases(&self) -> bool {
+        !self.program.depends_on_path()
+    }
+
     fn programs(&self) -> &[Program] {
         std::slice::from_ref(&self.program)
     }
@@ -125,10 +129,6 @@ impl AdapterProcess {
             serial: None,
             withheld: Vec::new(),
         }
-    }
-
-    fn is_bound_to_its_case(&self) -> bool {
-        ["{db}", "{dir}", "{tmp}"].iter().any(|name| self.program.mentions(name))
     }
 
     fn fields(&self, json: &str) -> Outcome {
@@ -213,7 +213,7 @@ impl Actor for AdapterProcess {
     fn start(&mut self, job: Job, paths: &CasePaths, turn_options: TurnOptions) -> Result<Segment> {
         if matches!(job, Job::Request(Request::Open) | Job::Writer(WriterJob::Open { .. })) {
             self.placeholders = Placeholders::new(paths, self.options.number);
-            if self.is_bound_to_its_case() || turn_options.now.is_some() {
+            if self.program.depends_on_path() || turn_options.now.is_some() {
                 self.running = None;
             }
         }

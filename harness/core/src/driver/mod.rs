@@ -56,6 +56,11 @@ pub trait ReaderDriver: Send + Sync {
         2
     }
 
+    /// Whether one process serves case after case.
+    fn outlives_cases(&self) -> bool {
+        false
+    }
+
     /// Whether its port can only be learnt from the tracer.
     fn needs_tracing(&self) -> bool {
         false

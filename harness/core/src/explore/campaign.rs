@@ -1,20 +1,23 @@
 //! Runs a plan on several workers. What it finds does not depend on how many there are.
 
+use super::cost::Effort;
 use super::shared::Shared;
 use super::stages::Stages;
 use super::triage::accept;
 use super::worker::{LAST_CASE, Worker};
 use super::{Plan, tally};
 use crate::error::{Error, Result};
-use crate::report::{Essentials, Results, ScenarioResult};
+use crate::report::{Essentials, Results, ScenarioResult, Verdict};
 use crate::run::Runner;
 use crate::setup::Setup;
 use staleproof_intercept::{current_core, pin_to_core};
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-const TICK: Duration = Duration::from_millis(100);
+/// How often progress is reported.
+pub const TICK: Duration = Duration::from_millis(100);
 /// The share of `--time` after which everything stops, leaving the rest for writing results.
 pub const HARD_STOP: f64 = 0.97;
 
@@ -25,8 +28,8 @@ pub struct Progress<'a> {
     pub news: bool,
     /// How many cases there will be, if that is known.
     pub planned: Option<u64>,
-    /// About how long the rest of the essentials will take.
-    pub seconds_left: f64,
+    /// About how long the rest of the essentials will take, or after those the other cases.
+    pub seconds_left: Option<f64>,
 }
 
 /// `started` is when the time budget began. `watch` is called ten times a second, and its error
@@ -38,7 +41,36 @@ pub fn run_plan(
     watch: &mut dyn FnMut(Progress) -> Result<()>,
 ) -> Result<Results> {
     let plan = &plan.fitted_to(setup)?;
-    let shared = Shared::new(plan, setup.profile(), started, opening(setup, plan)?);
+    let (mut results, copies_are_suspect) = run_once(setup, plan, started, watch)?;
+    if copies_are_suspect {
+        setup.give_up_copies("a run on copies gave a result that no cold start confirmed");
+        let confirmed = std::mem::take(&mut results.candidates);
+        results = run_once(setup, plan, started, watch)?.0;
+        for finding in confirmed {
+            if results.candidates.iter().all(|known| known.lead != finding.lead) {
+                results.offer(finding);
+            }
+        }
+    }
+    if plan.fail_fast {
+        let new = results.candidates.iter().filter(|it| !results.is_known(it));
+        let first = new.map(|finding| finding.case).min();
+        results.candidates.retain(|finding| Some(finding.case) == first);
+    }
+    list_unreached_scenarios(plan, &mut results);
+    results.starts = setup.backend.copies.describe();
+    results.seconds = started.elapsed().as_secs_f64();
+    Ok(results)
+}
+
+/// Also returns whether copies of processes may have misled it, so that it must run again.
+fn run_once(
+    setup: &Setup,
+    plan: &Plan,
+    started: Instant,
+    watch: &mut dyn FnMut(Progress) -> Result<()>,
+) -> Result<(Results, bool)> {
+    let shared = Shared::new(plan, setup, started, opening(setup, plan)?);
     let stages = Stages::new(&shared, setup);
     let (first_core, cores) =
         (current_core(), std::thread::available_parallelism().map_or(1, usize::from));
@@ -52,7 +84,7 @@ pub fn run_plan(
                     pin_to_core(first_core + index);
                 }
                 let _ = report.send(
-                    Runner::new(setup)
+                    Runner::with_copies(setup)
                         .and_then(|runner| stages.run(&mut Worker { shared, runner })),
                 );
             });
@@ -77,6 +109,7 @@ pub fn run_plan(
         }
     });
     let needed = (started.elapsed().as_secs_f64() + stages.seconds_left(setup, plan)) / LAST_CASE;
+    let (uses_copies, misled) = (shared.uses_copies, shared.copies_misled.load(Ordering::Relaxed));
     let mut results = shared.into_results();
     results.interrupted = setup.halt.lower() && !out_of_time && failure.is_none();
     if let Some(essentials) = &mut results.essentials {
@@ -88,18 +121,14 @@ pub fn run_plan(
         Some(error) => return Err(error),
         None => {}
     }
-    if plan.fail_fast {
-        let first = results
-            .candidates
-            .iter()
-            .filter(|it| !results.is_known(it))
-            .map(|finding| finding.case)
-            .min();
-        results.candidates.retain(|finding| Some(finding.case) == first);
+    if misled {
+        results
+            .doubts
+            .push("a failure on a copy of a process did not happen on a cold start".into());
     }
-    list_unreached_scenarios(plan, &mut results);
-    results.seconds = started.elapsed().as_secs_f64();
-    Ok(results)
+    let is_unclear = misled || (!results.doubts.is_empty() && results.verdict() != Verdict::Fail);
+    let was_cut_short = out_of_time || results.interrupted;
+    Ok((results, uses_copies && is_unclear && !was_cut_short))
 }
 
 fn list_unreached_scenarios(plan: &Plan, results: &mut Results) {
@@ -167,10 +196,11 @@ fn progress<'a>(
     let explored = sweep.and_then(|sweep| sweep.checked_add(if plan.fuzz { fuzz } else { 0 }));
     let planned = explored.and_then(|cases| cases.checked_add(plan.scenarios.len() as u64));
     let planned = planned.filter(|cases| *cases < u64::MAX).map(|cases| cases / plan.shard.1);
-    Progress {
-        results,
-        news: shared.take_news(),
-        planned,
-        seconds_left: if plan.essentials { stages.seconds_left(setup, plan) } else { 0.0 },
-    }
+    let seconds_left = if results.essentials.is_some_and(|it| it.run < it.total) {
+        Some(stages.seconds_left(setup, plan))
+    } else {
+        let left = planned.map(|planned| planned.saturating_sub(results.further_cases));
+        left.map(|cases| cases as f64 * Effort::TYPICAL.seconds(setup) / plan.jobs as f64)
+    };
+    Progress { results, news: shared.take_news(), planned, seconds_left }
 }

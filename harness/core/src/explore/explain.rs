@@ -81,7 +81,7 @@ fn sample(
     {
         return None;
     }
-    let sampler = Arc::new(Sampler::new(&runner.pool.root, call_points).ok()?);
+    let sampler = Arc::new(Sampler::new(&runner.pool.workspace.root, call_points).ok()?);
     let mut steps = run.steps[..=run.line(violation.at).step].to_vec();
     // A stack is taken as its operation returns, so a crashed call is let go on.
     steps.pop_if(|step| matches!(step.action, Action::Crash(_)));

@@ -22,7 +22,7 @@ mod tally;
 mod triage;
 mod worker;
 
-pub use campaign::{HARD_STOP, Progress, run_plan};
+pub use campaign::{HARD_STOP, Progress, TICK, run_plan};
 pub use explain::explain;
 pub use generate::{GENERATOR, Generator};
 pub use plan::{DEFAULT_SEED, Plan};

@@ -83,7 +83,10 @@ impl Plan {
         // Whole powers of two, so that the count seldom differs between two runs.
         let affordable =
             ((SECONDS_PER_EXPLORER / cost) as u64).checked_ilog2().map_or(0, |power| 1 << power);
-        let usual = if cost <= QUICK_CASE_SECONDS { USUAL_CASES } else { affordable };
+        // A copy of a process is quick to start, but its references may each need one too.
+        let is_quick = cost <= QUICK_CASE_SECONDS
+            && (setup.backend.driver.outlives_cases() || !setup.backend.copies.are_in_use());
+        let usual = if is_quick { USUAL_CASES } else { affordable.min(USUAL_CASES) };
         let (sweep, fuzz) = match (self.cases, self.time) {
             (Some(cases), _) => (cases, cases),
             (None, Some(_)) => (u64::MAX, u64::MAX),

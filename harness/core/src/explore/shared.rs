@@ -6,6 +6,7 @@ use crate::catalogue::Profile;
 use crate::report::{CaseId, Finding, Identity, Need, Results};
 use crate::run::Run;
 use crate::schedule::Schedule;
+use crate::setup::Setup;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -19,6 +20,9 @@ pub(super) struct Shared<'a> {
     pub enough: AtomicBool,
     /// A reused reader has misled us, so each case gets new ones.
     pub always_fresh: AtomicBool,
+    pub uses_copies: bool,
+    /// A failure on a copy of a process has not happened again on a cold start.
+    pub copies_misled: AtomicBool,
     results: Mutex<Results>,
     /// The earliest case known to show each lead.
     claims: Mutex<BTreeMap<Identity, CaseId>>,
@@ -27,11 +31,13 @@ pub(super) struct Shared<'a> {
 }
 
 impl<'a> Shared<'a> {
-    pub fn new(plan: &'a Plan, profile: Profile, started: Instant, results: Results) -> Self {
+    pub fn new(plan: &'a Plan, setup: &Setup, started: Instant, results: Results) -> Self {
         Shared {
             plan,
             started,
-            profile,
+            profile: setup.profile(),
+            uses_copies: setup.backend.copies.are_in_use(),
+            copies_misled: AtomicBool::new(false),
             enough: AtomicBool::new(false),
             always_fresh: AtomicBool::new(false),
             results: Mutex::new(results),
@@ -100,6 +106,11 @@ impl<'a> Shared<'a> {
 
     pub fn postponed(&self) -> MutexGuard<'_, VecDeque<Lead>> {
         self.postponed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn blame_copies(&self) {
+        self.copies_misled.store(true, Ordering::Relaxed);
+        self.enough.store(true, Ordering::Relaxed);
     }
 
     pub fn drop_as_flaky(&self, lead: &Identity, doubt: String) {

@@ -1,4 +1,4 @@
-//! From a failing case to a finding: find what it needs, confirm it on fresh actors, explain and save
+//! From a failing case to a finding: find what it needs, confirm it on cold starts, explain and save
 //! it, minimise it, and do the same again.
 
 use super::ablate::ablate;
@@ -168,8 +168,7 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
         Some(explanation)
     };
     let confirm = |runner: &mut Runner, schedule: &Schedule, minimised| {
-        runner.refresh();
-        let fresh = runner.run(schedule, Ending::Thorough)?;
+        let fresh = runner.cold(|runner| runner.run(schedule, Ending::Thorough))?;
         Ok((publish(runner, &fresh, schedule, minimised, None), fresh))
     };
     let (explanation, fresh) = confirm(runner, &reduced, false)?;
@@ -177,6 +176,8 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
         let (explanation, fresh) = confirm(runner, &original, false)?;
         if explanation.is_none() && runner.setup.halt.is_set() {
             shared.leave_unconfirmed(&identity.symptom);
+        } else if explanation.is_none() && shared.uses_copies {
+            shared.blame_copies();
         } else if explanation.is_none() {
             let divergence = trace::divergence(&rows, &trace::rows(&fresh, runner.setup.file()));
             shared.drop_as_flaky(&identity, format!(

@@ -59,7 +59,7 @@ pub fn learn(setup: &Setup) -> std::result::Result<Effects, SetupFailure> {
         has_finding: false,
     };
     let (mut runner, names) =
-        (Runner::new(setup)?, Vec::from_iter(learner.attempts.keys().copied()));
+        (Runner::with_copies(setup)?, Vec::from_iter(learner.attempts.keys().copied()));
     learner.try_in_a_row(&mut runner, &names)?;
     // Another write may have stood in its way, or have hidden what it changes.
     for name in &names {

@@ -72,8 +72,8 @@ pub fn learn(setup: &mut Setup, invariant_mistake: Option<Error>) -> Result<()> 
 
 /// Also returns the tables that it alters.
 fn find(setup: &Setup, given: &Image) -> Result<Option<(Attempt, Vec<String>)>> {
-    let mut runner = Runner::new(setup)?;
-    let scratch = runner.pool.root.clone();
+    let mut runner = Runner::with_copies(setup)?;
+    let scratch = runner.pool.workspace.root.clone();
     let reading = [vec![open_reader(1)], setup.profile().each_read(1)].concat();
     let mut found = attempt(&mut runner, &reading, given)?;
     let first_failure = found.first_failure.take();

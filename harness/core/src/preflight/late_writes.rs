@@ -21,7 +21,7 @@ pub fn learn(setup: &mut Setup) -> Result<()> {
 }
 
 fn those_that_are_late(setup: &Setup) -> Result<BTreeSet<String>> {
-    let mut runner = Runner::new(setup)?;
+    let mut runner = Runner::with_copies(setup)?;
     let mut case = runner.begin(&Schedule::new(Start::default(), [open_reader(1)]))?;
     let (mut late, mut idle) = (BTreeSet::new(), Vec::from_iter(&setup.late_writes));
     // A write may have nothing to do until another has been made.

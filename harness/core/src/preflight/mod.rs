@@ -1,6 +1,7 @@
 //! The set-up check: a plain path, a closed database and no fault. What fails here is the
 //! set-up's fault; what fails later is a finding.
 
+mod copies;
 mod effects;
 mod failure;
 mod first_start;
@@ -49,7 +50,12 @@ type Checked<T> = std::result::Result<T, SetupFailure>;
 /// `budget` is the time for the whole run, within which a hang must be noticed.
 pub fn prepare(backend: BackendSpec, budget: Option<Duration>, halt: Halt) -> Result<Setup> {
     let isolation = backend.isolation.clone();
-    examine(backend, budget, halt.clone()).map_err(|failure| match failure {
+    let mut setup = examine(backend.clone(), budget, halt.clone());
+    if setup.is_err() && backend.copies.are_in_use() && !halt.is_set() {
+        backend.copies.distrust("the set-up check failed on copies");
+        setup = examine(backend, budget, halt.clone());
+    }
+    setup.map_err(|failure| match failure {
         SetupFailure::Other(error) if halt.is_set() => Error::Inconclusive(format!(
             "{} during the set-up check: {error}",
             if halt.is_raised() { "the run was interrupted" } else { "the time ran out" }
@@ -62,6 +68,7 @@ pub fn examine(mut backend: BackendSpec, budget: Option<Duration>, halt: Halt) -
     backend.writes.sort_by(|left, right| left.name.cmp(&right.name));
     let mut setup = before_reading(backend, halt)?;
     late_writes::learn(&mut setup)?;
+    copies::compare_with_cold_start(&setup)?;
     let started = Instant::now();
     let quiet = check_quiet_reads(&setup).map_err(|error| SetupFailure::of(&setup, error))?;
     let took = started.elapsed();
@@ -166,6 +173,7 @@ fn before_reading(backend: BackendSpec, halt: Halt) -> Result<Setup> {
         outputs: Cache::new(MAX_OUTPUT_BYTES),
         serial_runs: Cache::new(MAX_OUTPUT_BYTES),
         restarts: Cache::new(MAX_OUTPUT_BYTES),
+        idle_workspaces: Default::default(),
         capabilities,
         backend,
     };

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 /// Also returns how long each took. A write that does nothing, even after the others, is left out.
 pub fn learn(setup: &Setup) -> Result<Vec<(OwnWrite, Duration)>> {
     let effective = &setup.effects.effective;
-    let mut runner = Runner::new(setup)?;
+    let mut runner = Runner::with_copies(setup)?;
     runner.pool.lists_pages = true;
     let mut learnt = Vec::new();
     for write in setup.backend.writes.iter().filter(|write| write.is_own()) {
@@ -41,7 +41,7 @@ fn attempt(
     write: &NamedWrite,
     needs: Vec<String>,
 ) -> Result<Option<(OwnWrite, Duration)>> {
-    let (setup, scratch) = (runner.setup, runner.pool.root.clone());
+    let (setup, scratch) = (runner.setup, runner.pool.workspace.root.clone());
     let is_readers = |name: &String| matches!(setup.write(name), Some(How::Reader));
     let mut steps = Vec::new();
     if needs.iter().chain([&write.name]).any(is_readers) {

@@ -26,7 +26,7 @@ pub fn quiet_run(setup: &Setup, start: Start, mut steps: Vec<Action>) -> Result<
     steps.extend(setup.contract.reads.iter().map(|kind| Action::read(1, broad_read(*kind))));
     steps.push(Action::Reader(1, Request::Close));
     let schedule = Schedule { start, steps: steps.into_iter().map(Into::into).collect() };
-    let run = Runner::new(setup)?.run(&schedule, Ending::Abrupt)?;
+    let run = Runner::with_copies(setup)?.run(&schedule, Ending::Abrupt)?;
     match &run.abandoned {
         Some(reason) => {
             Err(Error::Inconclusive(format!("the set-up check did not finish: {reason}")))

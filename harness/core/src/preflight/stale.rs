@@ -24,7 +24,7 @@ pub fn expiring_cache(setup: &Setup) -> Result<Option<ExpiringCache>> {
     if !setup.capabilities.is_persistent || !setup.traced {
         return Ok(None);
     }
-    let (profile, mut runner) = (setup.profile(), Runner::new(setup)?);
+    let (profile, mut runner) = (setup.profile(), Runner::with_copies(setup)?);
     let named = profile.writes.iter().map(|it| (Some(&it.name), vec![profile.write(it)]));
     let mut writes: Vec<_> = named.collect();
     if setup.has_rows() {

@@ -48,7 +48,7 @@ pub fn survey(backend: BackendSpec, halt: Halt) -> std::result::Result<Survey, S
         run.map_err(|error| SetupFailure::of(&setup, error))
     };
     let (habits, started) = (quiet_run()?.history.effects, Instant::now());
-    let mut runner = Runner::new(&setup)?;
+    let mut runner = Runner::with_copies(&setup)?;
     let first = runner.begin(&Schedule::default())?.clean_answers(0)?;
     let mut reaches = Vec::new();
     // Each has a case of its own, or else one might hide the rows that the next changes.

@@ -1,15 +1,14 @@
 //! The one place that starts the user's code: for cases, reference runs, `create`, `build` and `init`.
 
-use super::supervised::endangered;
+use super::copies::{RewoundProcess, StartKey};
+use super::supervised::{Keeper, endangered};
 use super::{
-    CasePaths, Exit, Gate, Isolation, Log, Placeholders, Program, Stop, Supervised, TurnOptions,
-    last_lines,
+    CasePaths, Copies, Exit, Gate, Isolation, Log, Placeholders, Program, RewoundProcesses, Stop,
+    Supervised, TurnOptions, last_lines,
 };
 use crate::error::{Error, Result};
 use crate::halt::Halt;
-use staleproof_intercept::{
-    Child, Effect, Guard, Launch, OWNER, Observer, Overlay, Pipes, Sockets,
-};
+use staleproof_intercept::{Child, Effect, Execution, Guard, Launch, OWNER, Observer, Pipes, Port};
 use std::io::{self, PipeReader, PipeWriter};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, mpsc};
@@ -24,14 +23,30 @@ pub struct Launcher {
     /// scratch folder.
     guard: Guard,
     isolation: Isolation,
+    copies: Arc<Copies>,
+    /// Without them every start is cold.
+    pub rewound: Option<Arc<RewoundProcesses>>,
     traced: bool,
     pub obeys_file_modes: bool,
     pub halt: Halt,
 }
 
+struct Started {
+    child: Child,
+    pipes: Pipes,
+    status: mpsc::Receiver<ExitStatus>,
+    port: Option<Port>,
+}
+
 impl Launcher {
-    pub fn new(guard: Guard, isolation: Isolation, traced: bool, halt: Halt) -> Self {
-        Launcher { guard, isolation, traced, obeys_file_modes: false, halt }
+    pub fn new(
+        guard: Guard,
+        isolation: Isolation,
+        copies: Arc<Copies>,
+        traced: bool,
+        halt: Halt,
+    ) -> Self {
+        Launcher { guard, isolation, copies, rewound: None, traced, obeys_file_modes: false, halt }
     }
 
     /// For one process. With `now`, that gets a virtual clock.
@@ -47,36 +62,137 @@ impl Launcher {
         gate: Arc<Gate<R>>,
         listen: impl FnOnce(PipeReader, Exit, &Gate<R>) + Send + 'static,
     ) -> Result<(Supervised<R>, PipeWriter)> {
-        let mut command = program.command(&|word| placeholders.fill(word))?;
-        let name = command.get_program().to_string_lossy().into_owned();
-        let failed = |error| Error::Inconclusive(format!("cannot start `{name}`: {error}"));
-        command.env(OWNER, &self.guard.scratch);
+        let name = program.words.join(" ");
+        let failed =
+            |error| Error::Inconclusive(format!("cannot start `{}`: {error}", program.words[0]));
         let sampler = gate.turns(|turns| turns.sampler.clone());
-        if let Some(sampler) = &sampler {
-            sampler.add_agents(&mut command);
+        let mut keeper = None;
+        if sampler.is_none() {
+            keeper = self.keeper(program, placeholders, gate.clock.is_some());
         }
-        let network = &self.isolation.network;
-        let (mut overlay, mut sockets) = (None, None);
-        if self.traced {
-            sockets = Some(network.sockets(placeholders.database(), placeholders.port()));
-        }
-        if self.traced && program.needs_overlay() {
-            overlay = Some(self.isolation.overlay(program, placeholders, &self.guard)?);
-        }
-        if self.traced && !network.is_open {
-            for name in PROXY_VARIABLES {
-                command.env_remove(name).env_remove(name.to_uppercase());
+        let started = match keeper.as_ref().and_then(|keeper| self.resume(keeper, &name, &gate)) {
+            Some(started) => started,
+            None => {
+                let (mut launch, port) = self.launch(program, placeholders)?;
+                launch.rewinds = keeper.is_some();
+                if let Some(sampler) = &sampler {
+                    sampler.add_agents(&mut launch.command);
+                }
+                let (execution, status) = self.execution(&gate);
+                let (child, pipes) = Child::spawn(launch, execution).map_err(failed)?;
+                self.copies.count_cold_start(&name);
+                Started { child, pipes, status, port }
             }
-        }
-        let (child, pipes, status) =
-            self.spawn(command, &gate, overlay, sockets.clone()).map_err(failed)?;
-        let log = Log::new(sampler);
-        let command = program.words.join(" ");
-        let process = Supervised { gate: gate.clone(), child, log: log.clone(), sockets, command };
+        };
+        let (Started { child, pipes, status, port }, log) = (started, Log::new(sampler));
+        let process =
+            Supervised { gate: gate.clone(), child, log: log.clone(), command: name, keeper, port };
         log.follow(pipes.errors).map_err(failed)?;
         let listen = move || listen(pipes.output, Exit { status, log }, &gate);
         process.child.companions().spawn(listen).map_err(failed)?;
         Ok((process, pipes.input))
+    }
+
+    /// `None` unless this start may be a copy, and may be copied.
+    fn keeper(
+        &self,
+        program: &Program,
+        placeholders: &Placeholders,
+        has_virtual_clock: bool,
+    ) -> Option<Keeper> {
+        let rewound = self.rewound.clone()?;
+        let can_recur = rewound.reuses_paths || !program.depends_on_path();
+        if !can_recur || !rewound.may_copy(&program.words.join(" ")) {
+            return None;
+        }
+        let variables = program.environment.iter().flat_map(|(name, value)| [name, value]);
+        let key = StartKey {
+            words: program
+                .words
+                .iter()
+                .chain(variables)
+                .map(|word| placeholders.fill(word))
+                .collect(),
+            database: program.needs_overlay().then(|| placeholders.database().into()),
+            has_virtual_clock,
+            obeys_file_modes: self.obeys_file_modes,
+        };
+        Some(Keeper { rewound, key })
+    }
+
+    fn resume<R: Send + 'static>(
+        &self,
+        Keeper { rewound, key }: &Keeper,
+        name: &str,
+        gate: &Arc<Gate<R>>,
+    ) -> Option<Started> {
+        let RewoundProcess { process, port, .. } = rewound.take(key)?;
+        let (execution, status) = self.execution(gate);
+        match process.resume(execution) {
+            Ok((child, pipes)) => {
+                rewound.count_copy(name);
+                Some(Started { child, pipes, status, port })
+            }
+            Err(error) => {
+                rewound.count_refusal(name, error.to_string());
+                None
+            }
+        }
+    }
+
+    /// For a cold start. Also returns the port that the program is told.
+    fn launch(
+        &self,
+        program: &Program,
+        placeholders: &Placeholders,
+    ) -> Result<(Launch, Option<Port>)> {
+        let (mut placeholders, mut port) = (placeholders.clone(), None);
+        if program.takes_port {
+            let none_free = || Error::Inconclusive("no port is free on 127.0.0.1".into());
+            let reserved = port.insert(Port::reserve().ok_or_else(none_free)?);
+            placeholders = placeholders.with_port(reserved.number);
+        }
+        let mut launch = self.plain_launch(program.command(&|word| placeholders.fill(word))?);
+        launch.command.env(OWNER, &self.guard.scratch);
+        if !self.traced {
+            return Ok((launch, port));
+        }
+        let network = &self.isolation.network;
+        launch.sockets = Some(network.sockets(placeholders.database(), placeholders.port()));
+        if program.needs_overlay() {
+            launch.overlay = Some(self.isolation.overlay(program, &placeholders, &self.guard)?);
+        }
+        if !network.is_open {
+            for name in PROXY_VARIABLES {
+                launch.command.env_remove(name).env_remove(name.to_uppercase());
+            }
+        }
+        Ok((launch, port))
+    }
+
+    fn plain_launch(&self, command: Command) -> Launch {
+        Launch {
+            command,
+            guard: self.guard.clone(),
+            overlay: None,
+            sockets: None,
+            obey_file_modes: self.obeys_file_modes,
+            rewinds: false,
+        }
+    }
+
+    /// Also returns where its exit status arrives.
+    fn execution<R: Send + 'static>(
+        &self,
+        gate: &Arc<Gate<R>>,
+    ) -> (Execution, mpsc::Receiver<ExitStatus>) {
+        let (exited, status) = mpsc::channel();
+        let execution = Execution {
+            observer: self.traced.then(|| gate.clone() as Arc<dyn Observer>),
+            clock: gate.clock.clone(),
+            on_exit: Box::new(move |status| exited.send(status).unwrap_or(())),
+        };
+        (execution, status)
     }
 
     /// If the command does not succeed, returns how it ended and what it printed last.
@@ -128,7 +244,8 @@ impl Launcher {
     }
 
     fn forward_output(&self, command: Command, gate: &Arc<Gate<()>>) -> io::Result<ExitStatus> {
-        let (_child, pipes, status) = self.spawn(command, gate, None, None)?;
+        let (execution, status) = self.execution(gate);
+        let (_child, pipes) = Child::spawn(self.plain_launch(command), execution)?;
         drop(pipes.input);
         std::thread::scope(|scope| {
             for mut pipe in [pipes.output, pipes.errors] {
@@ -136,26 +253,5 @@ impl Launcher {
             }
         });
         status.recv().map_err(io::Error::other)
-    }
-
-    fn spawn<R: Send + 'static>(
-        &self,
-        command: Command,
-        gate: &Arc<Gate<R>>,
-        overlay: Option<Overlay>,
-        sockets: Option<Arc<Sockets>>,
-    ) -> io::Result<(Child, Pipes, mpsc::Receiver<ExitStatus>)> {
-        let (exited, status) = mpsc::channel();
-        let (child, pipes) = Child::spawn(Launch {
-            command,
-            observer: self.traced.then(|| gate.clone() as Arc<dyn Observer>),
-            guard: self.guard.clone(),
-            clock: gate.clock.clone(),
-            overlay,
-            sockets,
-            obey_file_modes: self.obeys_file_modes,
-            on_exit: Box::new(move |status| exited.send(status).unwrap_or(())),
-        })?;
-        Ok((child, pipes, status))
     }
 }

@@ -1,6 +1,7 @@
 //! Running processes behind one interface, [`Actor`]: start a call, run it to a pause point or its end,
 //! resume it, kill it. The drivers build their actors from these parts.
 
+mod copies;
 mod gate;
 mod helper;
 mod idle;
@@ -14,6 +15,7 @@ mod threaded;
 mod turns;
 mod writer;
 
+pub use copies::{Copies, RewoundProcesses};
 pub use gate::Gate;
 pub use helper::{Helper, become_helper, helper_is_available};
 pub use isolation::{Isolation, real_path, runtime_caches};
@@ -53,7 +55,7 @@ pub struct CasePaths {
 pub struct ProcessOptions {
     /// The actor's number.
     pub number: u8,
-    /// A path in scratch space that is the actor's own, and does not exist at first.
+    /// A path in scratch space that is the actor's own.
     pub own_path: std::path::PathBuf,
     pub launcher: Launcher,
 }

@@ -18,6 +18,8 @@ pub struct Program {
     pub environment: BTreeMap<String, String>,
     pub secrets: Secrets,
     is_sent_path: bool,
+    /// Whether `{port}` stands for a free port.
+    pub takes_port: bool,
     /// Shared by its clones.
     behind_shim: Arc<OnceLock<Option<PathBuf>>>,
 }
@@ -38,6 +40,7 @@ impl Program {
             environment: environment.clone(),
             secrets: secrets.clone(),
             is_sent_path: false,
+            takes_port: false,
             behind_shim: Arc::default(),
         })
     }
@@ -55,6 +58,12 @@ impl Program {
     /// Whether it uses its usual paths, which an overlay must then lead to copies.
     pub fn needs_overlay(&self) -> bool {
         !self.is_sent_path && !self.mentions("{db}") && !self.mentions("{dir}")
+    }
+
+    /// Whether a start of it holds for one case's path alone.
+    pub fn depends_on_path(&self) -> bool {
+        self.needs_overlay()
+            || ["{db}", "{dir}", "{tmp}", "{out}"].iter().any(|it| self.mentions(it))
     }
 
     /// `fill` replaces placeholders in the arguments and the environment.

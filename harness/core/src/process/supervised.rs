@@ -1,12 +1,13 @@
 //! A backend's process, with its gate and the tail of its log.
 
+use super::copies::{RewoundProcess, RewoundProcesses, StartKey};
 use super::gate::Gate;
 use super::idle::{IdleWatcher, never_quiet};
 use super::{Activity, CasePaths, Log, Stop, TurnOptions};
 use crate::error::{Error, Result};
 use crate::schedule::Slot;
 use crate::text::excerpt;
-use staleproof_intercept::{Child, Effect, Sockets};
+use staleproof_intercept::{Child, Effect, Port};
 use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{Arc, mpsc};
@@ -44,10 +45,17 @@ pub struct Supervised<R> {
     pub gate: Arc<Gate<R>>,
     pub child: Child,
     pub log: Log,
-    /// `None` unless it is traced.
-    pub sockets: Option<Arc<Sockets>>,
     /// As the backend file gives it.
     pub(super) command: String,
+    pub(super) keeper: Option<Keeper>,
+    /// The one that it was told to use. Last, so that it is free only once the process is gone.
+    pub port: Option<Port>,
+}
+
+/// Where a process is kept once it is rewound.
+pub(super) struct Keeper {
+    pub rewound: Arc<RewoundProcesses>,
+    pub key: StartKey,
 }
 
 impl<R: Send + 'static> Supervised<R> {
@@ -160,6 +168,15 @@ impl<R: Send + 'static> Supervised<R> {
 
 impl<R> Drop for Supervised<R> {
     fn drop(&mut self) {
+        if let Some(Keeper { rewound, key }) = self.keeper.take() {
+            match self.child.rewind() {
+                Ok(Some(process)) => {
+                    rewound.keep(RewoundProcess { key, process, port: self.port.take() })
+                }
+                Ok(None) => {}
+                Err(reason) => rewound.count_refusal(&self.command, reason),
+            }
+        }
         self.child.kill();
         self.gate.abandon(false);
     }

@@ -3,17 +3,16 @@
 use crate::error::{Doing, Error, Result};
 use crate::image::Image;
 use crate::process::{Job, ProcessOptions, Reply, Stop, TurnOptions};
+use crate::schedule::ProcessId;
 use crate::scratch::Scratch;
-use crate::setup::Setup;
+use crate::setup::{Setup, Workspace};
 use crate::sql::connect;
-use crate::temporary::Temporary;
 use staleproof_intercept::{Effect, Role};
 use staleproof_model::{Outcome, Request};
-use std::rc::Rc;
 
 pub struct Reference<'a> {
     pub setup: &'a Setup,
-    root: Rc<Temporary>,
+    workspace: Workspace,
 }
 
 pub struct Replay {
@@ -31,12 +30,12 @@ pub struct ReplayedCall {
 }
 
 impl<'a> Reference<'a> {
-    pub fn new(setup: &'a Setup, root: Rc<Temporary>) -> Self {
-        Reference { setup, root }
+    pub fn new(setup: &'a Setup, workspace: Workspace) -> Self {
+        Reference { setup, workspace }
     }
 
     fn copy_of(&self, state: &Image) -> Result<Scratch> {
-        Scratch::create(state.place_in(&self.root), self.setup.file(), None, state)
+        Scratch::create(self.workspace.case_path(state), self.setup.file(), None, state)
     }
 
     pub fn vacuumed(&self, state: &Image) -> Result<Image> {
@@ -58,8 +57,9 @@ impl<'a> Reference<'a> {
                 copy,
             });
         }
-        let launcher = setup.launcher(self.root.path());
-        let options = ProcessOptions { number: 1, own_path: copy.root.join("own"), launcher };
+        let launcher = setup.launcher(&self.workspace);
+        let own_path = self.workspace.own_path(ProcessId::Reader(1));
+        let options = ProcessOptions { number: 1, own_path, launcher };
         let mut program = setup.backend.driver.start(options)?;
         let turn_options = TurnOptions::undisturbed(setup.timeout);
         let mut call = |request: &Request| {

@@ -54,6 +54,9 @@ pub fn coverage(results: &Results) -> String {
             results.varying.iter().cloned(),
         );
     }
+    for line in &results.starts {
+        text += &format!("starts: {line}\n");
+    }
     text + &remarks(results).iter().map(|line| format!("{line}\n")).collect::<String>()
 }
 

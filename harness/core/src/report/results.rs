@@ -123,6 +123,9 @@ pub struct Results {
     pub crashed_write: bool,
     /// What differs between identical serial runs, and so is not compared.
     pub varying: BTreeSet<String>,
+    /// How often each program was started cold, and why.
+    #[serde(default)]
+    pub starts: Vec<String>,
     pub sweep: Option<SweepCoverage>,
     pub scenarios: Vec<ScenarioResult>,
     pub accepted: Vec<Accepted>,
@@ -293,7 +296,11 @@ impl Results {
         self.varying.extend(other.varying);
         self.scenarios.extend(other.scenarios);
         self.scenarios.sort_by_key(|scenario| scenario.index);
-        for (ours, theirs) in [(&mut self.notes, other.notes), (&mut self.doubts, other.doubts)] {
+        for (ours, theirs) in [
+            (&mut self.notes, other.notes),
+            (&mut self.doubts, other.doubts),
+            (&mut self.starts, other.starts),
+        ] {
             let new: Vec<_> = theirs.into_iter().filter(|line| !ours.contains(line)).collect();
             ours.extend(new);
         }

@@ -58,7 +58,7 @@ impl<'c, 'a> Case<'c, 'a> {
     ) -> Result<Self> {
         let (setup, start) = (pool.setup, schedule.start);
         let mut scratch = Scratch::create(
-            template.image.place_in(&pool.root),
+            pool.workspace.case_path(&template.image),
             setup.file(),
             start.path,
             &template.image,
@@ -83,7 +83,7 @@ impl<'c, 'a> Case<'c, 'a> {
         };
         let mut recorder = Recorder::default();
         recorder.record(Observation::Began(setup.effective(start), disk.files()));
-        let reference = Reference::new(setup, pool.root.clone());
+        let reference = Reference::new(setup, pool.workspace.clone());
         let turns = TurnRunner {
             setup,
             scheduler: Scheduler::new(pool, needs_child_writers(setup, schedule)),

@@ -137,8 +137,8 @@ impl Judge<'_, '_> {
         }
         let mut evidence = RecoveryEvidence::default();
         if let Ok(due) = &self.undisturbed.runs(allowed[allowed.len() - 1])[0].end {
-            evidence.migrates =
-                due.schema != schema(self.undisturbed.before, self.undisturbed.pool.root.path())?;
+            evidence.migrates = due.schema
+                != schema(self.undisturbed.before, self.undisturbed.pool.workspace.root.path())?;
             evidence.has_new_schema = due.schema.objects == end.schema.objects;
         }
         self.undisturbed.reject(seen, retry.as_deref(), allowed, self.demand, evidence)

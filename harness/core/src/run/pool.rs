@@ -5,17 +5,11 @@ use crate::backend::WriterKind;
 use crate::error::Result;
 use crate::process::{Actor, Helper, ProcessOptions};
 use crate::schedule::ProcessId;
-use crate::setup::Setup;
-use crate::temporary::Temporary;
+use crate::setup::{Setup, Workspace};
 use staleproof_intercept::Lock;
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::rc::Rc;
 use std::time::Duration;
-
-/// Room for the largest generated case, with its WAL and its images.
-const SCRATCH_BYTES: u64 = 48 << 20;
-const COPIES_OF_THE_BASE: u64 = 16;
 
 pub struct ProcessPool<'a> {
     pub(super) setup: &'a Setup,
@@ -32,15 +26,12 @@ pub struct ProcessPool<'a> {
     actors: BTreeMap<(ProcessId, Option<WriterKind>), Box<dyn Actor>>,
     prober: Option<Helper>,
     /// Last, so that it is removed after the actors are gone.
-    pub root: Rc<Temporary>,
+    pub(crate) workspace: Workspace,
 }
 
 impl<'a> ProcessPool<'a> {
-    pub fn new(setup: &'a Setup) -> Result<Self> {
-        let root = setup
-            .backend
-            .temporary(SCRATCH_BYTES + COPIES_OF_THE_BASE * setup.base.size() as u64)?;
-        Ok(ProcessPool {
+    pub(super) fn new(setup: &'a Setup, workspace: Workspace) -> Self {
+        ProcessPool {
             setup,
             timeout: setup.timeout,
             is_shrinking: false,
@@ -49,14 +40,14 @@ impl<'a> ProcessPool<'a> {
             sampler: None,
             actors: BTreeMap::new(),
             prober: None,
-            root: Rc::new(root),
-        })
+            workspace,
+        }
     }
 
     pub fn reader(&mut self, number: u8) -> Result<&mut dyn Actor> {
         let key = (ProcessId::Reader(number), None);
         if !self.actors.contains_key(&key) {
-            let mut options = self.options(number);
+            let mut options = self.options(key.0);
             options.launcher.obeys_file_modes = self.setup.contract.has(Fault::ReadOnlyDir);
             self.actors.insert(key, self.setup.backend.driver.start(options)?);
         }
@@ -66,14 +57,15 @@ impl<'a> ProcessPool<'a> {
     pub fn writer(&mut self, number: u8, kind: WriterKind) -> Result<&mut dyn Actor> {
         let key = (ProcessId::Writer(number), Some(kind));
         if !self.actors.contains_key(&key) {
-            self.actors.insert(key, kind.start(&self.setup.backend, self.options(number))?);
+            self.actors.insert(key, kind.start(&self.setup.backend, self.options(key.0))?);
         }
         Ok(&mut **self.actors.get_mut(&key).expect("it has been started"))
     }
 
-    fn options(&self, number: u8) -> ProcessOptions {
-        let launcher = self.setup.launcher(self.root.path());
-        ProcessOptions { number, own_path: self.root.new_path(), launcher }
+    fn options(&self, process: ProcessId) -> ProcessOptions {
+        let launcher = self.setup.launcher(&self.workspace);
+        let own_path = self.workspace.own_path(process);
+        ProcessOptions { number: process.number(), own_path, launcher }
     }
 
     pub fn stop(&mut self, process: ProcessId) {
@@ -97,8 +89,10 @@ impl<'a> ProcessPool<'a> {
 impl Drop for ProcessPool<'_> {
     fn drop(&mut self) {
         self.stop_all();
-        if !self.setup.capabilities.shares_process {
-            staleproof_intercept::kill_strays(self.root.path());
+        if self.workspace.rewound.is_some() {
+            self.setup.put_back(self.workspace.clone());
+        } else if !self.setup.capabilities.shares_process {
+            staleproof_intercept::kill_strays(self.workspace.root.path());
         }
     }
 }

@@ -187,7 +187,7 @@ impl<'j, 'a> Judge<'j, 'a> {
     }
 
     fn answers(&self, image: &Image) -> Result<Vec<Outcome>> {
-        let reference = Reference::new(self.pool.setup, self.pool.root.clone());
+        let reference = Reference::new(self.pool.setup, self.pool.workspace.clone());
         let states =
             States { rows: &self.run.rows, images: &[Some(image.clone())], vacuumed: false };
         let answers = CleanCopies::new(&reference, states).broad_answers(0)?;
@@ -255,7 +255,7 @@ impl<'j, 'a> Judge<'j, 'a> {
     }
 
     fn changes(&self) -> Result<TableChanges> {
-        table_changes(self.images[0], self.images[1], self.pool.root.path())
+        table_changes(self.images[0], self.images[1], self.pool.workspace.root.path())
     }
 
     fn accept(mut self, place: usize) -> Result<Race> {

@@ -35,7 +35,7 @@ pub fn restart(
     task: Task,
     delay: Duration,
 ) -> Result<Restart> {
-    let (setup, scratch) = (pool.setup, pool.root.clone());
+    let (setup, scratch) = (pool.setup, pool.workspace.root.clone());
     pool.stop_all();
     let schedule = Schedule::new(Start::first(), []);
     let mut case = Case::from_template(pool, &schedule, &Template::of(files.clone(), setup))?;

@@ -13,8 +13,24 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
+    /// Each of its processes starts cold.
     pub fn new(setup: &'a Setup) -> Result<Self> {
-        Ok(Runner { setup, pool: ProcessPool::new(setup)? })
+        Ok(Runner { setup, pool: ProcessPool::new(setup, setup.cold_workspace()?) })
+    }
+
+    /// It rewinds started processes where it can. No finding may rest on such runs alone.
+    pub fn with_copies(setup: &'a Setup) -> Result<Self> {
+        Ok(Runner { setup, pool: ProcessPool::new(setup, setup.workspace_with_copies()?) })
+    }
+
+    /// Runs `work` on new processes that start cold.
+    pub fn cold<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.refresh();
+        let Some(rewound) = self.pool.workspace.rewound.take() else { return work(self) };
+        let value = work(self);
+        self.refresh();
+        self.pool.workspace.rewound = Some(rewound);
+        value
     }
 
     /// For a case that may well pass, and in which whole seconds matter only if it says so.

@@ -69,7 +69,7 @@ impl SerialOrder {
     }
 
     pub fn run(&self, pool: &mut ProcessPool, delay: Duration) -> Result<Option<SerialRun>> {
-        let scratch = pool.root.clone();
+        let scratch = pool.workspace.root.clone();
         let mut case = Case::new(pool, &self.before)?;
         for step in &self.before.steps {
             case.perform(step.clone())?;

@@ -118,7 +118,9 @@ impl<'j, 'a> UndisturbedRuns<'j, 'a> {
         objects.insert("user_version".into(), end.schema.user_version.into());
         outcomes.push(answer(objects.into()));
         for table in tables {
-            outcomes.push(answer(first_rows(&end.image, table, self.pool.root.path())?.into()));
+            outcomes.push(answer(
+                first_rows(&end.image, table, self.pool.workspace.root.path())?.into(),
+            ));
         }
         Ok(outcomes)
     }

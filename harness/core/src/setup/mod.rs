@@ -8,12 +8,15 @@ mod pace;
 mod restart;
 mod serial;
 pub(crate) mod template;
+mod workspace;
 
 pub(crate) use cache::Cache;
 pub use effects::Effects;
 pub(crate) use first_start::FirstStart;
 pub(crate) use restart::{EndState, Restart};
 pub(crate) use serial::{SerialCall, SerialRun};
+
+pub(crate) use workspace::Workspace;
 
 use crate::backend::{BackendSpec, How, NamedWrite, WriterKind};
 use crate::catalogue::Profile;
@@ -22,7 +25,6 @@ use crate::database::Journal;
 use crate::driver::Capabilities;
 use crate::error::Result;
 use crate::halt::Halt;
-use crate::process::Launcher;
 use crate::scenario::{Scenario, Symptom};
 use crate::schedule::{Action, Start, WriterStep};
 use crate::text::excerpt;
@@ -81,6 +83,7 @@ pub struct Setup {
     pub(crate) serial_runs: Cache<(String, usize), SerialRun>,
     /// By their states and tasks, and by which run of those it was.
     pub(crate) restarts: Cache<(String, usize), Restart>,
+    pub(crate) idle_workspaces: std::sync::Mutex<Vec<Workspace>>,
 }
 
 impl Setup {
@@ -96,11 +99,6 @@ impl Setup {
         let template = template::build(self, start)?;
         let bytes = template.image.size();
         Ok(self.templates.insert(key, template, bytes))
-    }
-
-    /// For the user's code, which may change the databases in `scratch` alone.
-    pub(crate) fn launcher(&self, scratch: &std::path::Path) -> Launcher {
-        self.backend.launcher(scratch, self.traced, self.halt.clone())
     }
 
     pub fn profile(&self) -> Profile {

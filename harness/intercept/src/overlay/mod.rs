@@ -5,10 +5,12 @@
 //! is hidden by a tombstone, an empty file in a tree of its own. No real file is ever changed.
 
 mod census;
+mod lookups;
 mod prepare;
 mod walk;
 
 pub use census::{Census, FoundDatabase};
+pub(crate) use lookups::Lookups;
 pub(crate) use prepare::Intent;
 pub(crate) use walk::Lookup;
 

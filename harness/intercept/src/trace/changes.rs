@@ -6,7 +6,9 @@ use super::registers::Arguments;
 use super::thread::Thread;
 use crate::Op;
 use crate::guard::{Access, Guard};
-use Target::{Descriptor, Path, PathAt};
+#[cfg(target_arch = "x86_64")]
+use Target::Path;
+use Target::{Descriptor, PathAt};
 use std::path::PathBuf;
 
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 //! Wakes the tracer, which sleeps in `waitpid`. Only its thread may resume a tracee.
 
 use std::os::unix::thread::JoinHandleExt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, Once, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -14,14 +15,15 @@ const REPEAT: Duration = Duration::from_micros(500);
 pub struct Doorbell {
     ringing: Mutex<bool>,
     answered: Condvar,
+    is_disconnected: AtomicBool,
 }
 
 impl Doorbell {
-    /// Returns once the tracer has answered, or has ended.
+    /// Returns once the tracer has answered, or the execution has ended.
     pub fn ring(&self, tracer: &JoinHandle<()>) {
         install_handler();
         *self.ringing.lock().unwrap_or_else(PoisonError::into_inner) = true;
-        while !tracer.is_finished() {
+        while !self.is_disconnected.load(Ordering::Acquire) && !tracer.is_finished() {
             // SAFETY: the thread has not been joined, so its id is valid.
             unsafe { libc::pthread_kill(tracer.as_pthread_t() as _, SIGNAL) };
             let ringing = self.ringing.lock().unwrap_or_else(PoisonError::into_inner);
@@ -30,6 +32,12 @@ impl Doorbell {
                 return;
             }
         }
+    }
+
+    /// Nobody will answer any more.
+    pub fn disconnect(&self) {
+        self.is_disconnected.store(true, Ordering::Release);
+        self.answer(|| {});
     }
 
     /// Runs `work` if the bell has been rung.

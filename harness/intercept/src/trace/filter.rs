@@ -37,6 +37,12 @@ pub static OVERLAY_FILTER: LazyLock<Compiled<BpfProgram>> =
 pub static SOCKET_FILTER: LazyLock<Compiled<BpfProgram>> =
     LazyLock::new(|| stopping_at(super::sockets::CALLS.into_iter()));
 
+/// Added for a child that may be rewound, which must be seen to name any file.
+pub static REWIND_FILTER: LazyLock<Compiled<BpfProgram>> = LazyLock::new(|| {
+    let numbers = super::rewind::CALLS.concat().into_iter().chain(super::paths::numbers());
+    compile(numbers.map(|number| (number, Vec::new())).collect(), SeccompAction::Trace(0))
+});
+
 fn stopping_at(numbers: impl Iterator<Item = i64>) -> Compiled<BpfProgram> {
     let traced = numbers.map(|number| Ok((number, rules(number)?)));
     compile(traced.collect::<Compiled<_>>()?, SeccompAction::Trace(0))

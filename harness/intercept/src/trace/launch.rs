@@ -2,7 +2,7 @@
 //!
 //! The standard library's spawn returns only after the exec, which is too late to seize the child.
 
-use super::filter::{FILTERS, OVERLAY_FILTER, SOCKET_FILTER, TIME_FILTER};
+use super::filter::{FILTERS, OVERLAY_FILTER, REWIND_FILTER, SOCKET_FILTER, TIME_FILTER};
 use super::thread::Thread;
 use crate::supervisor::Shared;
 use rustix::process::Pid;
@@ -64,6 +64,7 @@ pub(crate) fn start(command: &Command, streams: [OwnedFd; 3], shared: &Shared) -
         (shared.clock.is_some(), &TIME_FILTER),
         (shared.overlay.is_some(), &OVERLAY_FILTER),
         (shared.sockets.is_some(), &SOCKET_FILTER),
+        (shared.rewinds, &REWIND_FILTER),
     ] {
         if is_needed {
             filters.push(filter.as_ref().map_err(failed)?);

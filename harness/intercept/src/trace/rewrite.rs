@@ -18,6 +18,11 @@ pub enum Rewrite {
         arguments: Arguments,
         result: i64,
     },
+    /// Another call is made first.
+    Precede {
+        number: i64,
+        arguments: Arguments,
+    },
 }
 
 /// New contents for an argument that is a pointer.
@@ -41,6 +46,7 @@ impl Rewrite {
 enum Stage {
     /// The call is made again once the task has a buffer.
     Mapping,
+    Preceding,
     Replaced,
     Substituted(i64),
 }
@@ -75,6 +81,10 @@ impl Rewriter {
                 registers::substitute(thread, other, arguments);
                 self.in_flight = Some((Stage::Substituted(result), number, original));
             }
+            (Rewrite::Precede { number: other, arguments }, _) => {
+                registers::substitute(thread, other, arguments);
+                self.in_flight = Some((Stage::Preceding, number, original));
+            }
             (Rewrite::Replace(_), None) => {
                 let protection = (libc::PROT_READ | libc::PROT_WRITE) as u64;
                 let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS) as u64;
@@ -108,6 +118,7 @@ impl Rewriter {
                 self.buffer = Some(result as u64);
                 None
             }
+            Stage::Preceding => None,
             _ if repeats => None,
             Stage::Substituted(own) if result >= 0 => Some(own),
             _ => Some(result),

@@ -38,6 +38,17 @@ impl SocketCall<'_> {
         }
     }
 
+    /// What must come before a `bind` to the port that it was told, which an earlier execution may
+    /// have left in TIME_WAIT.
+    pub fn reuse_of_given_port(self) -> Option<Rewrite> {
+        let [socket, address, length, ..] = *self.arguments;
+        let port = internet_address(&self.address(address, length))?.port();
+        // The option is true for any int but 0, and an address begins with its family.
+        let arguments = [socket, libc::SOL_SOCKET as u64, libc::SO_REUSEADDR as u64, address, 4, 0];
+        let is_given = self.sockets.given == Some(port) && self.is_tcp();
+        is_given.then_some(Rewrite::Precede { number: libc::SYS_setsockopt, arguments })
+    }
+
     fn address(self, pointer: u64, length: u64) -> Vec<u8> {
         let mut bytes = vec![0; (length as u32 as usize).min(size_of::<libc::sockaddr_storage>())];
         self.thread.read(pointer, &mut bytes).map_or(Vec::new(), |()| bytes)

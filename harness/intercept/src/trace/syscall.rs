@@ -9,7 +9,7 @@ use super::registers::{self, Arguments};
 use super::rewrite::{Rewrite, Rewriter};
 use super::sockets::{self, SocketCall};
 use super::split::Split;
-use super::thread::Thread;
+use super::thread::{SyscallInfo, Thread};
 use super::time::{self, Entered, Form, Waiting};
 use crate::{Effect, Event, Folder, Guard, LockStage, Observer, Op, Order, Role, Task};
 use crate::{Overlay, Sockets, VirtualClock};
@@ -104,17 +104,39 @@ impl Syscall {
         matches!(self.pending, Some(Pending::Nap | Pending::RestoreDuration(..)))
     }
 
+    pub fn has_used_database(&self) -> bool {
+        self.last.is_some()
+    }
+
     pub fn is_watch(&self) -> bool {
         self.number == libc::SYS_inotify_add_watch
     }
 
-    pub fn enter(&mut self, thread: Thread, context: Context) -> Order {
-        let (observer, task) = (context.observer, Task(thread.0));
+    /// At the entry, before `enter`. Returns what the overlay and the sockets make of the call.
+    pub fn begin(&mut self, thread: Thread, call: &SyscallInfo, context: Context) -> Rewrite {
+        let (number, arguments) = (call.number_or_result, &call.arguments);
+        let is_repeated = (self.number, self.arguments[0]) == (number, arguments[0]);
+        (self.number, self.arguments, self.place) = (number, *arguments, call.place);
         self.pending = None;
-        let Some(info) = thread.syscall() else { return Order::Proceed };
-        (self.number, self.arguments, self.place) =
-            (info.number_or_result, info.arguments, info.place);
-        let rewrite = self.rewrite(thread, context);
+        match (context.sockets, context.overlay) {
+            (Some(sockets), overlay) if sockets::CALLS.contains(&number) => {
+                let call = SocketCall { sockets, overlay, thread, arguments };
+                let is_new_bind = number == libc::SYS_bind && !is_repeated;
+                let first = if is_new_bind { call.reuse_of_given_port() } else { None };
+                first.unwrap_or_else(|| call.rewrite(number, self.binds_again))
+            }
+            (_, Some(overlay)) => super::files::rewrite(overlay, thread, number, arguments),
+            _ => Rewrite::Unchanged,
+        }
+    }
+
+    pub fn enter(&mut self, thread: Thread, rewrite: Rewrite, context: Context) -> Order {
+        let (observer, task) = (context.observer, Task(thread.0));
+        let is_write = [libc::SYS_write, libc::SYS_writev].contains(&self.number);
+        // Only some filters stop at a write to a standard stream, so it is never a pause point.
+        if is_write && self.arguments[0] as u32 <= 2 {
+            return Order::Proceed;
+        }
         match self.rewriter.apply(thread, self.number, self.arguments, rewrite) {
             Some(arguments) => self.arguments = arguments,
             None => return Order::Proceed,
@@ -143,17 +165,6 @@ impl Syscall {
             None => {}
         }
         Order::Proceed
-    }
-
-    fn rewrite(&self, thread: Thread, Context { overlay, sockets, .. }: Context) -> Rewrite {
-        let (number, arguments) = (self.number, &self.arguments);
-        match (sockets, overlay) {
-            (Some(sockets), _) if sockets::CALLS.contains(&number) => {
-                SocketCall { sockets, overlay, thread, arguments }.rewrite(number, self.binds_again)
-            }
-            (_, Some(overlay)) => super::files::rewrite(overlay, thread, number, arguments),
-            _ => Rewrite::Unchanged,
-        }
     }
 
     /// At the entry, in place of the call.

@@ -5,12 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const PTRACE_GET_SYSCALL_INFO: u32 = 0x420e;
+const PTRACE_INTERRUPT: u32 = 0x4207;
+const PTRACE_GETSIGMASK: u32 = 0x420a;
+const PTRACE_SETSIGMASK: u32 = 0x420b;
 const SMALLEST_PAGE: u64 = 4096;
 
 /// The kernel's `ptrace_syscall_info`, with its union flattened.
 #[repr(C)]
 #[derive(Default)]
-pub(super) struct SyscallInfo {
+pub(crate) struct SyscallInfo {
     /// Which kind of stop it is.
     stop: u8,
     _header: [u8; 7],
@@ -38,7 +41,7 @@ impl SyscallInfo {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Thread(pub i32);
+pub(crate) struct Thread(pub i32);
 
 impl Thread {
     pub(super) fn request(self, request: u32, address: usize, data: usize) -> bool {
@@ -50,6 +53,20 @@ impl Thread {
     pub fn resume(self, stop_at_result: bool, signal: i32) {
         let request = if stop_at_result { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT };
         self.request(request as _, 0, signal as usize);
+    }
+
+    /// Asks it to stop. Returns false if it is no task of ours.
+    pub fn interrupt(self) -> bool {
+        self.request(PTRACE_INTERRUPT, 0, 0)
+    }
+
+    pub fn blocked_signals(self) -> Option<u64> {
+        let mut set = 0u64;
+        self.request(PTRACE_GETSIGMASK, size_of::<u64>(), &raw mut set as usize).then_some(set)
+    }
+
+    pub fn block_signals(self, set: u64) -> Option<()> {
+        self.request(PTRACE_SETSIGMASK, size_of::<u64>(), &raw const set as usize).then_some(())
     }
 
     /// What the event that stopped it carries: for an exec, the id that it had before.
@@ -100,7 +117,8 @@ impl Thread {
         let local = libc::iovec { iov_base: bytes.as_ptr() as *mut _, iov_len: bytes.len() };
         let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
         // SAFETY: the local vector is `bytes` and is only read; the kernel checks the remote one.
-        unsafe { libc::process_vm_writev(self.0, &local, 1, &remote, 1, 0) > 0 }
+        let copied = unsafe { libc::process_vm_writev(self.0, &local, 1, &remote, 1, 0) };
+        copied == bytes.len() as isize
     }
 
     /// The C string at `address`, read a page at a time since the next may be unmapped.

@@ -9,7 +9,7 @@ use crate::{Task, VirtualClock};
 use std::time::Duration;
 
 /// The kernel's codes for a call that a signal has interrupted. A program never sees them.
-const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
+pub const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
 /// Starts the call again from its own arguments, unless a handler has run.
 const ERESTARTNOHAND: i64 = -514;
 /// Below the part of the stack that a function may use without moving its pointer.

@@ -9,7 +9,7 @@ pub use client::{agent, local_path, new_cookies};
 
 use super::server::{Response, RunningServer, Sent, ServerDriver, Transport};
 use super::{Described, Keys};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::process::{Address, Exit, Gate, Placeholders, ProcessOptions, Program, Supervised};
 use crate::schedule::Slot;
 use crate::text::excerpt;
@@ -44,7 +44,8 @@ struct Table {
 
 pub fn describe(keys: &Keys) -> Described {
     let Table { serve, http, concurrent, port, headers } = keys.parse()?;
-    let program = keys.server(&serve, concurrent)?;
+    let mut program = keys.server(&serve, concurrent)?;
+    program.takes_port = program.mentions("{port}");
     let call = |value, writes| Call::of(value, writes)?.with_headers(&headers);
     let calls = http
         .into_iter()
@@ -96,7 +97,7 @@ impl Transport for Http {
     }
 
     fn needs_tracing(&self) -> bool {
-        !self.program.mentions("{port}")
+        !self.program.takes_port
     }
 
     fn start(
@@ -108,19 +109,15 @@ impl Transport for Http {
         let logins = self.logins.iter().map(|login| &login.call);
         let calls = self.queries.values().chain(self.writes.values()).chain(logins);
         *placeholders = placeholders.clone().with_secrets(calls.flat_map(Call::secrets));
-        let mut given_port = None;
-        if self.program.mentions("{port}") {
-            let port = Port::reserve()
-                .ok_or_else(|| Error::Inconclusive("no port is free on 127.0.0.1".into()))?;
-            *placeholders = placeholders.clone().with_port(port.number);
-            given_port = Some(port);
-        }
         let listen = move |output, exit: Exit, gate: &Gate<Response>| {
             // Without its output the server can still be tested.
             let _ = exit.log.follow(output);
             gate.finish_all(Response::Ended(exit.wait()));
         };
         let (process, input) = options.launcher.start(&self.program, placeholders, gate, listen)?;
+        if let Some(port) = &process.port {
+            *placeholders = placeholders.clone().with_port(port.number);
+        }
         Ok(Box::new(Running {
             http: self,
             process,
@@ -129,7 +126,6 @@ impl Transport for Http {
             first_bound: Cell::new(None),
             address: OnceCell::new(),
             session: Arc::default(),
-            given_port,
         }))
     }
 }
@@ -146,18 +142,15 @@ struct Running {
     /// As the logins left it. What later replies set, such as a message for the next page, is not
     /// kept, since a fresh server on the same state would not be sent it.
     session: Arc<OnceLock<Session>>,
-    /// Last, so that it is free only once the process is gone.
-    given_port: Option<Port>,
 }
 
 impl Running {
     /// The ports on which it may be serving by now.
     fn ports(&self) -> Vec<MovedPort> {
-        if let Some(Port { number, .. }) = self.given_port {
+        if let Some(Port { number, .. }) = self.process.port {
             return vec![MovedPort { usual: number, actual: number }];
         }
-        let mut ports =
-            self.process.sockets.as_ref().map(|it| it.moved_ports()).unwrap_or_default();
+        let mut ports = self.process.child.sockets().map(|it| it.moved_ports()).unwrap_or_default();
         if let Some(usual) = self.http.usual_port.get() {
             ports.retain(|port| port.usual == *usual);
         } else if !ports.is_empty() {

@@ -6,10 +6,10 @@ use crate::explore::triage::replay;
 use crate::explore::worker::{Queue, Worker};
 use crate::render::{describe, trace};
 use crate::report::{CaseId, Finding, ScenarioResult};
-use crate::run::Run;
+use crate::run::{Run, Runner};
 use crate::scenario::{NamedScenario, Scenario};
 use crate::schedule::Action;
-use staleproof_model::Kind;
+use staleproof_model::{Kind, Violation};
 use std::ops::Range;
 
 pub struct ScenarioStage {
@@ -32,6 +32,18 @@ impl ScenarioStage {
     }
 }
 
+fn is_unmet_expectation(violation: &Violation) -> bool {
+    violation.kind == Kind::Contract && violation.request.is_none()
+}
+
+fn replay_pinned(runner: &mut Runner, named: &NamedScenario) -> Result<Run> {
+    let mut run = replay(runner, &named.scenario)?;
+    if let (Some(pinned), None) = (&named.pinned, &run.abandoned) {
+        run.violations.extend(trace::departure(&run, runner.setup.file(), pinned));
+    }
+    Ok(run)
+}
+
 fn run_scenario(worker: &mut Worker, index: u64, named: &NamedScenario) -> Result<()> {
     let (setup, case) = (
         worker.runner.setup,
@@ -46,9 +58,9 @@ fn run_scenario(worker: &mut Worker, index: u64, named: &NamedScenario) -> Resul
         remarks: Vec::new(),
     };
     if result.left_out.is_none() {
-        let mut run = replay(&mut worker.runner, &named.scenario)?;
-        if let (Some(pinned), None) = (&named.pinned, &run.abandoned) {
-            run.violations.extend(trace::departure(&run, setup.file(), pinned));
+        let mut run = replay_pinned(&mut worker.runner, named)?;
+        if worker.shared.uses_copies && run.violations.iter().any(is_unmet_expectation) {
+            run = worker.runner.cold(|runner| replay_pinned(runner, named))?;
         }
         if !worker.count(&run) {
             return Ok(());
@@ -64,7 +76,7 @@ fn run_scenario(worker: &mut Worker, index: u64, named: &NamedScenario) -> Resul
         let recorded =
             setup.recorded_symptom(&named.scenario).and_then(|symptom| run.violation(&symptom));
         for violation in recorded.into_iter().chain(run.first_violations()) {
-            if violation.kind == Kind::Contract && violation.request.is_none() {
+            if is_unmet_expectation(violation) {
                 // An expectation belongs to its scenario, so there is nothing to minimise.
                 let finding =
                     Finding::new(&run, violation, named.scenario.clone(), setup.file(), case);
