@@ -7,8 +7,9 @@ use crate::temporary::Temporary;
 use sha2::{Digest, Sha256};
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -77,15 +78,84 @@ impl Image {
     /// Shares what it can with `earlier`, and has its other files.
     pub fn read(source: impl Read, earlier: &Image) -> io::Result<Image> {
         let mut source = BufReader::with_capacity(BUFFER_BYTES, source);
-        let (mut blocks, mut bytes) = (Vec::new(), Vec::with_capacity(BLOCK_BYTES));
-        while source.by_ref().take(BLOCK_BYTES as u64).read_to_end(&mut bytes)? > 0 {
-            blocks.push(match earlier.blocks.get(blocks.len()) {
-                Some(block) if block.bytes == bytes => block.clone(),
-                _ => Arc::new(Block { bytes: bytes.clone(), digest: OnceLock::new() }),
-            });
+        let mut blocks = Vec::with_capacity(earlier.blocks.len());
+        let mut bytes = Vec::with_capacity(BLOCK_BYTES);
+        loop {
+            // Most blocks are as they were, and are compared where they lie.
+            if let Some(block) = earlier.blocks.get(blocks.len())
+                && source.fill_buf()?.get(..BLOCK_BYTES) == Some(&block.bytes)
+            {
+                source.consume(BLOCK_BYTES);
+                blocks.push(block.clone());
+                continue;
+            }
             bytes.clear();
+            if source.by_ref().take(BLOCK_BYTES as u64).read_to_end(&mut bytes)? == 0 {
+                return Ok(Image {
+                    blocks,
+                    other_files: earlier.other_files.clone(),
+                    ..Image::default()
+                });
+            }
+            blocks.push(earlier.block_with(blocks.len(), &bytes));
+        }
+    }
+
+    /// Its own block in that place, if that holds these bytes.
+    fn block_with(&self, place: usize, bytes: &[u8]) -> Arc<Block> {
+        match self.blocks.get(place) {
+            Some(block) if block.bytes == bytes => block.clone(),
+            _ => Arc::new(Block { bytes: bytes.into(), digest: OnceLock::new() }),
+        }
+    }
+
+    /// For a file that held this image, and has since changed only in its length and in these
+    /// ranges. The result shares what it can with `earlier`, and has its other files.
+    pub fn reread(
+        &self,
+        file: &File,
+        changed: &[Range<u64>],
+        earlier: &Image,
+    ) -> io::Result<Image> {
+        let length = file.metadata()?.len() as usize;
+        let count = length.div_ceil(BLOCK_BYTES);
+        let mut places = BTreeSet::from_iter(self.blocks.len().min(count).saturating_sub(1)..count);
+        for range in changed {
+            let end = (range.end as usize).div_ceil(BLOCK_BYTES).min(count);
+            places.extend(range.start as usize / BLOCK_BYTES..end);
+        }
+        let mut blocks = self.blocks[..self.blocks.len().min(count)].to_vec();
+        for place in places {
+            let start = place * BLOCK_BYTES;
+            let mut bytes = vec![0; BLOCK_BYTES.min(length - start)];
+            file.read_exact_at(&mut bytes, start as u64)?;
+            match blocks.get_mut(place) {
+                Some(block) => *block = earlier.block_with(place, &bytes),
+                None => blocks.push(earlier.block_with(place, &bytes)),
+            }
         }
         Ok(Image { blocks, other_files: earlier.other_files.clone(), ..Image::default() })
+    }
+
+    /// Writes what differs from the image that the file `holds`.
+    pub fn write_over(&self, file: &File, holds: &Image) -> io::Result<()> {
+        for (place, block) in self.blocks.iter().enumerate() {
+            if holds.blocks.get(place).is_none_or(|old| !Arc::ptr_eq(old, block)) {
+                file.write_all_at(&block.bytes, (place * BLOCK_BYTES) as u64)?;
+            }
+        }
+        file.set_len(self.size() as u64)
+    }
+
+    /// Its first `bytes`, or all if it is shorter.
+    pub fn truncated(&self, bytes: usize) -> Image {
+        let mut blocks: Vec<_> =
+            self.blocks.iter().take(bytes.div_ceil(BLOCK_BYTES)).cloned().collect();
+        if let (true, Some(last)) = (bytes < self.size(), blocks.len().checked_sub(1)) {
+            blocks[last] =
+                self.block_with(last, &self.blocks[last].bytes[..bytes - last * BLOCK_BYTES]);
+        }
+        Image { blocks, other_files: self.other_files.clone(), ..Image::default() }
     }
 
     pub fn load(path: &Path, earlier: &Image) -> Result<Image> {
@@ -125,7 +195,11 @@ impl Image {
     pub fn changed_pages(&self, earlier: &Image) -> BTreeSet<u64> {
         let (mut pages, page_size) = (BTreeSet::new(), self.page_size());
         for (index, block) in self.blocks.iter().enumerate() {
-            if earlier.blocks.get(index).is_none_or(|old| old.bytes != block.bytes) {
+            if earlier
+                .blocks
+                .get(index)
+                .is_none_or(|old| !Arc::ptr_eq(old, block) && old.bytes != block.bytes)
+            {
                 let start = (index * BLOCK_BYTES) as u64;
                 pages.extend(
                     start / page_size + 1..=(start + BLOCK_BYTES as u64 - 1) / page_size + 1,
@@ -174,6 +248,30 @@ mod tests {
         let mut written = Vec::new();
         second.write(&mut written).unwrap();
         assert!(written == bytes && second.size() == bytes.len());
+    }
+
+    #[test]
+    fn a_file_is_patched_into_any_image_and_reread_after_any_change() {
+        let image = |bytes: &[u8], earlier: &Image| Image::read(bytes, earlier).unwrap();
+        let (file, mut holds) = (tempfile::tempfile().unwrap(), Image::default());
+        for (length, byte) in
+            [(3 * BLOCK_BYTES, 1), (2 * BLOCK_BYTES + 512, 2), (5 * BLOCK_BYTES, 3)]
+        {
+            let mut bytes = vec![7; length];
+            bytes[BLOCK_BYTES] = byte;
+            let patched = image(&bytes, &holds);
+            patched.write_over(&file, &holds).unwrap();
+            bytes[200] = byte;
+            bytes.extend([byte; 512]);
+            file.write_all_at(&[byte], 200).unwrap();
+            file.write_all_at(&[byte; 512], length as u64).unwrap();
+            holds = patched.reread(&file, std::slice::from_ref(&(200..201)), &holds).unwrap();
+            let mut on_disk = vec![0; bytes.len()];
+            file.read_exact_at(&mut on_disk, 0).unwrap();
+            assert_eq!(on_disk, bytes);
+            assert_eq!(holds.digest(), image(&bytes, &Image::default()).digest());
+            assert_eq!(holds.truncated(length).digest(), image(&bytes[..length], &holds).digest());
+        }
     }
 
     #[test]

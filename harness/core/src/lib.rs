@@ -39,4 +39,5 @@ pub use contract::Contract;
 pub use database::Database;
 pub use error::{Error, Result};
 pub use reader::{Backend, Reader, ReaderError};
+pub use staleproof_intercept::Role;
 pub use staleproof_model::ErrorKind;

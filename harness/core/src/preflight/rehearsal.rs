@@ -44,7 +44,7 @@ impl Rehearsal {
         }
         let image = base::make(&backend, refusal.is_none(), &halt)?.image;
         let root = backend.temporary(SCRATCH_BYTES)?;
-        let scratch = Scratch::create(root.new_path(), &backend.database.file, None, &image)?;
+        let scratch = Scratch::create(root.new_path(), &backend.database.file, None, &image, None)?;
         if !image.is_missing() {
             template::set_journal_mode(scratch.path(Role::Db), backend.database.journal, &halt)?;
         }

@@ -12,6 +12,7 @@ use staleproof_model::Change;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+const MAX_BYTES_IN_MEMORY: u64 = 16 << 20;
 const LOCK_RETRIES: usize = 10;
 const LOCK_RETRY_DELAY: Duration = Duration::from_millis(100);
 
@@ -144,7 +145,11 @@ fn attach(path: &Path, exclusive: bool, halt: &Halt) -> rusqlite::Result<Connect
         connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
     }
     // The sync is the one pause point at which a commit is all in the WAL and not yet visible.
-    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")?;
+    connection.execute_batch("PRAGMA synchronous = FULL")?;
+    // VACUUM makes a temporary copy of the whole database.
+    if path.metadata().is_ok_and(|file| file.len() <= MAX_BYTES_IN_MEMORY) {
+        connection.execute_batch("PRAGMA temp_store = MEMORY")?;
+    }
     connection.execute_batch(if exclusive {
         "BEGIN EXCLUSIVE; COMMIT"
     } else {

@@ -2,11 +2,13 @@
 
 use crate::halt::Halt;
 use crate::sql::{connect, copy_consistently};
+use crate::temporary::Temporary;
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::ops::Range;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -23,24 +25,28 @@ const SQLITE_WORDS: &str =
 
 pub struct StoredValues {
     path: PathBuf,
+    has_rows: OnceLock<bool>,
     /// `None` if the database cannot be read any more.
     contents: OnceLock<Option<Contents>>,
     /// Each search goes through every value, and the same messages come again and again.
     searches: Mutex<HashMap<String, Vec<Range<usize>>>>,
 }
 
-#[derive(Default)]
 struct Contents {
-    has_rows: bool,
-    /// One on each line.
-    values: String,
+    /// One on each line, in a file with no name, since they are as large as the database.
+    values: Mutex<File>,
     /// The schema is no secret.
     public: String,
 }
 
 impl StoredValues {
     pub fn of(path: &Path) -> Self {
-        StoredValues { path: path.into(), contents: OnceLock::new(), searches: Mutex::default() }
+        StoredValues {
+            path: path.into(),
+            has_rows: OnceLock::new(),
+            contents: OnceLock::new(),
+            searches: Mutex::default(),
+        }
     }
 
     fn contents(&self) -> Option<&Contents> {
@@ -48,90 +54,118 @@ impl StoredValues {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.contents().is_some_and(|contents| !contents.has_rows)
+        !self.has_rows.get_or_init(|| has_rows(&self.path).unwrap_or(true))
     }
 
     pub fn contains(&self, word: &str) -> bool {
-        self.contents().is_none_or(|contents| {
-            contents.values.contains(word) && !contents.public.contains(word)
-        })
+        let Some(contents) = self.contents() else { return true };
+        let mut is_found = false;
+        let searched = contents.each_value(|value| is_found |= value.contains(word));
+        (is_found || searched.is_err()) && !contents.public.contains(word)
     }
 
     /// In order, and with no overlap.
     pub fn places_in(&self, text: &str) -> Vec<Range<usize>> {
-        let Some(contents) = self.contents() else { return Vec::from_iter(Some(0..text.len())) };
+        let everything = || Vec::from_iter(Some(0..text.len()));
+        let Some(contents) = self.contents() else { return everything() };
         let mut searches = self.searches.lock().unwrap_or_else(PoisonError::into_inner);
         if searches.len() > MAX_REMEMBERED {
             searches.clear();
         }
-        searches.entry(text.into()).or_insert_with(|| contents.search(text)).clone()
+        searches
+            .entry(text.into())
+            .or_insert_with(|| contents.search(text).unwrap_or_else(|_| everything()))
+            .clone()
     }
 }
 
-impl Contents {
-    fn read(path: &Path) -> Result<Contents, Box<dyn std::error::Error>> {
-        let private = std::fs::Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().permissions(private).tempdir()?;
-        let copy = folder.path().join("copy");
-        copy_consistently(path, &copy)?;
-        let connection = connect(&copy, &Halt::default())?;
-        let mut contents = Contents { public: SQLITE_WORDS.into(), ..Contents::default() };
-        let mut schema = connection
-            .prepare("SELECT name, sql, type = 'table' AND rootpage FROM sqlite_schema")?;
-        for entry in schema.query_map([], |row| <(String, String, bool)>::try_from(row))?.flatten()
-        {
-            let (name, sql, has_rows) = entry;
-            contents.public += &sql;
-            if has_rows && contents.add_table(&connection, &name).is_err() {
-                // It needs a collation or a function of the application's.
-                contents.has_rows = true;
+type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
+
+/// Also returns the folder that holds the copy.
+fn open_copy(path: &Path) -> Fallible<(Connection, Temporary)> {
+    let folder = Temporary::new(2 * path.metadata()?.len())?;
+    let copy = folder.path().join("copy");
+    copy_consistently(path, &copy)?;
+    Ok((connect(&copy, &Halt::default())?, folder))
+}
+
+/// A query for the rows of each table.
+fn queries(connection: &Connection) -> rusqlite::Result<Vec<String>> {
+    let sql = "SELECT format('SELECT * FROM \"%w\"', name) FROM sqlite_schema WHERE type = 'table' AND rootpage";
+    connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
+}
+
+fn has_rows(path: &Path) -> Fallible<bool> {
+    let (connection, _folder) = open_copy(path)?;
+    for query in queries(&connection)? {
+        if connection.prepare(&query)?.exists([])? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn write_values(connection: &Connection, query: &str, values: &mut impl Write) -> io::Result<()> {
+    // A table may need a collation or a function of the application's.
+    let Ok(mut statement) = connection.prepare(query) else { return Ok(()) };
+    let (columns, mut rows) = (statement.column_count(), statement.raw_query());
+    while let Ok(Some(row)) = rows.next() {
+        for column in 0..columns {
+            let text = match row.get_ref_unwrap(column) {
+                ValueRef::Integer(number) => number.to_string().into(),
+                ValueRef::Real(number) => number.to_string().into(),
+                ValueRef::Text(bytes) => String::from_utf8_lossy(bytes),
+                ValueRef::Blob(bytes) => std::str::from_utf8(bytes).unwrap_or_default().into(),
+                ValueRef::Null => continue,
+            };
+            write_value(&text, values)?;
+        }
+    }
+    Ok(())
+}
+
+/// Splitting at quotes also finds the strings inside JSON.
+fn write_value(value: &str, values: &mut impl Write) -> io::Result<()> {
+    for part in value.split(['"', '\n']).map(str::trim) {
+        let words = part.split(|letter: char| !is_in_word(letter) && !"@.-".contains(letter));
+        let tokens = words.filter(|word| {
+            (MIN_TOKEN..part.len()).contains(&word.len())
+                && word.contains(|letter: char| letter.is_ascii_digit() || letter == '@')
+        });
+        for text in tokens.chain([part]) {
+            if text.chars().filter(|letter| is_in_word(*letter)).nth(MIN_LETTERS - 1).is_some() {
+                writeln!(values, "{text}")?;
             }
         }
-        Ok(contents)
+    }
+    Ok(())
+}
+
+impl Contents {
+    fn read(path: &Path) -> Fallible<Contents> {
+        let (connection, _folder) = open_copy(path)?;
+        let schema = "SELECT coalesce(group_concat(sql, ''), '') FROM sqlite_schema";
+        let public = SQLITE_WORDS.to_owned()
+            + &connection.query_row(schema, [], |row| row.get::<_, String>(0))?;
+        let mut values = BufWriter::new(tempfile::tempfile()?);
+        for query in queries(&connection)? {
+            write_values(&connection, &query, &mut values)?;
+        }
+        Ok(Contents { values: values.into_inner()?.into(), public })
     }
 
-    fn add_table(&mut self, connection: &Connection, name: &str) -> rusqlite::Result<()> {
-        let mut statement =
-            connection.prepare(&format!("SELECT * FROM \"{}\"", name.replace('"', "\"\"")))?;
-        let columns = statement.column_count();
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
-            self.has_rows = true;
-            for column in 0..columns {
-                match row.get_ref(column)? {
-                    ValueRef::Integer(number) => self.add(&number.to_string()),
-                    ValueRef::Real(number) => self.add(&number.to_string()),
-                    ValueRef::Text(bytes) => self.add(&String::from_utf8_lossy(bytes)),
-                    ValueRef::Blob(bytes) => {
-                        self.add(std::str::from_utf8(bytes).unwrap_or_default())
-                    }
-                    ValueRef::Null => {}
-                }
-            }
+    fn each_value(&self, mut visit: impl FnMut(&str)) -> io::Result<()> {
+        let mut file = self.values.lock().unwrap_or_else(PoisonError::into_inner);
+        file.rewind()?;
+        for value in BufReader::new(&*file).lines() {
+            visit(&value?);
         }
         Ok(())
     }
 
-    /// Splitting at quotes also finds the strings inside JSON.
-    fn add(&mut self, value: &str) {
-        for part in value.split(['"', '\n']).map(str::trim) {
-            let words = part.split(|letter: char| !is_in_word(letter) && !"@.-".contains(letter));
-            let tokens = words.filter(|word| {
-                (MIN_TOKEN..part.len()).contains(&word.len())
-                    && word.contains(|letter: char| letter.is_ascii_digit() || letter == '@')
-            });
-            for text in tokens.chain([part]) {
-                if text.chars().filter(|letter| is_in_word(*letter)).nth(MIN_LETTERS - 1).is_some()
-                {
-                    self.values.extend([text, "\n"]);
-                }
-            }
-        }
-    }
-
-    fn search(&self, text: &str) -> Vec<Range<usize>> {
+    fn search(&self, text: &str) -> io::Result<Vec<Range<usize>>> {
         let mut found = Vec::new();
-        for value in self.values.lines() {
+        self.each_value(|value| {
             let prefix =
                 value.char_indices().nth(PREFIX_LETTERS).map_or(value, |(end, _)| &value[..end]);
             for (start, _) in text.match_indices(prefix) {
@@ -143,7 +177,7 @@ impl Contents {
                     found.push(start..end);
                 }
             }
-        }
+        })?;
         found.sort_by_key(|place| place.start);
         let mut merged: Vec<Range<usize>> = Vec::new();
         for place in found {
@@ -152,7 +186,7 @@ impl Contents {
                 _ => merged.push(place),
             }
         }
-        merged
+        Ok(merged)
     }
 }
 

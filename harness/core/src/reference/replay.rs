@@ -35,7 +35,7 @@ impl<'a> Reference<'a> {
     }
 
     fn copy_of(&self, state: &Image) -> Result<Scratch> {
-        Scratch::create(self.workspace.case_path(state), self.setup.file(), None, state)
+        self.workspace.copy_of(state, self.setup.file(), None)
     }
 
     pub fn vacuumed(&self, state: &Image) -> Result<Image> {

@@ -22,7 +22,6 @@ use crate::schedule::{
     Action, Caller, FileStep, Operation, ProcessId, Schedule, Start, Step, Until, WriterStep,
     broad_read,
 };
-use crate::scratch::Scratch;
 use crate::setup::Setup;
 use crate::setup::template::Template;
 use crate::{Fault, catalogue};
@@ -57,16 +56,16 @@ impl<'c, 'a> Case<'c, 'a> {
         template: &Template,
     ) -> Result<Self> {
         let (setup, start) = (pool.setup, schedule.start);
-        let mut scratch = Scratch::create(
-            pool.workspace.case_path(&template.image),
-            setup.file(),
-            start.path,
-            &template.image,
-        )?;
+        let mut scratch = pool.workspace.copy_of(&template.image, setup.file(), start.path)?;
         scratch.paths.sampler.clone_from(&pool.sampler);
         let is_timed = setup.contract.stale_for.is_some()
             || schedule.steps.iter().any(|step| matches!(step.action, Action::Clock(_)));
-        let disk = Disk::new(scratch, start.aged, is_timed && setup.traced);
+        let disk = Disk::new(
+            scratch,
+            pool.workspace.spare_copy.clone(),
+            start.aged,
+            is_timed && setup.traced,
+        );
 
         let first_rows = match setup.existing_rows.count() {
             0 => template.table.clone(),
@@ -141,8 +140,8 @@ impl<'c, 'a> Case<'c, 'a> {
 
     /// What the files hold now.
     pub(crate) fn contents(&mut self) -> Result<Contents> {
-        let TurnRunner { learner, disk, .. } = &mut self.executor.turns;
-        learner.read(disk, None)
+        let TurnRunner { learner, disk, ledger, .. } = &mut self.executor.turns;
+        learner.read(disk, None, ledger.latest_image())
     }
 
     pub fn copy_files_to(&self, destination: &Path) -> Result<()> {

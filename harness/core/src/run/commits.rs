@@ -80,11 +80,12 @@ impl<'a> StateLearner<'a> {
     }
 
     /// With `wal`, that file takes the place of the WAL.
-    pub fn read(&self, disk: &mut Disk, wal: Option<&Path>) -> Result<Contents> {
+    pub fn read(&self, disk: &mut Disk, wal: Option<&Path>, latest: &Image) -> Result<Contents> {
         if !disk.path(Role::Db).exists() {
             return Ok(Err("the database file is gone".into()));
         }
-        Ok(disk.copy_files(wal)?.recover(&self.setup.halt).map_err(|error| error.to_string()))
+        let recovered = disk.copy_files(wal, latest)?.recover(latest, &self.setup.halt)?;
+        Ok(recovered.map_err(|error| error.to_string()))
     }
 
     /// `None` if the files cannot be read. They may be in the middle of a change, and are judged when the call ends.
@@ -96,7 +97,7 @@ impl<'a> StateLearner<'a> {
         changes: OtherFileChanges,
     ) -> Result<Option<Image>> {
         let Ok(recovered) = contents else { return Ok(None) };
-        let image = recovered.image(latest)?;
+        let image = recovered.image.clone();
         let is_unchanged =
             changes == OtherFileChanges::WithCommitsOnly && image.digest() == latest.digest();
         // Opening a second database would drop the locks of a reader in this process.

@@ -11,7 +11,7 @@ use crate::image::Image;
 use crate::other_files::{Choice, OtherFiles};
 use crate::process::{CasePaths, Placeholders};
 use crate::schedule::Times;
-use crate::scratch::{FileCopies, Scratch};
+use crate::scratch::{Recoverable, Scratch, Spare};
 use crate::sql::{connect, connect_read_only};
 use staleproof_intercept::{Role, pages};
 use std::ffi::OsString;
@@ -19,6 +19,7 @@ use std::fs::{File, OpenOptions};
 use std::io::Seek;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -32,10 +33,12 @@ pub struct Disk {
     held: Vec<File>,
     /// The other files that are known to be in the folder.
     other_files: Vec<OsString>,
+    /// For the copies in which states are recovered.
+    spare: Arc<Spare>,
 }
 
 impl Disk {
-    pub fn new(mut scratch: Scratch, aged: bool, is_timed: bool) -> Self {
+    pub fn new(mut scratch: Scratch, spare: Arc<Spare>, aged: bool, is_timed: bool) -> Self {
         let (held, other_files) = (Vec::new(), scratch.other_files());
         Disk {
             files: scratch.observe(),
@@ -43,6 +46,7 @@ impl Disk {
             clock: Clock::new(aged, is_timed),
             held,
             other_files,
+            spare,
         }
     }
 
@@ -223,29 +227,29 @@ impl Disk {
         let choose =
             |name: &str| if path.ends_with(name) { Choice::LeaveOut } else { Choice::Read };
         let files = OtherFiles::read(self.paths().folder.path(), earlier.other_files(), choose)?;
-        let image = match self.main_file()? {
-            Some(main) => Image::read(main, earlier).doing("read", &path)?,
-            None => Image::missing(),
-        };
-        Ok(image.with_other_files(files).found_in(self.root()))
+        Ok(self.main_image(earlier)?.with_other_files(files).found_in(self.root()))
+    }
+
+    fn main_image(&mut self, earlier: &Image) -> Result<Image> {
+        match self.main_file()? {
+            Some(main) => Image::read(main, earlier).doing("read", self.path(Role::Db)),
+            None => Ok(Image::missing()),
+        }
     }
 
     /// Copies the files that hold the state. With `wal`, that file takes the place of the WAL.
-    pub fn copy_files(&mut self, wal: Option<&Path>) -> Result<FileCopies> {
-        let copies = FileCopies::inside(self.root())?;
-        let Some(mut main) = self.main_file()? else { return Ok(copies) };
-        File::create(copies.path(Role::Db))
-            .and_then(|mut copy| std::io::copy(&mut main, &mut copy))
-            .doing("copy", self.path(Role::Db))?;
+    pub fn copy_files(&mut self, wal: Option<&Path>, earlier: &Image) -> Result<Recoverable> {
+        let main = self.main_image(earlier)?;
+        let copy = Recoverable::new(self.root(), main, self.spare.clone())?;
         for (role, path) in [
             (Role::Wal, wal.unwrap_or(self.path(Role::Wal))),
             (Role::Journal, self.path(Role::Journal)),
         ] {
             if path.exists() {
-                fs::copy(path, copies.path(role)).doing("copy", path)?;
+                fs::copy(path, copy.copies.path(role)).doing("copy", path)?;
             }
         }
-        Ok(copies)
+        Ok(copy)
     }
 
     /// Keeps the WAL as it is now, and returns where. There may be none.

@@ -132,7 +132,8 @@ fn end_state(
     {
         return Ok(Err(problem));
     }
-    let (image, backend) = (recovered.image(&settled)?, &setup.backend);
+    let (image, backend) =
+        (recovered.image.clone().with_other_files(settled.other_files().clone()), &setup.backend);
     let broken =
         broken_invariants(&recovered.connection, &backend.database.invariant, &backend.redactor);
     Ok(Ok(EndState {

@@ -172,7 +172,8 @@ impl TurnRunner<'_, '_> {
                 continue;
             }
             if has_invariants {
-                let contents = self.learner.read(&mut self.disk, None)?;
+                let contents =
+                    self.learner.read(&mut self.disk, None, self.ledger.latest_image())?;
                 self.recorder.record_all(self.learner.broken_invariants(&contents));
             }
             if options.until.is_some() {
@@ -247,7 +248,7 @@ impl TurnRunner<'_, '_> {
         wal: Option<&Path>,
         others: OtherFileChanges,
     ) -> Result<Contents> {
-        let contents = self.learner.read(&mut self.disk, wal)?;
+        let contents = self.learner.read(&mut self.disk, wal, self.ledger.latest_image())?;
         if let Some(image) =
             self.learner.state(&contents, &self.disk, self.ledger.latest_image(), others)?
             && self.ledger.learn(caller, image, self.recorder.now())

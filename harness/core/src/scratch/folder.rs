@@ -1,5 +1,6 @@
 //! One case's folder, observed with `stat` alone: opening its files would drop our own locks.
 
+use super::Spare;
 use super::contents::Contents;
 use crate::error::{Doing, Error, Result};
 use crate::files::{FileState, Files};
@@ -24,6 +25,8 @@ pub struct Scratch {
     /// Held open, since the folder is looked at after every step.
     listing: Dir,
     contents: Contents,
+    /// Takes the database's file in the end.
+    spare: Option<Arc<Spare>>,
 }
 
 impl Scratch {
@@ -33,6 +36,7 @@ impl Scratch {
         name: &str,
         odd: Option<OddPath>,
         database: &Image,
+        spare: Option<Arc<Spare>>,
     ) -> Result<Self> {
         let folder = root.join(match odd {
             None | Some(OddPath::Symlink) => "data",
@@ -57,14 +61,30 @@ impl Scratch {
             file_paths,
             listing,
             contents: Contents::default(),
+            spare,
         };
-        database.save(scratch.path(Role::Db))?;
+        scratch.put_database(database)?;
         database.other_files().write(&folder)?;
         if odd == Some(OddPath::Symlink) {
             let link = |()| std::os::unix::fs::symlink(scratch.path(Role::Db), &scratch.paths.path);
             fs::create_dir(&linked).and_then(link).doing("create", &scratch.paths.path)?;
         }
         Ok(scratch)
+    }
+
+    fn put_database(&self, database: &Image) -> Result<()> {
+        let path = self.path(Role::Db);
+        if database.is_missing() || self.spare.as_ref().and_then(|it| it.take(path)).is_none() {
+            return database.save(path);
+        }
+        // A program may have done anything to the file.
+        let patch = || {
+            fs::set_permissions(path, Permissions::from_mode(0o644))?;
+            let file = fs::File::options().read(true).write(true).open(path)?;
+            database.write_over(&file, &Image::read(&file, database)?)?;
+            file.set_modified(std::time::SystemTime::now())
+        };
+        patch().doing("write", path)
     }
 
     /// The other files as they are now. Those whose names `are_private` stay as they were.
@@ -177,6 +197,11 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
+        if let Some(spare) = &self.spare
+            && self.path(Role::Db).canonicalize().is_ok_and(|real| real.starts_with(&self.root))
+        {
+            spare.keep(self.path(Role::Db), Image::default());
+        }
         if fs::remove_dir_all(&self.root).is_err() {
             self.set_writable(true);
             let _ = fs::remove_dir_all(&self.root);

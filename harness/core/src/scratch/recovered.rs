@@ -1,6 +1,7 @@
 //! What a database's files hold, as far as SQLite would recover it. Where the harness cannot know
 //! what a commit wrote, this is how it learns the state.
 
+use super::Spare;
 use crate::error::{Doing, Result};
 use crate::halt::Halt;
 use crate::image::Image;
@@ -11,18 +12,14 @@ use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use staleproof_intercept::Role;
 use std::fs::File;
-use std::io::Read;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// Copies of a database's files, in a folder of their own.
 pub struct FileCopies(tempfile::TempDir);
-
-/// A copy whose main file holds the whole state.
-pub struct Recovered {
-    pub connection: Connection,
-    size: u64,
-    copies: FileCopies,
-}
 
 impl FileCopies {
     pub fn inside(parent: &Path) -> Result<Self> {
@@ -32,22 +29,97 @@ impl FileCopies {
     pub fn path(&self, role: Role) -> PathBuf {
         self.0.path().join(format!("copy{}", role.suffix()))
     }
+}
 
-    pub fn recover(self, halt: &Halt) -> rusqlite::Result<Recovered> {
-        let connection = connect(&self.path(Role::Db), halt)?;
-        connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA wal_checkpoint(TRUNCATE)")?;
-        let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
-        let size = u64::from(number("page_count")?) * u64::from(number("page_size")?);
-        Ok(Recovered { connection, size, copies: self })
+/// Copies of a case's files, as they are.
+pub struct Recoverable {
+    pub copies: FileCopies,
+    /// What the copy of the main file holds.
+    main: Image,
+    spare: Arc<Spare>,
+}
+
+/// A copy whose main file holds the whole state.
+pub struct Recovered {
+    pub connection: Connection,
+    /// With the other files of the state before.
+    pub image: Image,
+    /// Last, so that its file is kept only once the connection is closed.
+    _files: KeptCopy,
+}
+
+struct KeptCopy(Recoverable);
+
+impl Drop for KeptCopy {
+    fn drop(&mut self) {
+        let Recoverable { copies, main, spare } = &mut self.0;
+        spare.keep(&copies.path(Role::Db), std::mem::take(main));
     }
 }
 
-impl Recovered {
-    pub fn image(&self, earlier: &Image) -> Result<Image> {
-        let path = self.copies.path(Role::Db);
-        let read = |file: File| Image::read(file.take(self.size), earlier);
-        File::open(&path).and_then(read).doing("read", &path)
+impl Recoverable {
+    /// Holds the main file alone.
+    pub fn new(parent: &Path, main: Image, spare: Arc<Spare>) -> Result<Self> {
+        let copies = FileCopies::inside(parent)?;
+        let path = copies.path(Role::Db);
+        match spare.take(&path) {
+            Some(holds) => {
+                let file = File::options().write(true).open(&path);
+                file.and_then(|file| main.write_over(&file, &holds)).doing("write", &path)?;
+            }
+            None => main.save(&path)?,
+        }
+        Ok(Recoverable { copies, main, spare })
     }
+
+    /// The inner error is SQLite's.
+    pub fn recover(mut self, earlier: &Image, halt: &Halt) -> Result<rusqlite::Result<Recovered>> {
+        let (path, wal) = (self.copies.path(Role::Db), self.copies.path(Role::Wal));
+        let mut changed = pages_in_wal(&wal).doing("read", &wal)?;
+        if self.copies.path(Role::Journal).exists() {
+            changed.push(0..self.main.size() as u64);
+        }
+        let (connection, size) = match checkpoint(&path, halt) {
+            Ok(recovered) => recovered,
+            Err(error) => return Ok(Err(error)),
+        };
+        let reread = |file| self.main.reread(&file, &changed, earlier);
+        self.main = File::open(&path).and_then(reread).doing("read", &path)?;
+        let image = self.main.truncated(size);
+        Ok(Ok(Recovered { connection, image, _files: KeptCopy(self) }))
+    }
+}
+
+/// Also returns the database's size in bytes.
+fn checkpoint(path: &Path, halt: &Halt) -> rusqlite::Result<(Connection, usize)> {
+    let connection = connect(path, halt)?;
+    connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA wal_checkpoint(TRUNCATE)")?;
+    let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+    let size = number("page_count")? as usize * number("page_size")? as usize;
+    Ok((connection, size))
+}
+
+/// The places in the main file of the pages that any frame names, whether or not it is valid.
+fn pages_in_wal(path: &Path) -> io::Result<Vec<Range<u64>>> {
+    const HEADER_BYTES: u64 = 32;
+    const FRAME_HEADER_BYTES: u64 = 24;
+    const PAGE_SIZE_AT: u64 = 8;
+    let length = path.metadata().map_or(0, |file| file.len());
+    if length <= HEADER_BYTES {
+        return Ok(Vec::new());
+    }
+    let wal = File::open(path)?;
+    let number_at = |offset| {
+        let mut bytes = [0; 4];
+        wal.read_exact_at(&mut bytes, offset).map(|()| u64::from(u32::from_be_bytes(bytes)))
+    };
+    let (page_size, mut pages) = (number_at(PAGE_SIZE_AT)?, Vec::new());
+    let frame_bytes = FRAME_HEADER_BYTES + page_size;
+    for frame in 0..(length - HEADER_BYTES) / frame_bytes {
+        let end = number_at(HEADER_BYTES + frame * frame_bytes)? * page_size;
+        pages.push(end.saturating_sub(page_size)..end);
+    }
+    Ok(pages)
 }
 
 /// An invariant that does not hold. It prints as its SQL, and then what that gave.

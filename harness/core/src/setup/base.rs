@@ -35,7 +35,8 @@ pub fn make(backend: &BackendSpec, traced: bool, halt: &Halt) -> Result<Base> {
         });
     }
     let (database, temporary) = (&backend.database, backend.temporary(2 * MAX_EXISTING_BYTES)?);
-    let scratch = Scratch::create(temporary.new_path(), &database.file, None, &Image::missing())?;
+    let scratch =
+        Scratch::create(temporary.new_path(), &database.file, None, &Image::missing(), None)?;
     let path = scratch.path(Role::Db);
     if let Some(existing) = &database.from {
         copy_consistently(existing, path)?;

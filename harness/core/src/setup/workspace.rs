@@ -4,7 +4,8 @@ use super::Setup;
 use crate::error::Result;
 use crate::image::Image;
 use crate::process::{Launcher, RewoundProcesses};
-use crate::schedule::ProcessId;
+use crate::schedule::{OddPath, ProcessId};
+use crate::scratch::{Scratch, Spare};
 use crate::temporary::Temporary;
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError};
@@ -17,6 +18,10 @@ const COPIES_OF_THE_BASE: u64 = 16;
 pub struct Workspace {
     /// `None` where every process starts cold.
     pub rewound: Option<Arc<RewoundProcesses>>,
+    /// For the copies in which states are recovered.
+    pub spare_copy: Arc<Spare>,
+    /// For the cases' own databases. A process that lives on might know such a file by its inode.
+    spare_database: Option<Arc<Spare>>,
     /// Last, so that it is removed after the processes are gone.
     pub root: Arc<Temporary>,
 }
@@ -26,8 +31,13 @@ impl Workspace {
         self.root.path().join(format!("own-{process}"))
     }
 
+    /// A new case's folder, with this state as the database `name`.
+    pub fn copy_of(&self, state: &Image, name: &str, odd: Option<OddPath>) -> Result<Scratch> {
+        Scratch::create(self.case_path(state), name, odd, state, self.spare_database.clone())
+    }
+
     /// A free path for a case's folder. A copy of a process has its first case's path in its memory.
-    pub fn case_path(&self, state: &Image) -> PathBuf {
+    fn case_path(&self, state: &Image) -> PathBuf {
         if let Some(former) = state.former_place_in(&self.root) {
             return former;
         } else if !self.rewound.as_ref().is_some_and(|it| it.reuses_paths) {
@@ -41,7 +51,17 @@ impl Workspace {
 impl Setup {
     pub(crate) fn cold_workspace(&self) -> Result<Workspace> {
         let bytes = SCRATCH_BYTES + COPIES_OF_THE_BASE * self.base.size() as u64;
-        Ok(Workspace { rewound: None, root: Arc::new(self.backend.temporary(bytes)?) })
+        let root = Arc::new(self.backend.temporary(bytes)?);
+        let spare = || Arc::new(Spare::new(root.new_path()));
+        let spare_database = (!self.has_lasting_processes()).then(spare);
+        Ok(Workspace { rewound: None, spare_copy: spare(), spare_database, root })
+    }
+
+    /// Whether some of the user's code lives on from case to case, and may remember a path.
+    fn has_lasting_processes(&self) -> bool {
+        self.capabilities.shares_process
+            || self.backend.driver.outlives_cases()
+            || self.backend.writer.is_some()
     }
 
     /// One that was put back, if there is one.
@@ -53,8 +73,7 @@ impl Setup {
         } else if let Some(workspace) = idle.pop() {
             return Ok(workspace);
         }
-        // A process that lives on from case to case may remember something by its path.
-        let reuses_paths = !self.backend.driver.outlives_cases() && self.backend.writer.is_none();
+        let reuses_paths = !self.has_lasting_processes();
         let rewound = RewoundProcesses::new(self.backend.copies.clone(), reuses_paths);
         Ok(Workspace { rewound: Some(Arc::new(rewound)), ..self.cold_workspace()? })
     }

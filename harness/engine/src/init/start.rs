@@ -1,6 +1,7 @@
 //! The state from which a drafted backend's cases start.
 
 use crate::{Error, Result};
+use staleproof_core::Role;
 use staleproof_core::error::Doing;
 use staleproof_core::other_files::{Choice, OtherFiles};
 use staleproof_core::redact::secrets::{PRIVATE_FOLDER, private_folder};
@@ -49,11 +50,9 @@ pub fn save(snapshot: &OtherFiles, within: &Path, folder: &Path) -> Result<bool>
     let (database, recovered) = (folder.join(within), folder.with_extension("db"));
     let has_rollback_journal = has_rollback_journal(&database)?;
     copy_consistently(&database, &recovered)?;
-    for suffix in ["", "-wal", "-journal"] {
-        let mut path = database.clone().into_os_string();
-        path.push(suffix);
+    for role in Role::FILES {
         // The sidecars need not be there.
-        let _ = std::fs::remove_file(path);
+        let _ = std::fs::remove_file(role.file_of(&database));
     }
     let kept = folder.join(within.file_name().unwrap_or_default());
     std::fs::rename(recovered, &kept).doing("write", &kept)?;
