@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::run::Runner;
 use crate::schedule::{Schedule, Start, Step, Until};
 use staleproof_intercept::Op;
+use std::time::Instant;
 
 /// A count, not a time, so that one failure always gives the same result.
 const MAX_RUNS: usize = 1500;
@@ -24,6 +25,7 @@ struct Minimiser<'a, 'r> {
     tried: Vec<Schedule>,
     /// The failure takes as many rows as it has, so no smaller start is worth a run.
     is_at_threshold: bool,
+    deadline: Option<Instant>,
 }
 
 /// Also returns whether it got to the fixed point.
@@ -31,6 +33,7 @@ pub fn minimise(
     runner: &mut Runner,
     target: &Target,
     schedule: Schedule,
+    deadline: Option<Instant>,
 ) -> Result<(Schedule, bool)> {
     let mut minimiser = Minimiser {
         runner,
@@ -39,6 +42,7 @@ pub fn minimise(
         skipped: Vec::new(),
         tried: vec![schedule],
         is_at_threshold: false,
+        deadline,
     };
     minimiser.is_at_threshold = minimiser.needs_its_rows()?;
     // Cheap and sweeping passes come first, and any success starts over.
@@ -68,10 +72,17 @@ pub fn minimise(
         }
     }
     minimiser.bisect_rows()?;
-    Ok((minimiser.best, minimiser.tried.len() < MAX_RUNS && !minimiser.runner.setup.halt.is_set()))
+    let is_finished = !minimiser.must_stop();
+    Ok((minimiser.best, is_finished))
 }
 
 impl Minimiser<'_, '_> {
+    fn must_stop(&self) -> bool {
+        self.tried.len() >= MAX_RUNS
+            || self.runner.setup.halt.is_set()
+            || self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+
     fn with_rows(&mut self, rows: usize) -> Result<bool> {
         self.first_of([resized(&self.best, (rows, self.best.start.width))])
     }
@@ -108,7 +119,7 @@ impl Minimiser<'_, '_> {
     /// Adopts the first candidate that still fails.
     fn first_of(&mut self, candidates: impl IntoIterator<Item = Schedule>) -> Result<bool> {
         for candidate in candidates {
-            if self.tried.len() >= MAX_RUNS || self.runner.setup.halt.is_set() {
+            if self.must_stop() {
                 break;
             }
             if candidate.steps.is_empty() || self.tried.contains(&candidate) {

@@ -15,6 +15,10 @@ use crate::scenario::{NamedScenario, Scenario};
 use crate::schedule::Schedule;
 use crate::text::excerpt;
 use staleproof_model::{Kind, Violation};
+use std::time::{Duration, Instant};
+
+/// A finding is not kept from the user for longer than this while it is being minimised.
+const QUICK_MINIMISING: Duration = Duration::from_secs(8);
 
 /// Runs a scenario. Where its expectations bind this backend, unmet ones are violations, and a
 /// finding that it expects is none.
@@ -171,6 +175,17 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
         let fresh = runner.cold(|runner| runner.run(schedule, Ending::Thorough))?;
         Ok((publish(runner, &fresh, schedule, minimised, None), fresh))
     };
+    // Cold starts are the dear part, so a failure that is quick to minimise is confirmed only once.
+    let is_near_end = |time: Duration| shared.started.elapsed() + 4 * QUICK_MINIMISING > time;
+    if shared.uses_copies && !shared.plan.time.is_some_and(is_near_end) {
+        let deadline = Some(Instant::now() + QUICK_MINIMISING);
+        let (minimal, finished) = shrinking(runner, &target, |runner| {
+            minimise(runner, &target, reduced.clone(), deadline)
+        })?;
+        if finished && confirm(runner, &minimal, true)?.0.is_some() {
+            return Ok(());
+        }
+    }
     let (explanation, fresh) = confirm(runner, &reduced, false)?;
     if explanation.is_none() {
         let (explanation, fresh) = confirm(runner, &original, false)?;
@@ -189,7 +204,7 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
         return Ok(());
     }
     let (minimal, finished) =
-        shrinking(runner, &target, |runner| minimise(runner, &target, reduced.clone()))?;
+        shrinking(runner, &target, |runner| minimise(runner, &target, reduced.clone(), None))?;
     if runner.setup.halt.is_set() {
         // What has been published stands: it could not be confirmed or located again.
         return Ok(());

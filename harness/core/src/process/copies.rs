@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// For one worker. Each rewound process takes its saved size twice.
-const MAX_REWOUND: usize = 24;
-const MAX_SAVED_BYTES: usize = 400 << 20;
+const MAX_REWOUND: usize = 32;
+const MAX_SAVED_BYTES: usize = 768 << 20;
 /// A snapshot may come at a bad moment, so a program gets a few chances.
 const REFUSALS_ALLOWED: u64 = 2;
 
