@@ -2,6 +2,11 @@
 
 use sha2::{Digest, Sha256};
 
+/// For a pattern in our own source.
+pub fn pattern(text: &str) -> regex::Regex {
+    regex::Regex::new(text).expect("a valid pattern")
+}
+
 /// At most `limit` characters on one line, with nothing that a terminal would obey.
 pub fn excerpt(text: &str, limit: usize) -> String {
     let mut shown = String::new();

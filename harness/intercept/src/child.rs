@@ -2,7 +2,7 @@
 
 use crate::overlay::Lookups;
 use crate::process::Cores;
-use crate::supervisor::{Ending, Interruption, Order, Shared, Supervisor};
+use crate::supervisor::{Ending, Interruption, Request, Shared, Supervisor};
 use crate::{Companions, Guard, Observer, Overlay, Sockets, Task, VirtualClock};
 use rustix::process::{Pid, Signal};
 use std::io::{self, PipeReader, PipeWriter};
@@ -96,7 +96,7 @@ impl Child {
         let streams = [stdin.into(), stdout.into(), stderr.into()];
         let shared = Arc::new(Shared { clock: execution.clock.clone(), ..shared });
         let ((started, start), cores) = (mpsc::channel(), Cores::current());
-        supervisor.give(Order { execution, shared: shared.clone(), streams, started, cores });
+        supervisor.give(Request { execution, shared: shared.clone(), streams, started, cores });
         let id = start.recv().map_err(io::Error::other)??;
         Ok((Child { id, shared, supervisor: Some(supervisor) }, Pipes { input, output, errors }))
     }

@@ -74,6 +74,11 @@ impl Network {
         Arc::new(Sockets { network: self.clone(), case: case.into(), process, given })
     }
 
+    /// Keeps connections away from this port even before a process has asked for it.
+    pub fn divert(&self, usual_port: u16) {
+        self.state().usual_ports.insert(usual_port);
+    }
+
     /// The addresses on other machines that some process was kept from reaching.
     pub fn refused(&self) -> Vec<SocketAddr> {
         self.state().refused.iter().copied().collect()

@@ -113,11 +113,11 @@ impl Cores {
         )
     }
 
-    /// Moves the calling thread there, if it may.
-    pub fn adopt(&self) {
+    /// Moves the task there, or with 0 the calling thread. That only saves time, so it may fail.
+    pub fn give_to(&self, _task: i32) {
         #[cfg(target_os = "linux")]
         if let Some(cores) = &self.0 {
-            let _ = rustix::thread::sched_setaffinity(None, cores);
+            let _ = rustix::thread::sched_setaffinity(rustix::process::Pid::from_raw(_task), cores);
         }
     }
 }

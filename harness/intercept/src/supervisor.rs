@@ -69,36 +69,38 @@ pub(crate) enum Ending {
 }
 
 /// One execution, as the supervising thread gets it.
-pub(crate) struct Order {
+pub(crate) struct Request {
     pub execution: Execution,
     pub shared: Arc<Shared>,
     pub streams: [OwnedFd; 3],
     /// Is told once the child runs.
     pub started: mpsc::Sender<io::Result<Pid>>,
-    /// Those that the thread that gave the order may run on.
+    /// Those that the thread that gave the request may run on.
     pub cores: crate::process::Cores,
 }
 
 /// Dropping it waits for the thread, which first kills a child that is rewound.
 pub(crate) struct Supervisor {
     thread: Option<JoinHandle<()>>,
-    orders: Option<mpsc::Sender<Order>>,
+    requests: Option<mpsc::Sender<Request>>,
     pub endings: mpsc::Receiver<Ending>,
 }
 
 impl Supervisor {
-    /// The first order starts the command, and each later one resumes it.
+    /// The first request starts the command, and each later one resumes it.
     pub fn new(command: Command, obeys_file_modes: bool) -> io::Result<Self> {
-        let ((orders, their_orders), (their_endings, endings)) = (mpsc::channel(), mpsc::channel());
-        let supervise = move || supervise(command, obeys_file_modes, &their_orders, &their_endings);
+        let ((requests, their_requests), (their_endings, endings)) =
+            (mpsc::channel(), mpsc::channel());
+        let supervise =
+            move || supervise(command, obeys_file_modes, &their_requests, &their_endings);
         let thread = std::thread::Builder::new().spawn(supervise)?;
-        Ok(Supervisor { thread: Some(thread), orders: Some(orders), endings })
+        Ok(Supervisor { thread: Some(thread), requests: Some(requests), endings })
     }
 
-    /// If the thread has ended, the order is dropped with its channel.
-    pub fn give(&self, order: Order) {
-        if let Some(orders) = &self.orders {
-            let _ = orders.send(order);
+    /// If the thread has ended, the request is dropped with its channel.
+    pub fn give(&self, request: Request) {
+        if let Some(requests) = &self.requests {
+            let _ = requests.send(request);
         }
     }
 
@@ -111,7 +113,7 @@ impl Supervisor {
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        self.orders = None;
+        self.requests = None;
         self.thread.take().map(JoinHandle::join);
     }
 }
@@ -119,12 +121,12 @@ impl Drop for Supervisor {
 fn supervise(
     command: Command,
     obeys_file_modes: bool,
-    orders: &mpsc::Receiver<Order>,
+    requests: &mpsc::Receiver<Request>,
     endings: &mpsc::Sender<Ending>,
 ) {
     let (mut command, mut child, mut rewinder) = (Some(command), None, Rewinder::default());
-    for Order { execution, shared, streams, started, cores } in orders {
-        cores.adopt();
+    for Request { execution, shared, streams, started, cores } in requests {
+        cores.give_to(0);
         let id = match (command.take(), child) {
             (Some(command), _) => {
                 rewinder = Rewinder::new(&shared, &streams);

@@ -8,7 +8,7 @@ mod server;
 
 pub use adapter::AdapterProcess;
 pub use command::writing_commands;
-pub use http::{agent, local_path, new_cookies, usual_content_type};
+pub use http::{local_path, new_cookies, send_once, usual_content_type};
 pub use in_process::InProcess;
 pub use server::http_status;
 

@@ -10,6 +10,7 @@ use crate::run::Runner;
 use crate::schedule::{Action, Point, Schedule, Start};
 use crate::scratch::table_changes;
 use crate::setup::Setup;
+use crate::text::pattern;
 use staleproof_model::Outcome;
 use std::collections::BTreeSet;
 use std::mem::{Discriminant, discriminant};
@@ -36,25 +37,31 @@ impl Behaviour {
 pub fn compare_with_cold_start(setup: &Setup) -> Result<()> {
     let mut runner = Runner::with_copies(setup)?;
     let Some(rewound) = runner.pool.workspace.rewound.clone() else { return Ok(()) };
-    let original = observe(&mut runner)?;
+    let mut original = observe(&mut runner)?;
+    // A snapshot may have come at a bad moment.
     if rewound.is_empty() {
+        original = observe(&mut runner)?;
+    }
+    if rewound.is_empty() {
+        setup.give_up_copies("none could be rewound in the set-up check");
         return Ok(());
     }
-    let cold = observe(&mut Runner::with_copies(setup)?)?;
+    let cold = observe(&mut Runner::new(setup)?)?;
     let mut fixed_words = &original.words - &cold.words;
-    let mut differs = original.has_trace_of(&cold);
+    // Where two cold starts differ, a copy's trace tells nothing.
+    let mut is_trace_fine = !original.has_trace_of(&cold);
     for _ in 0..ATTEMPTS {
         let copy = observe(&mut runner)?;
         fixed_words = &fixed_words & &copy.words;
-        differs &= !copy.has_trace_of(&cold);
-        if fixed_words.is_empty() && !differs {
+        is_trace_fine |= copy.has_trace_of(&cold);
+        if fixed_words.is_empty() && is_trace_fine {
             return Ok(());
         }
     }
-    setup.give_up_copies(if differs {
-        "a copy does not do what a cold start does"
-    } else {
+    setup.give_up_copies(if is_trace_fine {
         "copies repeat a value that differs from one cold start to the next, such as a random id"
+    } else {
+        "a copy does not do what a cold start does"
     });
     Ok(())
 }
@@ -86,7 +93,9 @@ fn observe(runner: &mut Runner) -> Result<Behaviour> {
             }
         }
     }
-    let text = text.replace(&*scratch.path().to_string_lossy(), "");
+    let case_folder =
+        pattern(&format!(r"{}/[\w-]+", regex::escape(&scratch.path().to_string_lossy())));
+    let text = case_folder.replace_all(&text, "");
     let words = text.split(|letter: char| !letter.is_alphanumeric());
     Ok(Behaviour {
         operations: traces(&observations).into_iter().map(|trace| trace.points).collect(),

@@ -19,7 +19,7 @@ pub use failure::SetupFailure;
 pub use rehearsal::{Called, Rehearsal};
 pub use stale::{ExpiringCache, expiring_cache};
 pub use staleproof_intercept::{Census, FoundDatabase};
-pub use survey::{Reach, Survey, survey};
+pub use survey::{A_SECOND, Reach, Survey, survey};
 
 use crate::backend::BackendSpec;
 use crate::catalogue::Requirement;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Long enough for a time in whole seconds to show that it varies.
-const A_SECOND: Duration = Duration::from_millis(1050);
+pub const A_SECOND: Duration = Duration::from_millis(1050);
 
 pub struct Survey {
     /// Of each named write.

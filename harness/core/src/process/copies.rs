@@ -6,9 +6,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// For one worker. Each rewound process takes its saved size twice.
+/// For one worker.
 const MAX_REWOUND: usize = 32;
-const MAX_SAVED_BYTES: usize = 768 << 20;
+/// For all workers together. Each rewound process takes its saved size twice.
+const MAX_SAVED_BYTES: usize = 2 << 30;
+/// A worker keeps so many whatever their size: two for a case, and one for its reference.
+const ALWAYS_KEPT: usize = 3;
 /// A snapshot may come at a bad moment, so a program gets a few chances.
 const REFUSALS_ALLOWED: u64 = 2;
 
@@ -117,13 +120,16 @@ pub struct RewoundProcesses {
     copies: Arc<Copies>,
     /// Whether a path is used for more than one case.
     pub reuses_paths: bool,
+    max_bytes: usize,
     /// The one that ran last is at the back.
     processes: Mutex<VecDeque<RewoundProcess>>,
 }
 
 impl RewoundProcesses {
     pub fn new(copies: Arc<Copies>, reuses_paths: bool) -> Self {
-        RewoundProcesses { copies, reuses_paths, processes: Mutex::default() }
+        let max_bytes =
+            MAX_SAVED_BYTES / std::thread::available_parallelism().map_or(1, usize::from);
+        RewoundProcesses { copies, reuses_paths, max_bytes, processes: Mutex::default() }
     }
 
     fn processes(&self) -> MutexGuard<'_, VecDeque<RewoundProcess>> {
@@ -161,7 +167,7 @@ impl RewoundProcesses {
         let bytes =
             |all: &VecDeque<RewoundProcess>| all.iter().map(|it| it.process.bytes).sum::<usize>();
         while processes.len() > MAX_REWOUND
-            || (processes.len() > 1 && bytes(&processes) > MAX_SAVED_BYTES)
+            || (processes.len() > ALWAYS_KEPT && bytes(&processes) > self.max_bytes)
         {
             processes.pop_front();
         }

@@ -49,6 +49,11 @@ impl Launcher {
         Launcher { guard, isolation, copies, rewound: None, traced, obeys_file_modes: false, halt }
     }
 
+    /// The user's real server may be listening there.
+    pub fn divert(&self, usual_port: u16) {
+        self.isolation.network.divert(usual_port);
+    }
+
     /// For one process. With `now`, that gets a virtual clock.
     pub fn gate<R>(&self, now: Option<Duration>) -> Arc<Gate<R>> {
         Gate::new(self.halt.clone(), now)

@@ -7,6 +7,7 @@ pub mod query;
 pub mod secrets;
 mod stored;
 
+use crate::text::pattern;
 use crate::text::plural;
 use regex::{Captures, Regex};
 use std::path::Path;
@@ -21,10 +22,6 @@ pub const HINT: &str =
 pub struct Redactor {
     stored: Option<Arc<StoredValues>>,
     shows_values: bool,
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
 }
 
 /// The ids and texts of `schedule/values.rs`, and what the drivers add to an answer.

@@ -3,12 +3,13 @@
 use crate::Fault;
 use crate::backend::WriterKind;
 use crate::error::Result;
-use crate::process::{Actor, Helper, ProcessOptions};
+use crate::process::{Actor, Helper, ProcessOptions, RewoundProcesses};
 use crate::schedule::ProcessId;
 use crate::setup::{Setup, Workspace};
 use staleproof_intercept::Lock;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub struct ProcessPool<'a> {
@@ -21,10 +22,12 @@ pub struct ProcessPool<'a> {
     pub skips_ticks: bool,
     /// Whether calls note where they read the main file.
     pub lists_pages: bool,
-    pub sampler: Option<std::sync::Arc<crate::source::Sampler>>,
+    pub sampler: Option<Arc<crate::source::Sampler>>,
     /// A writer may be of several kinds, from case to case or from call to call.
     actors: BTreeMap<(ProcessId, Option<WriterKind>), Box<dyn Actor>>,
     prober: Option<Helper>,
+    /// The workspace's, while processes start cold.
+    pub(super) set_aside: Option<Arc<RewoundProcesses>>,
     /// Last, so that it is removed after the actors are gone.
     pub(crate) workspace: Workspace,
 }
@@ -40,6 +43,7 @@ impl<'a> ProcessPool<'a> {
             sampler: None,
             actors: BTreeMap::new(),
             prober: None,
+            set_aside: None,
             workspace,
         }
     }
@@ -66,6 +70,13 @@ impl<'a> ProcessPool<'a> {
         let launcher = self.setup.launcher(&self.workspace);
         let own_path = self.workspace.own_path(process);
         ProcessOptions { number: process.number(), own_path, launcher }
+    }
+
+    /// For runs that no cold start need confirm.
+    pub(super) fn workspace_with_copies(&self) -> Workspace {
+        let mut workspace = self.workspace.clone();
+        workspace.rewound = workspace.rewound.or(self.set_aside.clone());
+        workspace
     }
 
     pub fn stop(&mut self, process: ProcessId) {

@@ -17,6 +17,9 @@ use std::process::Command;
 pub const CANNOT_FILTER: i32 = 125;
 const CANNOT_EXECUTE: i32 = 126;
 
+/// A process with a higher descriptor is not rewound.
+const INHERITED_LIMIT: i32 = 1024;
+
 const OPTIONS: libc::c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_TRACESYSGOOD
     | libc::PTRACE_O_TRACEFORK
@@ -88,6 +91,12 @@ pub(crate) fn start(command: &Command, streams: [OwnedFd; 3], shared: &Shared) -
                 && streams.iter().zip(0..).all(|(from, to)| libc::dup2(from.as_raw_fd(), to) == to)
                 && libc::chdir(folder.as_ptr()) == 0;
             if ready {
+                // A rewind would seek or drain whatever the user's shell has left open for us.
+                if shared.rewinds {
+                    for inherited in 3..INHERITED_LIMIT {
+                        libc::fcntl(inherited, libc::F_SETFD, libc::FD_CLOEXEC);
+                    }
+                }
                 if filters.iter().any(|filter| seccompiler::apply_filter(filter).is_err()) {
                     libc::_exit(CANNOT_FILTER);
                 }

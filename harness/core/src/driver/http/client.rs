@@ -22,10 +22,20 @@ pub struct Client {
 }
 
 /// It follows no redirect, and never asks a proxy.
-pub fn agent() -> ureq::Agent {
+pub fn send_once(request: http::Request<Vec<u8>>) -> Result<http::Response<ureq::Body>, ureq::Error> {
     let settings =
         ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-    settings.allow_non_standard_methods(true).build().new_agent()
+    let agent = settings.allow_non_standard_methods(true).build().new_agent();
+    if request.body().is_empty() && request.method().is_safe() {
+        agent.run(request.map(drop))
+    } else {
+        agent.run(request)
+    }
+}
+
+/// Whether it is a redirect that keeps the request's method and body.
+pub fn asks_to_repeat(reply: &Reply) -> bool {
+    [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&reply.status())
 }
 
 /// Those that a reply sets, and not those that it removes.
@@ -75,8 +85,7 @@ impl Client {
         loop {
             let reply = self.send(request.clone())?;
             let target = self.redirect(&request, &reply);
-            let repeats = [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT]
-                .contains(&reply.status());
+            let repeats = asks_to_repeat(&reply);
             replies.push(reply);
             match target {
                 Some(target) if (follows || repeats) && replies.len() <= MAX_REDIRECTS => {
@@ -121,12 +130,7 @@ impl Client {
             let line = pairs.join("; ").parse().map_err(http::Error::from)?;
             request.headers_mut().insert(COOKIE, line);
         }
-        let response = if request.body().is_empty() && request.method().is_safe() {
-            agent().run(request.map(drop))
-        } else {
-            agent().run(request)
-        };
-        let (head, mut body) = response?.into_parts();
+        let (head, mut body) = send_once(request)?.into_parts();
         for cookie in named_cookies(&head.headers) {
             let scope = cookie.path().unwrap_or(folder_of(&path)).trim_end_matches('/');
             let key = (scope.to_owned(), cookie.name().to_owned());

@@ -5,7 +5,7 @@ mod client;
 mod session;
 
 pub use call::usual_content_type;
-pub use client::{agent, local_path, new_cookies};
+pub use client::{local_path, new_cookies, send_once};
 
 use super::server::{Response, RunningServer, Sent, ServerDriver, Transport};
 use super::{Described, Keys};
@@ -24,7 +24,6 @@ use std::collections::BTreeMap;
 use std::net::{SocketAddr, TcpStream};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
-use ureq::http::StatusCode;
 
 pub const KEY: &str = "http";
 
@@ -90,7 +89,7 @@ impl Transport for Http {
 
     fn silence(&self) -> &'static str {
         if self.needs_tracing() {
-            "the server did not listen on a TCP port in time; check `serve` and any `port`, or raise `timeout`"
+            "the server did not listen on a TCP port in time; check `serve` and any `port`, or raise `timeout`. With `network = true`, it must ask for a fixed port"
         } else {
             "the server did not accept a connection on 127.0.0.1:{port} or [::1]:{port} in time; check `serve`, or raise `timeout`"
         }
@@ -109,6 +108,9 @@ impl Transport for Http {
         let logins = self.logins.iter().map(|login| &login.call);
         let calls = self.queries.values().chain(self.writes.values()).chain(logins);
         *placeholders = placeholders.clone().with_secrets(calls.flat_map(Call::secrets));
+        if let (Some(port), false) = (self.usual_port.get(), self.program.takes_port) {
+            options.launcher.divert(*port);
+        }
         let listen = move |output, exit: Exit, gate: &Gate<Response>| {
             // Without its output the server can still be tested.
             let _ = exit.log.follow(output);
@@ -252,8 +254,7 @@ impl RunningServer for Running {
 
 /// The reply of the handler that took the request, as opposed to the page that it leads to.
 fn deciding_reply(replies: &[Reply]) -> &Reply {
-    let repeats = [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT];
-    replies.iter().find(|reply| !repeats.contains(&reply.status())).unwrap_or(&replies[0])
+    replies.iter().find(|reply| !client::asks_to_repeat(reply)).unwrap_or(&replies[0])
 }
 
 fn response(reply: &Reply) -> Response {

@@ -82,7 +82,7 @@ fn interests(about: &str) -> Vec<Interest> {
     about.lines().filter_map(parse).collect()
 }
 
-/// Returns what the pipe held, and leaves in it what `refill` makes of that.
+/// Returns what the pipe held, and leaves in it `refill`, or else the same.
 fn refill_pipe(remote: Remote, number: u64, refill: Option<&[u8]>) -> io::Result<Vec<u8>> {
     let path = format!("/proc/{}/fd/{number}", remote.thread.0);
     let mut pipe =
@@ -156,6 +156,17 @@ impl SavedDescriptors {
 
     fn with_backups(&self) -> impl Iterator<Item = &Descriptor> {
         self.0.iter().filter(|descriptor| !matches!(descriptor.kind, Kind::Stream(_)))
+    }
+
+    /// With a backup of one end, the other would not see that end being closed.
+    pub fn may_lead_to(&self, other: &SavedDescriptors) -> bool {
+        self.0.iter().any(|ours| {
+            other.0.iter().any(|theirs| match (&ours.kind, &theirs.kind) {
+                (Kind::Pipe { .. }, Kind::Pipe { .. }) => ours.name == theirs.name,
+                (Kind::SocketPair, Kind::SocketPair) => true,
+                _ => false,
+            })
+        })
     }
 
     pub fn make_backups(&self, remote: Remote) -> io::Result<()> {

@@ -106,7 +106,7 @@ impl Tracer<'_> {
         for (id, threads) in threads {
             processes.push(SavedProcess::save(*id, threads, &startup.streams)?);
         }
-        Ok(())
+        SavedProcess::make_backups(processes)
     }
 
     /// A task is held only where its registers say all that it is about to do.

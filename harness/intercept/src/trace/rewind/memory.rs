@@ -128,6 +128,10 @@ fn repairs(saved: &[Mapping], current: &[Mapping]) -> io::Result<Vec<(Range<u64>
     Ok(repairs)
 }
 
+fn open_pagemap(remote: Remote) -> io::Result<File> {
+    File::open(format!("/proc/{}/pagemap", remote.thread.0))
+}
+
 /// For each page of the range, whether the process has touched it.
 fn pages_in_use(pagemap: &File, range: &Range<u64>) -> io::Result<Vec<bool>> {
     let mut entries = vec![0; ((range.end - range.start) / PAGE * 8) as usize];
@@ -160,9 +164,6 @@ pub struct SavedMemory {
     mappings: Vec<Mapping>,
     pages: Vec<SavedPages>,
     end_of_heap: u64,
-    pagemap: File,
-    /// Through this, pages that the process may only read can be written.
-    memory: File,
     pub size: usize,
 }
 
@@ -173,11 +174,9 @@ impl SavedMemory {
             mappings: mappings(id)?,
             pages: Vec::new(),
             end_of_heap: remote.call(libc::SYS_brk, &[0])?,
-            pagemap: File::open(format!("/proc/{id}/pagemap"))?,
-            memory: File::options().write(true).open(format!("/proc/{id}/mem"))?,
             size: 0,
         };
-        let mut mapped = 0;
+        let (pagemap, mut mapped) = (open_pagemap(remote)?, 0);
         for (place, mapping) in saved.mappings.iter().enumerate() {
             if mapping.is_shared && mapping.is_writable() {
                 return refusal("it has memory that it shares");
@@ -188,7 +187,7 @@ impl SavedMemory {
             if mapped > MAX_MAPPED_BYTES {
                 return refusal("it maps more than 16 GiB");
             }
-            let mut is_saved = pages_in_use(&saved.pagemap, &mapping.range)?;
+            let mut is_saved = pages_in_use(&pagemap, &mapping.range)?;
             if mapping.inode != 0 {
                 is_saved.fill(true);
             }
@@ -229,19 +228,28 @@ impl SavedMemory {
         if !repairs(&self.mappings, &mappings(remote.thread.0)?)?.is_empty() {
             return refusal("its mappings cannot be put back");
         }
-        self.pages.iter().try_for_each(|pages| self.restore_pages(remote, pages))
+        let pagemap = open_pagemap(remote)?;
+        // Through this, pages that the process may only read can be written.
+        let memory = File::options().write(true).open(format!("/proc/{}/mem", remote.thread.0))?;
+        self.pages.iter().try_for_each(|pages| self.restore_pages(remote, pages, &pagemap, &memory))
     }
 
-    fn restore_pages(&self, remote: Remote, pages: &SavedPages) -> io::Result<()> {
+    fn restore_pages(
+        &self,
+        remote: Remote,
+        pages: &SavedPages,
+        pagemap: &File,
+        memory: &File,
+    ) -> io::Result<()> {
         let mapping = &self.mappings[pages.mapping];
         let write = |address, bytes: &[u8]| {
             if mapping.is_writable() && remote.thread.write(address, bytes) {
                 return Ok(());
             }
-            self.memory.write_all_at(bytes, address)
+            memory.write_all_at(bytes, address)
         };
         if mapping.inode == 0 {
-            let in_use = pages_in_use(&self.pagemap, &mapping.range)?;
+            let in_use = pages_in_use(pagemap, &mapping.range)?;
             let is_new: Vec<_> =
                 in_use.iter().zip(&pages.is_saved).map(|(used, saved)| *used && !saved).collect();
             for Range { start, end } in runs(mapping.range.start, &is_new) {

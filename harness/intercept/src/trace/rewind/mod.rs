@@ -15,6 +15,7 @@ mod threads;
 pub(super) use startup::{CALLS, Startup};
 
 use super::thread::Thread;
+use crate::process::Cores;
 use crate::supervisor::{Ending, Shared};
 use process::SavedProcess;
 use std::fs::File;
@@ -107,11 +108,9 @@ impl Rewinder {
         if let Some(sockets) = &shared.sockets {
             sockets.resume();
         }
-        let cores = rustix::thread::sched_getaffinity(None)?;
+        let cores = Cores::current();
         for saved in snapshot.threads() {
-            // Pinning only saves time, so a refusal is no error.
-            let id = rustix::process::Pid::from_raw(saved.thread.0);
-            let _ = rustix::thread::sched_setaffinity(id, &cores);
+            cores.give_to(saved.thread.0);
         }
         snapshot.release(shared)?;
         if let Rewinder::Rewound(snapshot) = std::mem::take(self) {

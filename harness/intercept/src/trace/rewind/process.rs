@@ -83,9 +83,19 @@ impl SavedProcess {
         let (folder, descriptors) =
             (working_folder(thread)?, SavedDescriptors::save(remote, streams)?);
         let memory = SavedMemory::save(remote)?;
-        descriptors.make_backups(remote)?;
         let threads = std::mem::take(threads);
         Ok(SavedProcess { id, threads, remote, status, folder, actions, descriptors, memory })
+    }
+
+    /// The last step of a snapshot, and the only one that the program could notice.
+    pub fn make_backups(all: &[SavedProcess]) -> io::Result<()> {
+        for (place, process) in all.iter().enumerate() {
+            if all[..place].iter().any(|other| process.descriptors.may_lead_to(&other.descriptors))
+            {
+                return refusal("it has a pipe to a child process");
+            }
+        }
+        all.iter().try_for_each(|process| process.descriptors.make_backups(process.remote))
     }
 
     /// In bytes.
