@@ -1,6 +1,7 @@
 //! Keeps passwords and tokens out of a drafted backend file.
 
 use regex::Regex;
+use staleproof_core::text::pattern;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -18,10 +19,6 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 static JSON_WEB_TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^eyJ[\w-]+\.[\w-]+\.[\w-]*$"));
 /// What a key looks like, as opposed to the name of a setting.
 static RANDOM: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[\w+/=.-]{16,}$"));
-
-pub fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
 
 /// Of a name in any style, in lower case.
 pub fn words(name: &str) -> Vec<String> {

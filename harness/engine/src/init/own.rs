@@ -4,16 +4,13 @@ use super::own_write::{Candidate, OwnWrite};
 use super::trial::Trial;
 use crate::{Error, Result};
 use staleproof_core::answers::Variation;
-use staleproof_core::preflight::{Called, Rehearsal};
+use staleproof_core::preflight::{A_SECOND, Called, Rehearsal};
 use staleproof_core::text::plural;
 use staleproof_model::Outcome;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 /// Each finds some of what varies, in every read.
 const MAX_STEADYING_ROUNDS: usize = 5;
-/// Long enough for a time in whole seconds to show that it varies.
-const A_SECOND: Duration = Duration::from_millis(1050);
 
 /// What trying the candidates has shown.
 #[derive(Default)]

@@ -1,10 +1,11 @@
 //! The user's program and its requests, as `[reader]` will give them.
 
-use super::credentials::{Credentials, is_credential, pattern};
+use super::credentials::{Credentials, is_credential};
 use super::own_write::Candidate;
 use crate::{Error, Result};
 use staleproof_core::redact::query::without_secrets;
 use staleproof_core::text::excerpt;
+use staleproof_core::text::pattern;
 use toml::Value;
 
 #[derive(Clone, Default)]

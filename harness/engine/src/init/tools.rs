@@ -1,8 +1,9 @@
 //! The tools of an MCP server: which of them read, and arguments for those that write.
 
-use super::credentials::{pattern, words};
+use super::credentials::words;
 use super::own_write::Candidate;
 use serde_json::{Map, Value, json};
+use staleproof_core::text::pattern;
 use staleproof_model::{Answer, Outcome};
 use std::collections::BTreeMap;
 

@@ -1,9 +1,10 @@
 //! One recorded request with its reply, and the route that it belongs to.
 
 use super::wire::Request;
-use crate::init::credentials::{is_token_in_path, pattern};
+use crate::init::credentials::is_token_in_path;
 use regex::Regex;
 use staleproof_core::other_files::OtherFiles;
+use staleproof_core::text::pattern;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};

@@ -1,10 +1,11 @@
 //! The named values in a recorded request, and that request as a backend file gives it.
 
 use super::exchange::Exchange;
-use crate::init::credentials::{is_credential, is_token_in_path, pattern, split_scheme};
+use crate::init::credentials::{is_credential, is_token_in_path, split_scheme};
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 use staleproof_core::driver::usual_content_type;
+use staleproof_core::text::pattern;
 use std::ops::Range;
 use std::sync::LazyLock;
 use toml::{Table, Value};
@@ -32,7 +33,7 @@ static MEMBER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""([^"\\]+)"\s*:\s*\[?\s*"((?:[^"\\]|\\.)*)""#));
 static NUMBER_MEMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([^"\\]+)"\s*:\s*(\d+)"#));
 static PART: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?s); name="([^"]+)"\r\n\r\n(.*?)\r\n--"#));
+    LazyLock::new(|| pattern(r#"(?s); name="([^"]+)"(?:\r\n[^\r\n]+)*\r\n\r\n(.*?)\r\n--"#));
 /// What a client sends by itself, or the driver does.
 static USUAL_HEADER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -65,8 +66,10 @@ fn in_url(exchange: &Exchange) -> Vec<Field> {
         }
         (previous, start) = (part, start + part.len() + 1);
     }
-    let parameters = found(Place::Url, &exchange.path, &PARAMETER, url_decoded).into_iter();
-    fields.extend(parameters.filter(|field| field.span.start > exchange.bare_path().len()));
+    let query = exchange.bare_path().len();
+    for field in found(Place::Url, &exchange.path[query..], &PARAMETER, url_decoded) {
+        fields.push(Field { span: query + field.span.start..query + field.span.end, ..field });
+    }
     fields
 }
 
@@ -160,4 +163,23 @@ pub fn shortest(mut call: Table) -> Value {
         return call.remove("path").expect("every call has a path");
     }
     call.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn values(path: &str, kind: &str, body: &str) -> Vec<String> {
+        let request = ureq::http::Request::post(path).header(CONTENT_TYPE, kind).body(body.into());
+        let exchange =
+            Exchange::new(&request.unwrap(), Default::default(), Default::default(), b"");
+        in_url(&exchange).into_iter().chain(in_body(&exchange)).map(|field| field.value).collect()
+    }
+
+    #[test]
+    fn a_value_is_found_after_any_path_and_after_a_parts_own_headers() {
+        assert_eq!(values("/s/dGVzdA==?token=abc", "text/plain", ""), ["abc"]);
+        let part = "--x\r\nContent-Disposition: form-data; name=\"password\"\r\nContent-Length: 3\r\n\r\nabc\r\n--x--";
+        assert_eq!(values("/", "multipart/form-data; boundary=x", part), ["abc"]);
+    }
 }

@@ -2,12 +2,13 @@
 
 use super::exchange::{Exchange, route};
 use super::fields::{self, Field, Place};
-use crate::init::credentials::{Credentials, is_credential, is_password, pattern, words};
+use crate::init::credentials::{Credentials, is_credential, is_password, words};
 use crate::init::file::Login;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 use serde_json::Value;
 use staleproof_core::driver::new_cookies;
+use staleproof_core::text::pattern;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
@@ -20,7 +21,12 @@ const MAX_LABEL_BYTES: usize = 120;
 static SIGN_IN: LazyLock<Regex> =
     LazyLock::new(|| pattern("(?i)log[_-]?[io]n|sign[_-]?in|auth|session|token"));
 static SIGN_OUT: LazyLock<Regex> =
-    LazyLock::new(|| pattern("(?i)log[_-]?o(ut|ff)|sign[_-]?out|passw|revoke"));
+    LazyLock::new(|| pattern("(?i)log[_-]?o(ut|ff)|sign[_-]?out|revoke"));
+
+static PASSWORD_CHANGE: LazyLock<Regex> = LazyLock::new(|| pattern("(?i)passw"));
+/// As in `auth-with-password` and `login/password`.
+static PASSWORD_SIGN_IN: LazyLock<Regex> =
+    LazyLock::new(|| pattern("(?i)(with|by|log[_-]?in|sign[_-]?in)[/_-]?passw"));
 
 /// One way to come by a session.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +41,9 @@ pub enum Plan {
 
 /// Whether it would end the session, or change what the login needs.
 pub fn signs_out(exchange: &Exchange) -> bool {
-    SIGN_OUT.is_match(exchange.bare_path())
+    let path = exchange.bare_path();
+    SIGN_OUT.is_match(path)
+        || (PASSWORD_CHANGE.is_match(path) && !PASSWORD_SIGN_IN.is_match(path))
         || (exchange.method == "DELETE"
             && SIGN_IN.is_match(exchange.bare_path().rsplit('/').next().unwrap_or_default()))
 }
@@ -114,7 +122,11 @@ fn source(exchange: &Exchange, value: &str) -> Option<String> {
     }
     let start = exchange.reply.find(value)?;
     let json = serde_json::from_str(&exchange.reply).ok();
-    json.and_then(|json| pointer(&json, value)).or_else(|| labelled(&exchange.reply, start, value))
+    match json.and_then(|json| pointer(&json, value)) {
+        Some(whole) if whole.is_empty() => Some(r#"^\s*"([^"]+)""#.into()),
+        Some(pointer) => Some(pointer),
+        None => labelled(&exchange.reply, start, value),
+    }
 }
 
 fn pointer(json: &Value, wanted: &str) -> Option<String> {

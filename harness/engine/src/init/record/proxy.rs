@@ -4,7 +4,7 @@ use super::exchange::{Exchange, route};
 use super::wire::{self, Request};
 use crate::init::start::snapshot;
 use crate::{Error, Result};
-use staleproof_core::driver::{agent, local_path};
+use staleproof_core::driver::{local_path, send_once};
 use staleproof_core::error::Doing;
 use staleproof_core::other_files::OtherFiles;
 use staleproof_core::preflight::Census;
@@ -210,12 +210,7 @@ impl Shared {
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         *sent.uri_mut() =
             format!("http://{}{path}", self.server.actual).parse().map_err(io::Error::other)?;
-        let reply = if sent.body().is_empty() && sent.method().is_safe() {
-            agent().run(sent.map(drop))
-        } else {
-            agent().run(sent)
-        };
-        let (mut head, body) = match reply {
+        let (mut head, body) = match send_once(sent) {
             Ok(reply) => reply.into_parts(),
             Err(error) => {
                 wire::write_head(client, StatusCode::BAD_GATEWAY, &HeaderMap::new())?;
