@@ -14,7 +14,7 @@ Examples:
 
 Exit status: 0 pass, 1 a new finding, 2 bad usage or file, 3 inconclusive, 70 a bug in staleproof";
 
-/// Finds stale and torn reads in programs that read a SQLite database while something else writes it
+/// Finds stale and torn reads, lost updates, locking errors and broken migrations in programs that use SQLite
 #[derive(Parser)]
 #[command(name = "staleproof", version, after_help = EXAMPLES)]
 pub struct Arguments {

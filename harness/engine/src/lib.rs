@@ -1,5 +1,5 @@
-//! Finds stale and torn reads in programs that read a SQLite database while something else
-//! writes it.
+//! Finds stale and torn reads, lost updates, locking errors and broken migrations in programs that
+//! use SQLite.
 //!
 //! Implement [`Backend`] for your reader and gate it in a test:
 //!

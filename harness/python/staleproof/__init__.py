@@ -1,4 +1,4 @@
-"""Finds stale and torn reads in programs that read a SQLite database while something writes it."""
+"""Finds stale and torn reads, lost updates, locking errors and broken migrations on SQLite."""
 
 from ._adapter import ReaderError, serve
 from ._gate import Cause, Location, Report, UsageError, check

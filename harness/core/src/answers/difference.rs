@@ -57,16 +57,6 @@ pub fn between(got: &Outcome, due: &Outcome, redactor: &Redactor) -> Vec<Differe
     }
 }
 
-/// A structured answer's leaves, each after its pointer.
-pub fn in_one_line(answer: &Answer, redactor: &Redactor) -> String {
-    let Answer::Fields(fields) = answer else { return String::new() };
-    let leaves = fields.iter().map(|(pointer, value)| {
-        let value = stand_in_for_leaf(pointer, value, redactor).unwrap_or_else(|| value.clone());
-        format!("{} {value}", redactor.message(pointer)).trim_start().to_owned()
-    });
-    leaves.collect::<Vec<_>>().join(", ")
-}
-
 fn stand_in_for_leaf(pointer: &str, value: &str, redactor: &Redactor) -> Option<String> {
     if pointer == super::STATUS { None } else { redactor.stand_in_for_json(value) }
 }
@@ -84,7 +74,10 @@ fn of_fields(
         // Where one answer has `null` or `[]`, the other may have values further down.
         let inside = format!("{key}/");
         let below = |fields: &BTreeMap<String, String>| {
-            let values = fields.keys().filter(|it| it.starts_with(&inside)).count();
+            let values = fields
+                .range(inside.clone()..)
+                .take_while(|(it, _)| it.starts_with(&inside))
+                .count();
             (values > 0).then(|| plural(values, "value"))
         };
         Difference {
@@ -221,8 +214,8 @@ pub fn outline(outcome: &Outcome, redactor: &Redactor) -> String {
         Outcome::Crashed(message) => first_line(message),
         Outcome::Failed(error) => format!("error {}: {}", error.kind, first_line(&error.message)),
         Outcome::Answered(Answer::Count(count)) => count.to_string(),
-        Outcome::Answered(answer @ Answer::Fields(fields)) => match fields.len() {
-            0..=3 => excerpt(&in_one_line(answer, redactor), 60),
+        Outcome::Answered(Answer::Fields(fields)) => match fields.len() {
+            0..=3 => excerpt(&super::as_json(fields, |_| true, redactor), 60),
             values => plural(values, "value"),
         },
         Outcome::Answered(Answer::Output(text)) => match text.lines().count() {

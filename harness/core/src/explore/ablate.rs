@@ -12,6 +12,10 @@ pub fn ablate(runner: &mut Runner, target: &Target, mut schedule: Schedule) -> R
     while let Some(need) = Need::all_in(&schedule).into_iter().find(|need| tried.insert(*need)) {
         for candidate in without(&schedule, need) {
             if let Some((smaller, _)) = target.shown_by(runner, &candidate)? {
+                // A need that has resisted may only have served the one that is gone.
+                if Need::all_in(&smaller).len() < Need::all_in(&schedule).len() {
+                    tried.clear();
+                }
                 schedule = smaller;
                 break;
             }

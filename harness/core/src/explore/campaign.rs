@@ -110,6 +110,7 @@ fn run_once(
     });
     let needed = (started.elapsed().as_secs_f64() + stages.seconds_left(setup, plan)) / LAST_CASE;
     let (uses_copies, misled) = (shared.uses_copies, shared.copies_misled.load(Ordering::Relaxed));
+    let is_flaky = shared.always_fresh.load(Ordering::Relaxed);
     let mut results = shared.into_results();
     results.interrupted = setup.halt.lower() && !out_of_time && failure.is_none();
     if let Some(essentials) = &mut results.essentials {
@@ -126,7 +127,8 @@ fn run_once(
             .doubts
             .push("a failure on a copy of a process did not happen on a cold start".into());
     }
-    let is_unclear = misled || (!results.doubts.is_empty() && results.verdict() != Verdict::Fail);
+    let is_unclear =
+        misled || (!is_flaky && !results.doubts.is_empty() && results.verdict() != Verdict::Fail);
     let was_cut_short = out_of_time || results.interrupted;
     Ok((results, uses_copies && is_unclear && !was_cut_short))
 }

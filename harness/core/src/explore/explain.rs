@@ -1,7 +1,7 @@
 //! Gives a finding its diagnosis, and finds the diagnosis's operations in the reader's source.
 
 use crate::evidence::{Failure, diagnose};
-use crate::report::{Explanation, Finding};
+use crate::report::{Explanation, Finding, shows_statements};
 use crate::run::{Run, Runner};
 use crate::schedule::{Action, CallPoint, Schedule};
 use crate::source::Sampler;
@@ -63,6 +63,9 @@ pub fn explain(
         let mut stack =
             sampler.as_ref()?.stack(call_point?, runner.setup.backend.sources.as_ref()?)?;
         stack.sql = stack.sql.map(|sql| run.redactor.sql(&sql));
+        if found.why.is_some_and(shows_statements) {
+            stack.skip_helpers();
+        }
         Some(stack)
     });
     Explanation { why: found.why, at, before, origin, peer }

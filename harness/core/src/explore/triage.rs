@@ -175,6 +175,11 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
         let fresh = runner.cold(|runner| runner.run(schedule, Ending::Thorough))?;
         Ok((publish(runner, &fresh, schedule, minimised, None), fresh))
     };
+    // A failure that comes and goes is not the copies' doing, and must not be forgotten with them.
+    let fails_on_copies = |runner: &mut Runner| -> Result<bool> {
+        runner.refresh();
+        Ok(runner.run(&original, Ending::Thorough)?.violation(&target.symptom).is_some())
+    };
     // Cold starts are the dear part, so a failure that is quick to minimise is confirmed only once.
     let is_near_end = |time: Duration| shared.started.elapsed() + 4 * QUICK_MINIMISING > time;
     if shared.uses_copies && !shared.plan.time.is_some_and(is_near_end) {
@@ -191,7 +196,7 @@ pub fn follow(shared: &Shared, runner: &mut Runner, lead: Lead) -> Result<()> {
         let (explanation, fresh) = confirm(runner, &original, false)?;
         if explanation.is_none() && runner.setup.halt.is_set() {
             shared.leave_unconfirmed(&identity.symptom);
-        } else if explanation.is_none() && shared.uses_copies {
+        } else if explanation.is_none() && shared.uses_copies && fails_on_copies(runner)? {
             shared.blame_copies();
         } else if explanation.is_none() {
             let divergence = trace::divergence(&rows, &trace::rows(&fresh, runner.setup.file()));

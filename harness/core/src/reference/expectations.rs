@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 /// What an answer costs in the cache, besides its text.
 const CACHE_ENTRY_BYTES: usize = 256;
+const STATES_SHOWN: usize = 3;
 
 /// One case's states.
 pub struct States<'a> {
@@ -40,8 +41,8 @@ pub struct CleanCopies<'a> {
     error: Option<Error>,
 }
 
-/// For each wrong answer, the one that was due.
-type Due = BTreeMap<Tick, Arc<Outcome>>;
+/// For each wrong answer, those of the oldest state that it was allowed to show and of the next few.
+pub type Due = BTreeMap<Tick, BTreeMap<StateId, Arc<Outcome>>>;
 
 impl<'a> CleanCopies<'a> {
     pub fn new(reference: &'a Reference<'a>, states: States<'a>) -> Self {
@@ -77,10 +78,12 @@ impl<'a> CleanCopies<'a> {
         for call in &history.calls {
             let wrong = judgement.placements.get(&call.returned).filter(|it| it.fault.is_some());
             let (Some(wrong), Request::Read(read)) = (wrong, &call.request) else { continue };
-            if !self.is_modelled(read)
-                && let Some(answer) = self.answer(wrong.oldest, Form::AsCommitted, read)?
-            {
-                due.insert(call.returned, answer);
+            if self.is_modelled(read) {
+                continue;
+            }
+            for state in (wrong.oldest..=wrong.newest.max(wrong.oldest)).take(STATES_SHOWN) {
+                let Some(answer) = self.answer(state, Form::AsCommitted, read)? else { break };
+                due.entry(call.returned).or_default().insert(state, answer);
             }
         }
         Ok((judgement, due))
@@ -115,7 +118,7 @@ impl<'a> CleanCopies<'a> {
         for call in &history.calls {
             let Request::Read(read) = &call.request else { continue };
             so_far.push(read.clone());
-            let Some(due) = due.get(&call.returned) else { continue };
+            let Some(due) = oldest_due(due, call.returned) else { continue };
             let placement = judgement.placements[&call.returned];
             if placement.matched.is_some() || steady.contains(&read) {
                 continue;
@@ -224,6 +227,10 @@ impl<'a> CleanCopies<'a> {
     }
 }
 
+fn oldest_due(due: &Due, returned: Tick) -> Option<&Arc<Outcome>> {
+    due.get(&returned)?.values().next()
+}
+
 /// A program may catch SQLite's busy error and return it in an answer. Such an answer, if it matches
 /// no state, is judged as that error. Returns whether there was one.
 fn reread_as_busy(history: &mut History, judgement: &Judgement, due: &Due) -> bool {
@@ -236,7 +243,7 @@ fn reread_as_busy(history: &mut History, judgement: &Judgement, due: &Due) -> bo
     };
     let mut found = false;
     for call in &mut history.calls {
-        let Some(due) = due.get(&call.returned) else { continue };
+        let Some(due) = oldest_due(due, call.returned) else { continue };
         if judgement.placements[&call.returned].matched.is_none()
             && phrases(&call.outcome) > phrases(due)
         {

@@ -3,5 +3,5 @@
 mod expectations;
 mod replay;
 
-pub use expectations::{CleanCopies, States};
+pub use expectations::{CleanCopies, Due, States};
 pub use replay::Reference;

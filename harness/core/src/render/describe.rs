@@ -1,6 +1,6 @@
 //! A violation in words.
 
-use super::{race, recovery};
+use super::{answers, race, recovery};
 use crate::answers::difference::{Difference, between, outline};
 use crate::run::Run;
 use crate::scenario::Scenario;
@@ -75,11 +75,17 @@ pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
     if let Some(Outcome::Answered(answer)) = run.call(violation.at).map(|call| &call.outcome) {
         lines.extend(oversize(answer.rows().map(|row| row.id.len() + row.text.len()).sum()));
     }
-    if let (Kind::Race, Some(race)) = (violation.kind, run.race(violation.at)) {
-        lines.extend(race::comparison(run, race));
-        if !run.start.first && race.serial.calls.iter().any(|call| call.transactions > 1) {
-            lines.push("If it is a batch that may be seen half done, add `atomic = false` to its [[write]].".into());
-        }
+    if is_wrong_answer(run, violation) {
+        lines.extend(answers::beside_allowed(run, violation.at));
+    }
+    if let (Kind::Race, Some(race)) = (violation.kind, run.race(violation.at))
+        && !run.start.first
+        && race.serial.calls.iter().any(|call| call.transactions > 1)
+    {
+        lines.push(
+            "If it is a batch that may be seen half done, add `atomic = false` to its [[write]]."
+                .into(),
+        );
     }
     if violation.kind == Kind::Locked
         && run.call(violation.at).is_some_and(|call| call.waits.has_waited)
@@ -109,6 +115,15 @@ pub fn details(run: &Run, violation: &Violation) -> Vec<String> {
     lines
 }
 
+pub fn serial_orders(run: &Run, violation: &Violation) -> Option<race::Comparison> {
+    let race = run.race(violation.at)?;
+    if violation.kind == Kind::Race { race::comparison(run, race) } else { None }
+}
+
+fn is_wrong_answer(run: &Run, violation: &Violation) -> bool {
+    run.placements.get(&violation.at).is_some_and(|placed| placed.fault == Some(violation.kind))
+}
+
 /// Whether the same reader goes wrong again when next asked the same, if it was asked.
 pub fn persists(run: &Run, violation: &Violation) -> Option<bool> {
     let reader = |at| run.steps[run.line(at).call].action.process();
@@ -133,16 +148,20 @@ pub fn closed_window(run: &Run, scenario: &Scenario) -> Option<String> {
     })
 }
 
-/// Against the oldest state that the read was allowed to show.
+/// Against the oldest state that the read was allowed to show. JSON is shown among the details.
 pub fn differences(run: &Run, violation: &Violation) -> Vec<Difference> {
-    let placement =
-        run.placements.get(&violation.at).filter(|placed| placed.fault == Some(violation.kind));
-    let Some((placement, call)) = placement.zip(run.call(violation.at)) else { return Vec::new() };
+    if !is_wrong_answer(run, violation) || !answers::beside_allowed(run, violation.at).is_empty() {
+        return Vec::new();
+    }
+    let Some(call) = run.call(violation.at) else { return Vec::new() };
+    let placement = run.placements[&violation.at];
     let (Request::Read(read), Outcome::Answered(_)) = (&call.request, &call.outcome) else {
         return Vec::new();
     };
     let modelled =
         || run.rows.expected(placement.oldest, read).map(|due| Outcome::Answered(due).into());
-    let due = run.due_outputs.get(&violation.at).cloned().or_else(modelled);
+    let allowed =
+        run.due_outputs.get(&violation.at).and_then(|allowed| allowed.get(&placement.oldest));
+    let due = allowed.cloned().or_else(modelled);
     due.map(|due| between(&call.outcome, &due, &run.redactor)).unwrap_or_default()
 }

@@ -1,6 +1,7 @@
 //! A finished run in words.
 
+mod answers;
 pub mod describe;
-mod race;
+pub mod race;
 mod recovery;
 pub mod trace;

@@ -1,9 +1,11 @@
 //! A race in words: what happened, beside what each serial order gives.
 
-use crate::answers::difference::{Difference, between, in_one_line, outline};
+use crate::answers::as_json;
+use crate::answers::difference::{Difference, between, outline};
 use crate::evidence::{Observation, walk};
 use crate::run::{Race, RaceVerdict, Run};
 use crate::text::excerpt;
+use serde::{Deserialize, Serialize};
 use staleproof_model::{Answer, Noise, Outcome, Tick, Visible, compare};
 
 const MAX_ANSWER: usize = 70;
@@ -28,9 +30,18 @@ pub fn headline(race: &Race) -> String {
     }
 }
 
+/// What a race gave, and then what each serial order gives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Comparison {
+    /// Each a reply or a later read.
+    columns: Vec<String>,
+    /// Each with its title. An order may lack a write, and so its reply.
+    rows: Vec<(String, Vec<Option<String>>)>,
+}
+
 /// Writes are known by the lines of the trace on which they began.
-pub fn comparison(run: &Run, race: &Race) -> Vec<String> {
-    let RaceVerdict::Wrong { seen, orders, mismatch } = &race.verdict else { return Vec::new() };
+pub fn comparison(run: &Run, race: &Race) -> Option<Comparison> {
+    let RaceVerdict::Wrong { seen, orders, mismatch } = &race.verdict else { return None };
     let line = |index: &usize| race.overlap.writes[*index].called;
     let mut orders: Vec<_> = orders.iter().collect();
     orders.sort_by_key(|(order, _)| order);
@@ -44,10 +55,12 @@ pub fn comparison(run: &Run, race: &Race) -> Vec<String> {
         };
         rows.push((title, Vec::new()));
     }
+    let mut columns = Vec::new();
     let mut add_column = |words: String, got: &Outcome, due: Vec<Option<&Outcome>>| {
         for ((_, parts), shown) in rows.iter_mut().zip(side_by_side(got, &due, run)) {
-            parts.extend(shown.map(|shown| format!("{words} {shown}")));
+            parts.push(shown);
         }
+        columns.push(words);
     };
     for (index, got) in seen.replies.iter().filter(|_| mismatch.status || mismatch.replies) {
         let due: Vec<_> = orders.iter().map(|(_, serial)| serial.replies.get(index)).collect();
@@ -59,18 +72,26 @@ pub fn comparison(run: &Run, race: &Race) -> Vec<String> {
         let due = orders.iter().map(|(_, serial)| serial.reads.get(read)).collect();
         add_column(format!("{} then gave", race.reads[read]), &seen.reads[read], due);
     }
-    let width = rows.iter().map(|(title, _)| title.len()).max().unwrap_or(0);
-    let short: Vec<_> =
-        rows.iter().map(|(title, parts)| format!("{title:width$} {}", parts.join("; "))).collect();
-    if short.iter().all(|line| line.chars().count() <= MAX_LINE) {
-        return short;
+    Some(Comparison { columns, rows })
+}
+
+impl Comparison {
+    pub fn lines(&self) -> Vec<String> {
+        let parts = |cells: &[Option<String>]| {
+            let part = |(words, cell): (&String, &Option<String>)| {
+                Some(format!("{words} {}", cell.as_ref()?))
+            };
+            self.columns.iter().zip(cells).filter_map(part).collect::<Vec<_>>()
+        };
+        let width = self.rows.iter().map(|(title, _)| title.len()).max().unwrap_or(0);
+        let (mut short, mut long) = (Vec::new(), Vec::new());
+        for (title, cells) in &self.rows {
+            short.push(format!("{title:width$} {}", parts(cells).join("; ")));
+            long.push(title.clone());
+            long.extend(parts(cells).iter().map(|part| format!("  {part}")));
+        }
+        if short.iter().all(|line| line.chars().count() <= MAX_LINE) { short } else { long }
     }
-    let mut lines = Vec::new();
-    for (title, parts) in rows {
-        lines.push(title);
-        lines.extend(parts.iter().map(|part| format!("  {part}")));
-    }
-    lines
 }
 
 /// For a call whose timeout ran out behind slow work: how long each of the two took.
@@ -135,7 +156,7 @@ fn is_weighty(difference: &Difference) -> bool {
 /// If it is short.
 fn whole(outcome: &Outcome, run: &Run) -> Option<String> {
     let text = match outcome {
-        Outcome::Answered(answer @ Answer::Fields(_)) => in_one_line(answer, &run.redactor),
+        Outcome::Answered(Answer::Fields(fields)) => as_json(fields, |_| true, &run.redactor),
         Outcome::Answered(Answer::Output(text)) if !run.redactor.is_active() => {
             text.split_whitespace().collect::<Vec<_>>().join(" ")
         }

@@ -18,6 +18,8 @@ const ACTION_COLUMN: usize = 32;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TraceRow {
     pub number: usize,
+    /// The step that began its call.
+    pub call: usize,
     pub actor: String,
     pub action: String,
     pub result: String,
@@ -123,6 +125,7 @@ fn row(run: &Run, line: &Line, number: usize, file: &str, redactor: &Redactor) -
     });
     TraceRow {
         number,
+        call: line.call,
         actor,
         action,
         result: parts

@@ -1,7 +1,7 @@
 //! A group of findings that show one bug, and its report.
 
 use super::grouping::{environment_faults, family, is_race, is_same_bug};
-use super::reasons::{effect, reason, shows_statements};
+use super::reasons::{effect, page, reason, shows_statements};
 use super::{Explanation, Finding};
 use crate::evidence::Why;
 use crate::source::{Frame, Stack};
@@ -85,6 +85,10 @@ impl<'a> Cause<'a> {
 
     pub fn fix(&self) -> Option<&'static str> {
         self.lead().explanation.why.map(|why| reason(why).fix)
+    }
+
+    pub fn page(&self) -> &'static str {
+        page(self.lead().kind(), self.lead().explanation.why)
     }
 
     /// Innermost first.
@@ -181,6 +185,7 @@ impl fmt::Display for Cause<'_> {
         }
         lead.write_body(f)?;
         self.also().into_iter().try_for_each(|also| write!(f, "\n{also}"))?;
-        self.fix().into_iter().try_for_each(|fix| write!(f, "\nFix: {fix}"))
+        self.fix().into_iter().try_for_each(|fix| write!(f, "\nFix: {fix}"))?;
+        write!(f, "\nManual: {}", self.page())
     }
 }

@@ -13,6 +13,12 @@ pub struct Explanation {
 }
 
 impl Explanation {
+    /// Whether the function that `other` points at is on its own stack too.
+    pub(super) fn is_inside(&self, other: &Explanation) -> bool {
+        let (Some(ours), Some(theirs)) = (&self.at, &other.at) else { return false };
+        ours.frames.iter().any(|frame| frame.is_in_function_of(&theirs.frames[0]))
+    }
+
     /// Two statements that go through one helper differ only in its caller.
     pub(super) fn anchor(&self) -> Option<&Frame> {
         let before = match &self.before {

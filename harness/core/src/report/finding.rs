@@ -3,6 +3,7 @@
 use super::Explanation;
 use crate::Fault;
 use crate::answers::difference::Difference;
+use crate::render::race::Comparison;
 use crate::render::trace::TraceRow;
 use crate::render::{describe, trace};
 use crate::run::Run;
@@ -103,6 +104,7 @@ pub struct Finding {
     pub headline: String,
     pub start: String,
     pub trace: Vec<TraceRow>,
+    pub serial_orders: Option<Comparison>,
     pub details: Vec<String>,
     pub differences: Vec<Difference>,
     pub persists: Option<bool>,
@@ -142,6 +144,7 @@ impl Finding {
             steps: scenario.schedule.steps.len(),
             start: if start == Default::default() { String::new() } else { start.to_string() },
             trace,
+            serial_orders: describe::serial_orders(run, violation),
             details: describe::details(run, violation),
             differences: describe::differences(run, violation),
             persists: describe::persists(run, violation),
@@ -200,7 +203,11 @@ impl Finding {
             writeln!(f, "  {}", self.start)?;
         }
         writeln!(f, "{}", trace::table(&self.trace))?;
-        self.details.iter().try_for_each(|line| writeln!(f, "{}", crate::text::inert(line)))?;
+        let orders = self.serial_orders.as_ref().map(Comparison::lines).unwrap_or_default();
+        orders
+            .iter()
+            .chain(&self.details)
+            .try_for_each(|line| writeln!(f, "{}", crate::text::inert(line)))?;
         let rows =
             self.differences.iter().filter(|row| row.key != "count").take(DIFFERENCES_IN_TEXT);
         rows.into_iter().try_for_each(|row| writeln!(f, "{row}"))?;

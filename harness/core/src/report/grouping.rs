@@ -65,9 +65,7 @@ pub fn is_same_bug(first: &Finding, other: &Finding) -> bool {
     let (symptom, same_request) =
         (&first.identity.symptom, first.identity.symptom.request == other.identity.symptom.request);
     let agree = |ours: Option<&Frame>, theirs: Option<&Frame>| {
-        let same_function =
-            |(a, b): (&Frame, &Frame)| (&a.path, &a.function) == (&b.path, &b.function);
-        ours.zip(theirs).map(|(a, b)| a.is_at(b) || (same_request && same_function((a, b))))
+        ours.zip(theirs).map(|(a, b)| a.is_at(b) || (same_request && a.is_in_function_of(b)))
     };
     let origins = agree(
         ours.origin.as_ref().map(|it| &it.frames[0]),
@@ -109,6 +107,10 @@ pub fn is_same_bug(first: &Finding, other: &Finding) -> bool {
             && (why != other_why || !also_needed.is_subset(&needed)) =>
         {
             false
+        }
+        // The commit may fall into any statement of the fill, or of a function that it calls.
+        Why::LateFill if why == other_why => {
+            places != Some(false) || ours.is_inside(theirs) || theirs.is_inside(ours)
         }
         _ if why == other_why && is_race(first) && why != Why::Unlocked => places != Some(false),
         _ if why == other_why => origins != Some(false) || places == Some(true),

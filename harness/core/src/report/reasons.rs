@@ -1,6 +1,6 @@
 //! Each diagnosis in words, with its usual fix.
 
-use super::grouping::is_about_writes;
+use super::grouping::{family, is_about_writes};
 use crate::evidence::Why;
 use staleproof_model::Kind;
 
@@ -94,6 +94,33 @@ pub fn reason(why: Why) -> Reason {
             "use journal_mode WAL or DELETE, and not MEMORY or OFF."),
     };
     Reason { title, is_seen, fix }
+}
+
+/// The page of the manual about such a bug.
+pub fn page(kind: Kind, why: Option<Why>) -> &'static str {
+    use Why::*;
+    match (why.map(family), kind) {
+        (Some(VersionReadEarly | SplitMigration | WalSwitch), _) => "docs/bugs/migrations.md",
+        (
+            Some(DeferredUpgrade | NoTimeout | LockHeldTooLong | ForgottenCommit | MissingRollback),
+            _,
+        ) => "docs/bugs/locking.md",
+        (Some(ReadThenWrite | SharedConnection), _) => "docs/bugs/lost-updates.md",
+        (
+            Some(SplitWrite | SplitRecovery | StaleLock | EarlyReply | FilesOutOfStep | NoJournal),
+            _,
+        ) => "docs/bugs/half-done-writes.md",
+        (Some(TwoSnapshots), _) => "docs/bugs/torn-reads.md",
+        (Some(Unlocked | CacheUnchecked | HeldSnapshot | DroppedLocks | MissedReplacement), _)
+        | (_, Kind::Stale | Kind::Backwards) => "docs/bugs/stale-reads.md",
+        (_, Kind::Torn | Kind::Uncommitted) => "docs/bugs/torn-reads.md",
+        (_, Kind::Race) => "docs/bugs/lost-updates.md",
+        (_, Kind::Locked | Kind::Obstruction) => "docs/bugs/locking.md",
+        (_, Kind::HalfDone | Kind::LostWrite | Kind::Invariant | Kind::Corrupt) => {
+            "docs/bugs/half-done-writes.md"
+        }
+        _ => "docs/findings.md",
+    }
 }
 
 /// To follow the name of a request.

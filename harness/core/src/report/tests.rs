@@ -17,6 +17,7 @@ fn finding(kind: Kind, request: &str, needs: &[Need], why: Option<Why>) -> Findi
         headline: String::new(),
         start: String::new(),
         trace: Vec::new(),
+        serial_orders: None,
         details: Vec::new(),
         differences: Vec::new(),
         persists: None,

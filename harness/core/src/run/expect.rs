@@ -57,8 +57,9 @@ fn facts(run: &Run, at: usize) -> Vec<(String, String)> {
         Some(Outcome::Failed(error)) => add("error", &error.kind),
         Some(Outcome::Answered(Answer::Count(count))) => add("count", count),
         Some(Outcome::Answered(Answer::Output(text))) => add("text", &text.trim()),
-        Some(Outcome::Answered(answer @ Answer::Fields(_))) => {
-            add("text", &crate::answers::difference::in_one_line(answer, &Default::default()))
+        Some(Outcome::Answered(Answer::Fields(fields))) => {
+            let leaves = fields.iter().map(|(pointer, value)| format!("{pointer} {value}"));
+            add("text", &leaves.collect::<Vec<_>>().join(", ").trim_start())
         }
         Some(Outcome::Answered(answer)) => {
             add("rows", &answer.rows().count());

@@ -187,7 +187,8 @@ impl<'j, 'a> Judge<'j, 'a> {
     }
 
     fn answers(&self, image: &Image) -> Result<Vec<Outcome>> {
-        let reference = Reference::new(self.pool.setup, self.pool.workspace.clone());
+        // The race's state and the serial ones are read alike, so a copy cannot make them differ.
+        let reference = Reference::new(self.pool.setup, self.pool.workspace_with_copies());
         let states =
             States { rows: &self.run.rows, images: &[Some(image.clone())], vacuumed: false };
         let answers = CleanCopies::new(&reference, states).broad_answers(0)?;

@@ -32,7 +32,7 @@ pub struct Run {
     pub placements: BTreeMap<Tick, Placement>,
     pub violations: Vec<Violation>,
     /// For wrong answers that copies have judged: the one on a clean copy of the state that was due.
-    pub due_outputs: BTreeMap<Tick, std::sync::Arc<staleproof_model::Outcome>>,
+    pub due_outputs: crate::reference::Due,
     pub situations: BTreeSet<Situation>,
     /// Why the case has no verdict, if it has none.
     pub abandoned: Option<String>,

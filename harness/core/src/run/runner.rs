@@ -27,9 +27,10 @@ impl<'a> Runner<'a> {
     pub fn cold<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         self.refresh();
         let Some(rewound) = self.pool.workspace.rewound.take() else { return work(self) };
+        self.pool.set_aside = Some(rewound);
         let value = work(self);
         self.refresh();
-        self.pool.workspace.rewound = Some(rewound);
+        self.pool.workspace.rewound = self.pool.set_aside.take();
         value
     }
 

@@ -1,5 +1,6 @@
 //! Reads the sampler's log: our marks, the agents' lines, and stacks as each runtime prints them.
 
+use crate::text::pattern;
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
@@ -33,10 +34,6 @@ pub struct Dump {
     pub frames: Vec<RawFrame>,
     pub sql: Option<String>,
     pub in_transaction: bool,
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
 }
 
 static PYTHON: LazyLock<Regex> = LazyLock::new(|| {

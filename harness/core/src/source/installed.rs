@@ -21,6 +21,9 @@ pub fn is_installed(path: &Path) -> bool {
 /// A package's launcher lies in `bin`, and so may a module that doubles as a script.
 fn is_installed_script(path: &Path) -> bool {
     let Some(bin) = path.parent().filter(|folder| folder.ends_with("bin")) else { return false };
+    if bin.parent().is_some_and(|it| PACKAGE_FOLDERS.iter().any(|name| it.ends_with(name))) {
+        return true;
+    }
     let libraries = std::fs::read_dir(bin.with_file_name("lib")).into_iter().flatten().flatten();
     libraries.into_iter().any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"python"))
 }
@@ -73,5 +76,6 @@ fn package(path: &Path) -> Option<String> {
     let parts: Vec<_> = path.iter().filter_map(OsStr::to_str).collect();
     let folder = parts.iter().rposition(|part| PACKAGE_FOLDERS.contains(part))?;
     let name = parts[folder + 1..].iter().find(|part| !part.starts_with('@'))?;
-    Some(normalised(name.trim_end_matches(".py")))
+    // `pip install --target` puts the launchers of all packages there.
+    (*name != "bin").then(|| normalised(name.trim_end_matches(".py")))
 }

@@ -4,6 +4,7 @@
 //! chosen operations. Nothing here is loaded in a run that is judged.
 
 mod dump;
+mod helper;
 mod installed;
 mod sampler;
 
@@ -48,6 +49,10 @@ impl Frame {
         (&self.path, self.line) == (&other.path, other.line)
     }
 
+    pub fn is_in_function_of(&self, other: &Frame) -> bool {
+        (&self.path, &self.function) == (&other.path, &other.function)
+    }
+
     fn read(path: PathBuf, line: usize, function: &str, folder: &Path) -> Frame {
         let text = crate::input::read_text(&path).unwrap_or_default();
         let near = (1..)
@@ -80,6 +85,15 @@ impl std::fmt::Display for Frame {
 }
 
 impl Stack {
+    /// Leaves out the innermost functions that only pass on their caller's statement.
+    pub fn skip_helpers(&mut self) {
+        while self.frames.len() > 1
+            && helper::is_one_line_helper(&self.frames[0].source, self.frames[0].line)
+        {
+            self.frames.remove(0);
+        }
+    }
+
     /// Installed packages are folded away, unless they are `listed` or the program is one itself.
     fn of(
         dump: dump::Dump,

@@ -28,6 +28,7 @@ pub fn render(results: &Results, scenarios: &[PathBuf]) -> String {
             "findings": cause.members.iter().map(|(index, _)| index).collect::<Vec<_>>(),
             "locations": locations.collect::<Vec<_>>(),
             "fix": cause.fix(),
+            "manual": cause.page(),
             "text": cause.to_string(),
         })
     });
