@@ -21,6 +21,16 @@ fn the_number_of_jobs_does_not_change_the_findings() {
 }
 
 #[test]
+fn reads_that_fail_alike_are_put_off_and_still_all_reported() {
+    let plan = Plan { essentials: true, jobs: 1, ..Plan::default() };
+    let results = results(&setup("planted:always-immutable"), plan);
+    let symptoms = results.candidates.iter().map(|found| &found.identity.symptom);
+    let stale = symptoms.filter(|symptom| symptom.kind == staleproof_model::Kind::Stale);
+    assert!(stale.map(|symptom| &symptom.request).collect::<BTreeSet<_>>().len() > 1);
+    assert!(results.doubts.is_empty());
+}
+
+#[test]
 fn feedback_adds_cases_that_do_not_depend_on_the_number_of_jobs() {
     let faulty = setup("planted:probes-without-lock");
     let [one, three] = [1, 3].map(|jobs| results(&faulty, Plan { jobs, ..fuzz(1, 256) }));

@@ -3,23 +3,13 @@
 
 mod support;
 
-use support::{DATABASE, Project, fixture_path, repository};
+use support::{Project, fixture_path};
 
 const CHECK: &str = "check --no-builtin --cases 10 --fail-fast";
 const FIVE_SECONDS: &str = "stale_for = '5s'";
 
 fn python(words: &str, contract: &str) -> Project {
     Project::class("background.py", words, contract)
-}
-
-fn node(words: &str, contract: &str) -> Project {
-    let (project, script) = (Project::new(), fixture_path("background.cjs"));
-    let words = words.to_lowercase();
-    let words: Vec<_> =
-        ["node", script.to_str().unwrap()].into_iter().chain(words.split(' ')).collect();
-    let modules = repository("target/tools/node_modules");
-    project.write("staleproof.toml", &format!("[reader]\ncommand = {words:?}\nreads = ['scan']\nenv.NODE_PATH = {modules:?}\n{DATABASE}[contract]\n{contract}\n"));
-    project
 }
 
 fn concurrent(project: Project) -> Project {
@@ -39,7 +29,7 @@ fn is_stale(project: Project) -> String {
 #[test]
 #[ignore = "slow: ci/test-slow runs it"]
 fn a_cache_passes_only_with_a_time_that_covers_it() {
-    for reader in [python, node] {
+    for reader in [python, Project::node] {
         reader("Expiring 5", FIVE_SECONDS).run(CHECK).exits(0).says("lagging by at most 5s");
         assert!(is_stale(reader("Expiring 5", "stale_for = '4s'")).contains("clock +4s100ms"));
     }
@@ -69,7 +59,7 @@ fn a_throttle_must_not_mark_a_change_as_seen() {
 #[test]
 #[ignore = "slow: ci/test-slow runs it"]
 fn a_refresher_must_look_beyond_the_main_file() {
-    for reader in [python, node] {
+    for reader in [python, Project::node] {
         reader("Refreshing 5", FIVE_SECONDS).run(CHECK).exits(0);
         is_stale(reader("Refreshing 5 main-file", FIVE_SECONDS));
     }
@@ -90,7 +80,7 @@ fn a_refresher_that_counts_its_ticks_gets_every_one() {
 #[test]
 #[ignore = "slow: ci/test-slow runs it"]
 fn a_watcher_must_look_beyond_the_main_file() {
-    for reader in [python, node] {
+    for reader in [python, Project::node] {
         reader("Watching", "").run(CHECK).exits(0);
         is_stale(reader("Watching watches-file", ""));
     }
@@ -109,8 +99,22 @@ fn a_watcher_that_backs_off_from_a_lock_is_not_yet_quiet() {
 }
 
 #[test]
+fn a_watcher_that_naps_or_works_for_a_second_is_not_yet_quiet() {
+    for habits in ["slack naps", "labours"] {
+        let steps = "r1 open; w1 open; w1 commit put b; r1 scan => rows 2";
+        python(&format!("Watching {habits}"), "").replay(steps).exits(0);
+    }
+}
+
+#[test]
+fn a_request_that_a_paused_loop_has_not_read_is_sent_again_after_the_first_call() {
+    let steps = "r1 open; r1 scan until read db #1; r1 scan => rows 1";
+    concurrent(python("Looping", "")).replay(steps).exits(0).never_says("left in the pipe");
+}
+
+#[test]
 fn a_late_fill_is_caught_and_its_locked_twin_passes() {
-    for reader in [python, node] {
+    for reader in [python, Project::node] {
         let faulty = concurrent(reader("Filling", ""));
         faulty.run(CHECK).exits(1).says("paused before");
         faulty.replay_findings();

@@ -281,3 +281,58 @@ def main():
     );
     is_shown_at_its_second_statement(&project);
 }
+
+fn adapter(methods: &str, reads: &str) -> Project {
+    let (project, package) = (Project::new(), repository("harness/python"));
+    let start = "import sqlite3, staleproof
+class Reader:
+    rows = None
+    def __init__(self, path):
+        self.db = sqlite3.connect(path)
+    def close(self):
+        self.db.close()
+    def all(self, sql):
+        return self.db.execute(sql).fetchall()";
+    project.write("reader.py", &format!("{start}{methods}\nstaleproof.serve(Reader)\n"));
+    let reader = format!("command = ['python3', 'reader.py']\nenv.PYTHONPATH = {package:?}");
+    project.write(
+        "staleproof.toml",
+        &format!("[reader]\n{reader}\n{reads}\n{DATABASE}[contract]\nfaults = []"),
+    );
+    project
+}
+
+#[test]
+fn a_torn_answer_is_shown_as_json_beside_the_allowed_ones_at_the_line_that_calls_a_helper() {
+    let methods = "
+    def totals(self):
+        first = self.all('SELECT count(*) FROM notes')
+        return {'first': first, 'second': self.all('SELECT count(id) FROM notes')}";
+    let project = adapter(methods, "queries = ['totals']");
+    project
+        .replay("r1 open; r1 query totals; w1 open; r1 query totals until lock shm #2; w1 commit put b; r1 resume")
+        .exits(1)
+        .says(r#"It returned:   {"first": [[1]], "second": [[2]]}"#)
+        .says(r#"State 0 gives: {"first": [[1]], "second": [[1]]}"#)
+        .says(r#"State 1 gives: {"first": [[2]], "second": [[2]]}"#)
+        .says("\n\n  reader.py:12, in totals")
+        .says("Manual: docs/bugs/torn-reads.md");
+}
+
+#[test]
+fn a_cache_that_reads_its_version_after_its_rows_is_one_cause() {
+    let methods = "
+    def scan(self):
+        if self.rows is None or self.all('PRAGMA data_version') != self.version:
+            self.rows = self.db.execute('SELECT id, body FROM notes').fetchall()
+            self.version = self.all('PRAGMA data_version')
+        return self.rows
+    def count(self):
+        return len(self.scan())
+    def get(self, ids):
+        wanted = set(ids)
+        return [row for row in self.scan() if row[0] in wanted]";
+    let project = adapter(methods, "reads = ['count', 'get', 'scan']");
+    project.run("check --cases 100").exits(1).says("1 cause").says("took old rows for new");
+    assert!(project.findings().len() > 1);
+}

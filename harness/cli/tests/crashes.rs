@@ -3,17 +3,7 @@
 
 mod support;
 
-use support::{Outcome, Project, fixture_path};
-
-/// `settings` are the variables that bank.sh takes.
-fn bank(settings: &str, arguments: &str) -> Project {
-    let project = Project::new();
-    let script = fixture_path("bank.sh");
-    project
-        .shell(&format!("{settings} '{}' {arguments} >staleproof.toml", script.display()))
-        .exits(0);
-    project
-}
+use support::{Outcome, Project};
 
 fn check(project: &Project) -> Outcome {
     project.run("check --no-builtin --cases 0")
@@ -30,11 +20,11 @@ fn has_one_cause(project: &Project, title: &str, line: &str) {
 #[test]
 fn a_version_that_is_read_too_early_or_written_too_late_is_found() {
     has_one_cause(
-        &bank("", "run version-read-early"),
+        &Project::bank("", "run version-read-early"),
         "read outside the migration's transaction",
         "seen = version(db)",
     );
-    let project = bank("OLD=1", "run version-written-late");
+    let project = Project::bank("OLD=1", "run version-written-late");
     has_one_cause(&project, "written after the migration's transaction", "BEGIN IMMEDIATE");
     assert!(project.found().contains(&"half-done the start".into()));
 }
@@ -42,16 +32,16 @@ fn a_version_that_is_read_too_early_or_written_too_late_is_found() {
 #[test]
 fn a_switch_to_wal_that_is_not_retried_is_found_between_two_servers() {
     has_one_cause(
-        &bank("INSTANCES=2", "serve wal-switch"),
+        &Project::bank("INSTANCES=2", "serve wal-switch"),
         "switch to WAL that is not retried",
         "journal_mode = WAL",
     );
-    check(&bank("", "serve wal-switch")).exits(0).never_says("starts raced");
+    check(&Project::bank("", "serve wal-switch")).exits(0).never_says("starts raced");
 }
 
 #[test]
 fn a_backfill_that_a_crash_skips_is_found_though_no_read_shows_it() {
-    let project = bank("OLD=1", "serve split-migration");
+    let project = Project::bank("OLD=1", "serve split-migration");
     check(&project)
         .exits(1)
         .says("A migration that is split over commits")
@@ -64,7 +54,7 @@ fn a_backfill_that_a_crash_skips_is_found_though_no_read_shows_it() {
 #[test]
 fn a_correct_first_start_passes_and_its_invariants_wait_for_the_schema() {
     for settings in ["", "OLD=1"] {
-        let project = bank(settings, "run none");
+        let project = Project::bank(settings, "run none");
         let invariant =
             "file = 'bank.db'\ninvariant = 'SELECT name FROM accounts WHERE tier IS NULL'";
         project.edit("staleproof.toml", "file = 'bank.db'", invariant);
@@ -96,7 +86,7 @@ fn a_program_that_makes_no_database_is_told_so_and_a_write_may_make_it() {
 #[test]
 fn a_split_write_is_half_done_unless_it_is_a_batch_or_a_retry_completes_it() {
     let steps = "r1 open; r1 write pay until write-lock #2; r1 crash";
-    let project = bank("", "serve split-write pay upgrade");
+    let project = Project::bank("", "serve split-write pay upgrade");
     project.replay(steps).exits(1).says("write split over several commits").says("After a retry:");
     project.replay(&steps.replace("pay", "upgrade")).exits(0);
     project.edit("staleproof.toml", "name = 'pay'", "name = 'pay'\natomic = false");
@@ -105,7 +95,7 @@ fn a_split_write_is_half_done_unless_it_is_a_batch_or_a_retry_completes_it() {
 
 #[test]
 fn an_acknowledged_batch_must_not_vanish() {
-    let project = bank("", "serve early-reply pay");
+    let project = Project::bank("", "serve early-reply pay");
     project.edit("staleproof.toml", "name = 'pay'", "name = 'pay'\natomic = false");
     project
         .replay("r1 open; r1 write pay until write-lock #1; r1 crash")
@@ -124,7 +114,7 @@ fn each_flaw_in_a_write_has_its_cause() {
         ("lists-files scan", "Files out of step with their rows", "INSERT INTO receipts"),
         ("no-journal pay", "a commit with no journal on disk", "with db:"),
     ] {
-        let project = bank("", &format!("serve {arguments}"));
+        let project = Project::bank("", &format!("serve {arguments}"));
         project.run("check --no-builtin --cases 0 --fail-fast").exits(1).says(title).says(line);
         project.replay_findings();
     }
@@ -138,7 +128,7 @@ fn a_restart_that_harms_what_the_crash_left_is_found() {
         ("stale-lock audit", "a lock in a row or a file"),
         ("removes-wal pay", "what the program had acknowledged is not there"),
     ] {
-        bank("", &format!("serve {arguments}"))
+        Project::bank("", &format!("serve {arguments}"))
             .run("check --no-builtin --cases 0 --fail-fast")
             .exits(1)
             .says(words);
@@ -148,7 +138,9 @@ fn a_restart_that_harms_what_the_crash_left_is_found() {
 #[test]
 #[ignore = "slow: ci/test-slow runs it"]
 fn the_correct_twins_recover() {
-    check(&bank("INSTANCES=2", "serve none pay scan")).exits(0).says("two first starts raced");
+    check(&Project::bank("INSTANCES=2", "serve none pay scan"))
+        .exits(0)
+        .says("two first starts raced");
 }
 
 #[test]

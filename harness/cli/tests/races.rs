@@ -3,30 +3,9 @@
 
 mod support;
 
-use support::{Outcome, Project, fixture_path};
+use support::{CLUB_FLAWS, Outcome, Project, fixture_path};
 
-/// Each flaw with the write that shows it, the start of its title, and words of its fix.
-const FLAWS: [(&str, &str, &str, &str); 9] = [
-    ("lost-update", "like", "Lost update", "BEGIN IMMEDIATE before the read"),
-    ("check-then-insert", "join", "Check then insert", "BEGIN IMMEDIATE before the check"),
-    ("double-claim", "claim", "Double claim", "BEGIN IMMEDIATE before the read"),
-    ("deferred-upgrade", "like", "Deferred upgrade", "with BEGIN IMMEDIATE"),
-    ("no-timeout", "like", "No timeout", "busy_timeout"),
-    ("slow-work", "tidy", "Write lock held too long", "before BEGIN"),
-    ("forgotten-commit", "post", "Write lock held after the reply", "COMMIT before replying"),
-    ("missing-rollback", "post", "Missing rollback", "ROLLBACK"),
-    ("shared-connection", "post", "Shared connection", "one lock from BEGIN to COMMIT"),
-];
 const CORRECT_WRITES: &str = "like join claim tidy post upsert conflict retry reserve logged";
-
-fn club(flavour: &str, flaw: &str, writes: &str) -> Project {
-    let project = Project::new();
-    let script = fixture_path("club.sh");
-    project
-        .shell(&format!("'{}' {flavour} {flaw} {writes} >staleproof.toml", script.display()))
-        .exits(0);
-    project
-}
 
 /// The same program, as commands.
 fn commands(flaw: &str, path: &str) -> Project {
@@ -52,8 +31,8 @@ fn check(project: &Project) -> Outcome {
 }
 
 fn finds_each_flaw(flavour: &str) {
-    for (flaw, write, title, fix) in FLAWS {
-        let project = club(flavour, flaw, write);
+    for (flaw, write, title, fix) in CLUB_FLAWS {
+        let project = Project::club(flavour, flaw, write);
         check(&project).exits(1).says(&format!("\n{title}")).says(fix).says("SQL");
         assert!(
             project.causes()[0]["locations"][0]["file"].as_str().unwrap().contains("club."),
@@ -65,7 +44,7 @@ fn finds_each_flaw(flavour: &str) {
 
 fn passes_each_twin(flavour: &str) {
     // Of 55 pairs, only these share a table: each write with itself, like with tidy, and conflict with retry.
-    check(&club(flavour, "none", CORRECT_WRITES))
+    check(&Project::club(flavour, "none", CORRECT_WRITES))
         .exits(0)
         .says("12 pairs of the program's own writes raced")
         .says("rows in the table log that no serial order leaves");
@@ -111,7 +90,7 @@ fn the_correct_twins_pass_in_node() {
 
 #[test]
 fn a_lost_update_in_go_is_found_and_its_twin_passes() {
-    let project = club("go", "lost-update", "like");
+    let project = Project::club("go", "lost-update", "like");
     check(&project).exits(1).says("Lost update").says("in main.like");
     project.replay_findings();
     project.edit("staleproof.toml", "lost-update", "none");
@@ -135,7 +114,7 @@ fn a_race_shows_both_calls_and_what_each_order_gives() {
 
 #[test]
 fn the_sweep_and_the_fuzzer_race_writes_too() {
-    let project = club("go", "lost-update", "like");
+    let project = Project::club("go", "lost-update", "like");
     project.edit("staleproof.toml", "instances = 1", "instances = 2");
     for explorer in ["sweep", "fuzz --cases 2000"] {
         project.run(&format!("{explorer} --no-builtin --fail-fast")).exits(1).says("Lost update");
@@ -144,7 +123,7 @@ fn the_sweep_and_the_fuzzer_race_writes_too() {
 
 #[test]
 fn a_race_can_be_accepted_and_its_fix_pinned() {
-    let project = club("go", "lost-update", "like");
+    let project = Project::club("go", "lost-update", "like");
     check(&project).exits(1);
     let found = project
         .read(&format!("staleproof-out/{}", project.findings()[0]["scenario"].as_str().unwrap()));
@@ -164,7 +143,7 @@ fn a_race_can_be_accepted_and_its_fix_pinned() {
 
 #[test]
 fn shards_count_the_pairs_together() {
-    let project = club("go", "none", "like");
+    let project = Project::club("go", "none", "like");
     for shard in [1, 2] {
         project
             .run(&format!("check --no-builtin --cases 0 --shard {shard}/2 --out s{shard}"))
@@ -175,17 +154,17 @@ fn shards_count_the_pairs_together() {
 
 #[test]
 fn busy_with_no_wait_is_a_finding_unless_the_contract_allows_it() {
-    let project = club("threads", "no-timeout", "like");
+    let project = Project::club("threads", "no-timeout", "like");
     let steps = "r1 open; w1 lock until sleep #1; r1 write like; w1 resume; r1 write like";
     project.replay(steps).exits(1).says("failed as busy without waiting");
     project.edit("staleproof.toml", "[contract]", "[contract]\nwaits = false");
     project.replay(steps).exits(0);
-    club("threads", "none", "like").replay(steps).exits(0).says("error busy");
+    Project::club("threads", "none", "like").replay(steps).exits(0).says("error busy");
 }
 
 #[test]
 fn a_write_that_times_out_must_leave_all_or_nothing_unless_it_is_a_batch() {
-    let project = club("threads", "none", "pair");
+    let project = Project::club("threads", "none", "pair");
     let steps =
         "r1 open; r1 write pair until write-lock #2; w1 lock until sleep #1; r1 resume; w1 resume";
     project.replay(steps).exits(1).says("met a peer's write lock");
@@ -201,10 +180,10 @@ fn a_write_that_polls_for_a_lock_file_lets_its_holder_go_on() {
 
 #[test]
 fn a_write_that_cannot_be_judged_is_inconclusive_and_named() {
-    check(&club("threads", "none", "like refuse"))
+    check(&Project::club("threads", "none", "like refuse"))
         .exits(3)
         .says(r#""refuse" fails on a quiet database"#);
-    check(&club("threads", "none", "babble"))
+    check(&Project::club("threads", "none", "babble"))
         .exits(3)
         .says("write babble against itself cannot be judged");
 }

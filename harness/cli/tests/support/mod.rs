@@ -16,6 +16,20 @@ put = "INSERT INTO notes VALUES (:id, :text) ON CONFLICT (id) DO UPDATE SET body
 delete = "DELETE FROM notes WHERE id = :id"
 "#;
 
+pub const FLAVOURS: [&str; 4] = ["threads", "tasks", "sync", "async"];
+/// Each of the club's flaws with the write that shows it, the start of its title, and words of its fix.
+pub const CLUB_FLAWS: [(&str, &str, &str, &str); 9] = [
+    ("lost-update", "like", "Lost update", "BEGIN IMMEDIATE before the read"),
+    ("check-then-insert", "join", "Check then insert", "BEGIN IMMEDIATE before the check"),
+    ("double-claim", "claim", "Double claim", "BEGIN IMMEDIATE before the read"),
+    ("deferred-upgrade", "like", "Deferred upgrade", "with BEGIN IMMEDIATE"),
+    ("no-timeout", "like", "No timeout", "busy_timeout"),
+    ("slow-work", "tidy", "Write lock held too long", "before BEGIN"),
+    ("forgotten-commit", "post", "Write lock held after the reply", "COMMIT before replying"),
+    ("missing-rollback", "post", "Missing rollback", "ROLLBACK"),
+    ("shared-connection", "post", "Shared connection", "one lock from BEGIN to COMMIT"),
+];
+
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
@@ -108,6 +122,37 @@ impl Project {
             .collect();
         let reader = format!("[reader]\ncommand = {words:?}\nreads = [\"scan\"]\n");
         project.write("staleproof.toml", &format!("{reader}{DATABASE}[contract]\n{contract}\n"));
+        project
+    }
+
+    /// The same with fixtures/background.cjs.
+    pub fn node(words: &str, contract: &str) -> Self {
+        let (project, script) = (Project::new(), fixture_path("background.cjs"));
+        let words = words.to_lowercase();
+        let words: Vec<_> =
+            ["node", script.to_str().unwrap()].into_iter().chain(words.split(' ')).collect();
+        let modules = repository("target/tools/node_modules");
+        project.write("staleproof.toml", &format!("[reader]\ncommand = {words:?}\nreads = ['scan']\nenv.NODE_PATH = {modules:?}\n{DATABASE}[contract]\n{contract}\n"));
+        project
+    }
+
+    /// With one of the servers of fixtures/club.sh.
+    pub fn club(flavour: &str, flaw: &str, writes: &str) -> Self {
+        let project = Project::new();
+        let script = fixture_path("club.sh");
+        project
+            .shell(&format!("'{}' {flavour} {flaw} {writes} >staleproof.toml", script.display()))
+            .exits(0);
+        project
+    }
+
+    /// `settings` are the variables that bank.sh takes.
+    pub fn bank(settings: &str, arguments: &str) -> Self {
+        let project = Project::new();
+        let script = fixture_path("bank.sh");
+        project
+            .shell(&format!("{settings} '{}' {arguments} >staleproof.toml", script.display()))
+            .exits(0);
         project
     }
 
