@@ -1,5 +1,5 @@
 name: staleproof
-description: Finds stale and torn reads in a program that reads a SQLite database
+description: Finds stale and torn reads, lost updates, locking errors and broken migrations in programs that use SQLite
 inputs:
   backend:
     description: The backend file
