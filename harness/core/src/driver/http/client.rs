@@ -130,7 +130,7 @@ impl Client {
             let line = pairs.join("; ").parse().map_err(http::Error::from)?;
             request.headers_mut().insert(COOKIE, line);
         }
-        let (head, mut body) = send_once(request)?.into_parts();
+        let (head, mut body) = send_once(request.map(String::into_bytes))?.into_parts();
         for cookie in named_cookies(&head.headers) {
             let scope = cookie.path().unwrap_or(folder_of(&path)).trim_end_matches('/');
             let key = (scope.to_owned(), cookie.name().to_owned());
