@@ -8,6 +8,7 @@ const PTRACE_GET_SYSCALL_INFO: u32 = 0x420e;
 const PTRACE_INTERRUPT: u32 = 0x4207;
 const PTRACE_GETSIGMASK: u32 = 0x420a;
 const PTRACE_SETSIGMASK: u32 = 0x420b;
+const PTRACE_GET_RSEQ_CONFIGURATION: u32 = 0x420f;
 const SMALLEST_PAGE: u64 = 4096;
 
 /// The kernel's `ptrace_syscall_info`, with its union flattened.
@@ -40,6 +41,16 @@ impl SyscallInfo {
     }
 }
 
+/// The kernel's `ptrace_rseq_configuration`: where it tells a thread which core it runs on.
+#[repr(C)]
+#[derive(Default)]
+pub(crate) struct RseqArea {
+    pub address: u64,
+    pub size: u32,
+    pub signature: u32,
+    _flags_and_padding: [u32; 2],
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Thread(pub i32);
 
@@ -63,6 +74,13 @@ impl Thread {
     pub fn blocked_signals(self) -> Option<u64> {
         let mut set = 0u64;
         self.request(PTRACE_GETSIGMASK, size_of::<u64>(), &raw mut set as usize).then_some(set)
+    }
+
+    /// A kernel before 5.13 does not tell.
+    pub fn rseq_area(self) -> Option<RseqArea> {
+        let mut area = RseqArea::default();
+        self.request(PTRACE_GET_RSEQ_CONFIGURATION, size_of::<RseqArea>(), &raw mut area as usize);
+        (area.address != 0).then_some(area)
     }
 
     pub fn block_signals(self, set: u64) -> Option<()> {

@@ -138,6 +138,7 @@ impl SavedProcess {
         }
         remote.call(libc::SYS_umask, &[self.status.number("Umask", 8)])?;
         self.descriptors.restore(remote)?;
+        self.threads.iter().try_for_each(|thread| thread.unregister_new_rseq_area(remote))?;
         self.memory.restore(remote)
     }
 

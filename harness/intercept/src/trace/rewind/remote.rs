@@ -34,8 +34,11 @@ impl Remote {
                 .ok_or_else(io::Error::last_os_error)?;
             }
             self.thread.resume(true, 0);
-            if libc::WSTOPSIG(self.await_stop()?) != SYSCALL_STOP {
-                continue;
+            match libc::WSTOPSIG(self.await_stop()?) {
+                SYSCALL_STOP => {}
+                // It would fault again each time that it went on.
+                libc::SIGSEGV | libc::SIGBUS | libc::SIGILL => return refusal("it has faulted"),
+                _ => continue,
             }
             let stop = self.thread.syscall().ok_or_else(io::Error::last_os_error)?;
             if has_entered {

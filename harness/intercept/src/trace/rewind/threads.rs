@@ -6,6 +6,8 @@ use crate::trace::thread::Thread;
 use std::collections::BTreeMap;
 use std::io;
 
+const RSEQ_FLAG_UNREGISTER: u64 = 1;
+
 /// The lines of a file such as `/proc/PID/status`, by their labels.
 pub struct Status(BTreeMap<String, String>);
 
@@ -38,6 +40,7 @@ pub struct SavedThread {
     registers: Registers,
     vector_registers: Vec<u8>,
     blocked_signals: u64,
+    has_rseq_area: bool,
     /// The word that the kernel clears when the thread ends, and on which others wait to join it.
     pub exit_word: Option<u64>,
 }
@@ -51,6 +54,7 @@ impl SavedThread {
                 registers: registers::read(thread)?,
                 vector_registers: registers::read_vector_registers(thread)?,
                 blocked_signals: thread.blocked_signals()?,
+                has_rseq_area: thread.rseq_area().is_some(),
                 exit_word: None,
             };
             thread.block_signals(u64::MAX).map(|()| saved)
@@ -63,6 +67,17 @@ impl SavedThread {
         let remote = Remote { thread: self.thread, ..process };
         let asked = remote.call(libc::SYS_prctl, &[libc::PR_GET_TID_ADDRESS as u64, remote.buffer]);
         self.exit_word = asked.and_then(|_| remote.get()).map(u64::from_ne_bytes).ok();
+    }
+
+    /// A thread that was saved as it began has since given the kernel an address to write to, which
+    /// the rewind may unmap. It will also register that again, which fails the second time.
+    pub fn unregister_new_rseq_area(&self, process: Remote) -> io::Result<()> {
+        if let (false, Some(area)) = (self.has_rseq_area, self.thread.rseq_area()) {
+            let arguments =
+                [area.address, area.size.into(), RSEQ_FLAG_UNREGISTER, area.signature.into()];
+            Remote { thread: self.thread, ..process }.call(libc::SYS_rseq, &arguments)?;
+        }
+        Ok(())
     }
 
     pub fn discard_signals(&self, process: Remote) -> io::Result<()> {
