@@ -122,7 +122,7 @@ impl Child {
 
     /// Sends SIGKILL and does not wait.
     pub fn kill(&self) {
-        if !self.shared.ended.load(Ordering::Acquire) {
+        if !self.has_ended() {
             // The process may have left its group, or not yet have made it.
             let _ = rustix::process::kill_process_group(self.id, Signal::KILL);
             let _ = rustix::process::kill_process(self.id, Signal::KILL);
@@ -131,7 +131,7 @@ impl Child {
 
     /// Sends SIGTERM to the first process alone.
     pub fn terminate(&self) {
-        if !self.shared.ended.load(Ordering::Acquire) {
+        if !self.has_ended() {
             let _ = rustix::process::kill_process(self.id, Signal::TERM);
         }
     }
@@ -162,6 +162,10 @@ impl Child {
         *self.shared.interruption.lock().unwrap_or_else(std::sync::PoisonError::into_inner) =
             Some(what);
         self.reconsider();
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.shared.ended.load(Ordering::Acquire)
     }
 
     pub fn companions(&self) -> Companions {

@@ -31,6 +31,8 @@ pub enum Response {
     Text(u16, String),
     /// The server says that the request failed: in short, and in full.
     Failed(Option<u16>, String, String),
+    /// The connection ended before the reply did.
+    Dropped(String),
     /// The conversation cannot go on.
     Broken(String),
     Ended(ExitStatus),
@@ -229,7 +231,17 @@ impl Server {
         if let (Some(running), Request::Open) = (&self.running, self.request()) {
             self.placeholders = running.complete(self.placeholders.clone());
         }
-        if matches!(received, Response::Broken(_) | Response::Ended(_)) {
+        let is_alive = self.running.as_ref().is_some_and(|it| !it.process().child.has_ended());
+        let received = match received {
+            // Some servers log an exception and hang up, where others reply with 500.
+            Response::Dropped(problem)
+                if is_alive && self.patterns.classify(&log) == ErrorKind::Busy =>
+            {
+                Response::Failed(None, problem, String::new())
+            }
+            other => other,
+        };
+        if matches!(received, Response::Dropped(_) | Response::Broken(_) | Response::Ended(_)) {
             self.running = None;
         }
         let (patterns, placeholders) = (&self.patterns, &self.placeholders);
@@ -240,7 +252,9 @@ impl Server {
         let failure = |kind, message| Outcome::Failed(ReadError::new(kind, message));
         let answer = match received {
             Response::Ready => return Outcome::Done,
-            Response::Broken(problem) => return Outcome::Crashed(with_log(problem)),
+            Response::Dropped(problem) | Response::Broken(problem) => {
+                return Outcome::Crashed(with_log(problem));
+            }
             Response::Ended(status)
                 if *self.request() == Request::Open && status.code().is_some() =>
             {

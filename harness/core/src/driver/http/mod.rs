@@ -206,7 +206,7 @@ impl RunningServer for Running {
                 Err(ureq::Error::BodyExceedsLimit(_)) => {
                     Response::Broken("a reply is longer than the limit of 64 MiB".into())
                 }
-                Err(error) => Response::Broken(format!("the server gave no whole reply: {error}")),
+                Err(error) => Response::Dropped(format!("the server gave no whole reply: {error}")),
             }
         });
     }
