@@ -24,11 +24,12 @@ pub struct Redactor {
     shows_values: bool,
 }
 
-/// The ids and texts of `schedule/values.rs`, and what the drivers add to an answer.
-static OURS: LazyLock<Regex> = LazyLock::new(|| {
+/// The ids and texts of `schedule/values.rs`, what the drivers add to an answer, and a lone digit.
+/// That identifies nothing, and a count that is off by one is often the whole finding.
+static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     let fillers: Vec<_> = ('a'..='z').map(|letter| format!("{letter}*")).collect();
     let text = format!(r"(alpha|([a-z]|k\d+)v\d{{3,}})(\.| ({}))?", fillers.join("|"));
-    pattern(&format!(r"^({text}|text\d{{6}}|status \d{{3}}|\{{masked\}}|)$"))
+    pattern(&format!(r"^([0-9]|{text}|text\d{{6}}|status \d{{3}}|\{{masked\}}|)$"))
 });
 static SQL_LITERAL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"'(?:[^']|'')*(?:'|$)|\b\d{2,}(?:\.\d+)?\b"));
@@ -59,7 +60,7 @@ impl Redactor {
 
     /// What to show in the place of a value or a line of an answer, if it must be hidden.
     pub fn stand_in(&self, value: &str) -> Option<String> {
-        (self.is_active() && !OURS.is_match(value)).then(|| description(value))
+        (self.is_active() && !HARMLESS.is_match(value)).then(|| description(value))
     }
 
     /// The same for a leaf of a structured answer, where only strings and numbers hold data.
@@ -135,7 +136,7 @@ mod tests {
         let (_folder, redactor) = with_rows(ROWS);
         assert_eq!(redactor.stand_in_for_json("\"HSIFDROWS\"").unwrap(), "<text of 9 characters>");
         assert_eq!(redactor.stand_in_for_json("-2.5").unwrap(), "<number of 2 digits>");
-        for ours in ["null", "[]", "\"text000003\"", "\"k30v002 ccc\""] {
+        for ours in ["null", "[]", "3", "\"text000003\"", "\"k30v002 ccc\""] {
             assert_eq!(redactor.stand_in_for_json(ours), None);
         }
         assert!(redactor.stand_in("av001 secret").is_some());

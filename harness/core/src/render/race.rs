@@ -135,10 +135,16 @@ pub(super) fn side_by_side(
         None => brief(got, run),
     })];
     for (due, difference) in due.iter().zip(differences) {
-        shown.push(match difference {
+        let text = match difference {
             Some(Difference { key, model, .. }) => Some(format!("{model} at {key}")),
             None => due.map(|due| brief(due, run)),
-        });
+        };
+        // Two values that are hidden may have the same type and length.
+        if run.redactor.is_active() && text == shown[0] && *due != Some(got) {
+            shown.push(text.map(|text| format!("{text}, with another value")));
+        } else {
+            shown.push(text);
+        }
     }
     shown
 }
