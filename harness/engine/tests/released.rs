@@ -1,4 +1,4 @@
-//! A program written against the first release, and files that it made. None of this is ever
+//! A program written against the first release, and files that each release made. None of this is ever
 //! edited to keep a test green.
 
 use staleproof::{
@@ -8,8 +8,8 @@ use staleproof::{
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-fn released(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released").join(name)
+fn released(commit: &str, name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released").join(commit).join(name)
 }
 
 struct Sized;
@@ -84,29 +84,33 @@ fn a_program_still_compiles_and_finds_its_bug() -> staleproof::Result<()> {
 #[test]
 fn a_backend_file_a_known_finding_and_a_pinned_trace_still_mean_the_same() -> staleproof::Result<()>
 {
-    let harness = Harness::load(released("staleproof.toml").to_str().unwrap())?;
-    let known = released("known.scenario");
-    assert_eq!(harness.replay(&known)?.findings()[0].kind(), Kind::Stale);
-    let report = harness.run_scenarios(&[known, released("pinned.scenario")])?;
-    report.assert_passed();
-    assert!(report.to_string().contains("accepted: ") && report.to_string().contains("2 run"));
+    for (commit, kind) in [("ac1c3fc", Kind::Stale), ("dfac2e9", Kind::Torn)] {
+        let harness = Harness::load(released(commit, "staleproof.toml").to_str().unwrap())?;
+        let known = released(commit, "known.scenario");
+        assert_eq!(harness.replay(&known)?.findings()[0].kind(), kind);
+        let report = harness.run_scenarios(&[known, released(commit, "pinned.scenario")])?;
+        report.assert_passed();
+        assert!(report.to_string().contains("accepted: ") && report.to_string().contains("2 run"));
+    }
     Ok(())
 }
 
 #[test]
 fn a_store_database_still_opens_whole() -> Result<(), Box<dyn std::error::Error>> {
     use staleproof_store::{FILE_NAME, Filter, Record};
-    let folder = tempfile::tempdir()?;
-    std::fs::copy(released(FILE_NAME), folder.path().join(FILE_NAME))?;
-    staleproof_store::Writer::open(folder.path())?
-        .add("notes", &[Record::new("c", "new", [1.0, 1.0])])?;
-    let reader = staleproof_store::Reader::open(folder.path())?;
-    let notes = reader.collection("notes");
-    let first = &notes.nearest(&[1.0, 0.0], 1)?[0].record;
-    assert_eq!(
-        (&*first.text, &first.metadata["wing"], &first.metadata["n"]),
-        ("alpha größe", &"east".into(), &7.into())
-    );
-    assert_eq!((notes.count()?, notes.search("bravo", 9, &Filter::all())?.len()), (3, 1));
+    for commit in ["ac1c3fc", "dfac2e9"] {
+        let folder = tempfile::tempdir()?;
+        std::fs::copy(released(commit, FILE_NAME), folder.path().join(FILE_NAME))?;
+        staleproof_store::Writer::open(folder.path())?
+            .add("notes", &[Record::new("c", "new", [1.0, 1.0])])?;
+        let reader = staleproof_store::Reader::open(folder.path())?;
+        let notes = reader.collection("notes");
+        let first = &notes.nearest(&[1.0, 0.0], 1)?[0].record;
+        assert_eq!(
+            (&*first.text, &first.metadata["wing"], &first.metadata["n"]),
+            ("alpha größe", &"east".into(), &7.into())
+        );
+        assert_eq!((notes.count()?, notes.search("bravo", 9, &Filter::all())?.len()), (3, 1));
+    }
     Ok(())
 }
