@@ -94,9 +94,11 @@ impl Overlay {
         }
         match intent {
             _ if self.original.as_ref() == Some(&node.usual) => true,
-            Intent::Open(flags) => {
-                node.metadata().map_or(flags & libc::O_CREAT != 0, Metadata::is_file)
-            }
+            Intent::Open(flags) => match node.metadata() {
+                Some(file) => file.is_file(),
+                // A program may only be trying paths. `O_NOFOLLOW` marks an open of SQLite's own.
+                None => flags & (libc::O_CREAT | libc::O_NOFOLLOW) != 0,
+            },
             _ => intent == Intent::RenameTo,
         }
     }
