@@ -26,6 +26,14 @@ fn blocks<'a>(page: &'a str, tag: &str) -> Vec<&'a str> {
         .collect()
 }
 
+/// A line of dots stands for lines that the page leaves out.
+#[track_caller]
+fn assert_printed(excerpt: &str, printed: &str) {
+    for part in excerpt.split("  ...\n") {
+        assert!(printed.contains(part), "{part}is not in:\n{printed}");
+    }
+}
+
 /// A page's blocks are used in order in one empty folder. One whose tag ends in `file=NAME` is saved,
 /// each line of one tagged `sh test` is run, and one tagged `text output` must have been printed.
 /// Returns all that was printed.
@@ -40,7 +48,7 @@ fn follow(page: &str) -> String {
                 printed += &project.shell(line).exits(i32::from(line.ends_with("# exits 1"))).text;
             }
         } else if tag == "text output" {
-            assert!(printed.contains(body), "{body}is not in:\n{printed}");
+            assert_printed(body, &printed);
         }
     }
     printed
@@ -65,7 +73,7 @@ fn the_pages_about_servers_can_be_followed_and_the_readme_shows_the_tutorials_fi
         .map(|(_, it)| follow(it))
         .collect();
     let readme = fs::read_to_string(repository("README.md")).unwrap();
-    assert!(printed.contains(blocks(&readme, "text")[0]), "{printed}");
+    assert_printed(blocks(&readme, "text")[0], &printed);
 }
 
 /// What the pages leave out of each Go example.
