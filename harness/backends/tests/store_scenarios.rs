@@ -67,6 +67,7 @@ fn the_default_check_passes_the_store_and_reaches_every_situation_and_step() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn the_store_survives_failing_io() {
     for backend in ["store", "store:locked"] {
         let mut backend = staleproof_backends::spec(backend).unwrap().unwrap();

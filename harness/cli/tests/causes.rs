@@ -239,6 +239,7 @@ asyncio.run(main())
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn an_addon_is_known_by_its_contents_and_not_its_name() {
     let modules = repository("target/tools/node_modules");
     let project = Project::command(&format!(

@@ -32,6 +32,7 @@ fn a_script_that_copies_the_database_is_caught_with_and_without_the_wal() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn sqlite_utils_reads_correctly_but_checkpoints_the_database_it_reads() {
     let project = Project::example("sqlite-utils");
     project.write("a.scenario", "w1 open\nw1 commit put b\nr1 open\nr1 run");
@@ -120,6 +121,7 @@ fn shop() -> Project {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn init_drafts_working_statements_and_leaves_the_database_alone() {
     for table in ["orders", "tags", "users", "readings", "\"the shops\""] {
         let project = shop();

@@ -38,6 +38,7 @@ fn the_size_at_which_a_reader_pages_is_learnt() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn each_way_of_copying_the_files_is_caught() {
     for way in ["rsync", "in-turn", "size-check"] {
         let project = Project::command(&format!(
@@ -52,8 +53,8 @@ fn each_way_of_copying_the_files_is_caught() {
 #[test]
 fn too_little_time_for_the_essentials_is_inconclusive_with_an_estimate() {
     // Each of its many opens sleeps, so no machine is fast enough.
-    let project = Project::class("paging.py", "2 100 snapshot", "");
-    let text = project.run("check --time 8s --jobs 1").exits(3).says("essentials ran").text;
+    let project = Project::class("paging.py", "1 100 snapshot", "");
+    let text = project.run("check --time 12s --jobs 1").exits(3).says("essentials ran").text;
     let estimate = regex::Regex::new(r"--time (\d+)s").unwrap().captures(&text).unwrap()[1]
         .parse::<u32>()
         .unwrap();

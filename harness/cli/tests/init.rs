@@ -112,6 +112,7 @@ fn two_statements(schema: &str, begin: &str, [first, second]: [&str; 2]) -> Proj
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn drafted_writes_get_past_constraints_and_filters_to_both_statements() {
     let numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000)";
     let tickets = format!(
@@ -179,6 +180,7 @@ fn memo(schema: &str, query: &str, habit: &str) -> Project {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn drafts_change_what_a_cache_of_rows_has_kept() {
     let cases = [
         (

@@ -55,6 +55,7 @@ fn a_reader_may_see_the_last_of_many_commits_while_the_next_is_paused() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn an_invariant_is_checked_after_a_late_commit_too_up_to_a_limit() {
     let invariant = "invariant = 'SELECT count(*) FROM lines HAVING count(*) = 30'";
     importer(1, 40, "pass", invariant).replay("w1 write import").exits(1).says("broken invariant");

@@ -49,6 +49,7 @@ fn a_server_that_forks_is_traced_whole() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_command_that_commits_twice_breaks_the_invariant() {
     let write = "run = [SHOP, 'order', '{db}', '{n}', HABIT]";
     tells_apart(ADAPTER, write, ["two-commits", "plain"], "invariant -");
@@ -69,6 +70,7 @@ fn a_write_through_the_reader_shows_a_cache_that_it_does_not_clear() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_change_of_schema_shows_remembered_columns() {
     let writes = format!(
         "{ORDER}\n[[write]]\nname = 'migrate'\nsql = 'ALTER TABLE orders ADD paid DEFAULT 0'"
@@ -77,6 +79,7 @@ fn a_change_of_schema_shows_remembered_columns() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_cache_in_tmp_outlives_the_process() {
     let reader = "run = [SHOP, 'print', '{db}', HABIT]\nenv = { CACHE = '{tmp}' }";
     tells_apart(reader, ORDER, ["file-cache", "plain"], "stale -");

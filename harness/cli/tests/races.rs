@@ -113,6 +113,7 @@ fn a_race_shows_both_calls_and_what_each_order_gives() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn the_sweep_and_the_fuzzer_race_writes_too() {
     let project = Project::club("go", "lost-update", "like");
     project.edit("staleproof.toml", "instances = 1", "instances = 2");
@@ -179,6 +180,7 @@ fn a_write_that_polls_for_a_lock_file_lets_its_holder_go_on() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_write_that_cannot_be_judged_is_inconclusive_and_named() {
     check(&Project::club("threads", "none", "like refuse"))
         .exits(3)

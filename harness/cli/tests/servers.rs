@@ -21,6 +21,7 @@ fn init_http(project: &Project, requests: &str, habits: &str) -> Outcome {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_request_counter_on_ipv6_is_ignored_and_passes() {
     let project = library();
     init_http(&project, "--http /books", "counts v6").exits(0).says("varies by itself: /served");
