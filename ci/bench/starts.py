@@ -19,7 +19,9 @@ from typing import Any
 CURRENT = Path("target/release/staleproof").resolve()
 BASELINE = Path("target/baseline/target/release/staleproof").resolve()
 TOOLS, BENCH = Path("target/tools").resolve(), Path("ci/bench").resolve()
-NOTES = Path("harness/engine/templates/database.toml").read_text()
+# The baseline takes a checkpoint for a finding unless it is told, and would spend its time on that.
+CONTRACT = "[contract]\ncheckpoints = true\n"
+NOTES = Path("harness/engine/templates/database.toml").read_text().split("[contract]")[0] + CONTRACT
 ESSENTIALS = "--cases 0"
 NO_PROXY = urllib.request.ProxyHandler({})
 scratch = tempfile.TemporaryDirectory()
@@ -100,6 +102,7 @@ def optuna() -> Path:
         [reader]
         serve = {json.dumps([*serve, "--host", "127.0.0.1", "sqlite:///{db}"])}
         http = ["/api/studies"]
+        busy = ["database is locked", "StorageInternalError"]
         env.PYTHONPATH = "{packages}"
         [database]
         file = "app.db"
@@ -118,7 +121,8 @@ def django_reads() -> Path:
     customer = "INSERT INTO shop_customer (name) VALUES (:text)"
     order = "INSERT INTO shop_order (customer_id, total) VALUES (last_insert_rowid(), :n)"
     item = "INSERT INTO shop_item (order_id, price) VALUES (last_insert_rowid(), :n)"
-    return backend_file(f"{text}[[write]]\nname = 'order'\nsql = '{customer}; {order}; {item}'")
+    write = f"[[write]]\nname = 'order'\nsql = '{customer}; {order}; {item}'"
+    return backend_file(text + CONTRACT + write)
 
 
 def reads() -> None:
