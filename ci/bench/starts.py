@@ -8,13 +8,14 @@ import subprocess
 import sys
 import tempfile
 import time
-import tomllib
 import urllib.request
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import tomllib
 
 CURRENT = Path("target/release/staleproof").resolve()
 BASELINE = Path("target/baseline/target/release/staleproof").resolve()
@@ -108,6 +109,7 @@ def optuna() -> Path:
         file = "app.db"
         journal = "rollback"
         create = {json.dumps([sys.executable, "-c", create, "{db}"])}
+        {CONTRACT}
         [[write]]
         name = "rename"
         sql = "UPDATE studies SET study_name = :text"

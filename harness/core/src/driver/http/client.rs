@@ -22,7 +22,9 @@ pub struct Client {
 }
 
 /// It follows no redirect, and never asks a proxy.
-pub fn send_once(request: http::Request<Vec<u8>>) -> Result<http::Response<ureq::Body>, ureq::Error> {
+pub fn send_once(
+    request: http::Request<Vec<u8>>,
+) -> Result<http::Response<ureq::Body>, ureq::Error> {
     let settings =
         ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
     let agent = settings.allow_non_standard_methods(true).build().new_agent();
