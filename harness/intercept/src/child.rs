@@ -2,11 +2,12 @@
 
 use crate::overlay::Lookups;
 use crate::process::Cores;
-use crate::supervisor::{Ending, Interruption, Request, Shared, Supervisor};
-use crate::{Companions, Guard, Observer, Overlay, Sockets, Task, VirtualClock};
+use crate::shared::{Ending, Interruption, Shared};
+use crate::supervisor::{Execution, Request, Supervisor};
+use crate::{Companions, Guard, Overlay, Sockets, Task};
 use rustix::process::{Pid, Signal};
 use std::io::{self, PipeReader, PipeWriter};
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -23,16 +24,6 @@ pub struct Launch {
     pub obey_file_modes: bool,
     /// For a traced child, whether it is to be saved once it has started, so that it can be rewound.
     pub rewinds: bool,
-}
-
-/// One run of a child, from its start or from where it was saved.
-pub struct Execution {
-    /// Traces the child and all its descendants.
-    pub observer: Option<Arc<dyn Observer>>,
-    /// For a traced child, the time that it is to see.
-    pub clock: Option<Arc<VirtualClock>>,
-    /// Called on the supervising thread once the child and its descendants are gone or rewound.
-    pub on_exit: Box<dyn FnOnce(ExitStatus) + Send>,
 }
 
 pub struct Pipes {

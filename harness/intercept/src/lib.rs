@@ -4,6 +4,7 @@
 
 mod child;
 mod clock;
+mod doorbell;
 mod guard;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod network;
@@ -14,6 +15,7 @@ mod pages;
 mod ports;
 mod process;
 mod quiet;
+mod shared;
 mod shim;
 mod strays;
 mod supervisor;
@@ -24,7 +26,7 @@ mod trace;
 mod trace;
 mod untraced;
 
-pub use child::{Child, Execution, Launch, Pipes, Rewound};
+pub use child::{Child, Launch, Pipes, Rewound};
 pub use clock::{VirtualClock, Wait};
 pub use guard::{Guard, is_database};
 pub use network::{MovedPort, Network, Sockets, is_local};
@@ -34,7 +36,8 @@ pub use pages::pages;
 pub use ports::{LOOPBACKS, Port};
 pub use process::{Lock, current_core, obey_file_modes, pin_to_core, strongest_lock};
 pub use quiet::Companions;
+pub use shared::Refusal;
 pub use shim::{install_shim, observe_thread, operate, thread_observer};
 pub use strays::{OWNER, kill_strays};
-pub use supervisor::Refusal;
+pub use supervisor::Execution;
 pub use trace::tracing_refusal;

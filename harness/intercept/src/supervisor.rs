@@ -1,71 +1,25 @@
-//! The thread that supervises a child, and what it shares with the child's owner. Both ptrace and
-//! the parent-death signal bind a child to the thread that made it.
+//! The thread that supervises a child. Both ptrace and the parent-death signal bind a child to the
+//! thread that made it.
 
-use crate::overlay::Lookups;
-use crate::quiet::Roster;
-use crate::trace::{self, Doorbell, Rewinder};
-use crate::{Execution, Guard, Overlay, Sockets, Task, VirtualClock, obey_file_modes, untraced};
+use crate::doorbell::Doorbell;
+use crate::shared::{Ending, Shared};
+use crate::trace::{self, Rewinder};
+use crate::{Observer, VirtualClock, obey_file_modes, untraced};
 use rustix::process::Pid;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::process::Command;
-use std::sync::atomic::AtomicBool;
+use std::process::{Command, ExitStatus};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-/// Why children cannot be traced here.
-#[derive(Debug, PartialEq)]
-pub enum Refusal {
-    /// There is no tracing at all.
-    Whole(String),
-    /// `ptrace` is allowed, but something else that the tracer needs is not.
-    Partial(String),
-}
-
-impl Refusal {
-    pub fn cause(&self) -> &str {
-        let (Refusal::Whole(cause) | Refusal::Partial(cause)) = self;
-        cause
-    }
-}
-
-/// What the supervising thread shares with the owner of the child, for one execution.
-#[derive(Default)]
-pub(crate) struct Shared {
-    pub roster: Arc<Roster>,
-    pub guard: Guard,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+/// One run of a child, from its start or from where it was saved.
+pub struct Execution {
+    /// Traces the child and all its descendants.
+    pub observer: Option<Arc<dyn Observer>>,
+    /// For a traced child, the time that it is to see.
     pub clock: Option<Arc<VirtualClock>>,
-    pub overlay: Option<Overlay>,
-    pub sockets: Option<Arc<Sockets>>,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-    pub rewinds: bool,
-    pub doorbell: Doorbell,
-    /// What the tracer is to interrupt when the doorbell rings.
-    pub interruption: std::sync::Mutex<Option<Interruption>>,
-    /// The first process has been rewound, or has been reaped, so that its id may be someone else's.
-    pub ended: AtomicBool,
-}
-
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub(crate) enum Interruption {
-    Wait(Task),
-    Listeners,
-    Blocked,
-    /// Rewinds the child, or else kills it.
-    Rewind,
-}
-
-/// How an execution has left the child.
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub(crate) enum Ending {
-    Gone,
-    /// It is gone, since it could not be rewound for this reason.
-    Refused(String),
-    Rewound {
-        lookups: Arc<Lookups>,
-        bytes: usize,
-    },
+    /// Called on the supervising thread once the child and its descendants are gone or rewound.
+    pub on_exit: Box<dyn FnOnce(ExitStatus) + Send>,
 }
 
 /// One execution, as the supervising thread gets it.

@@ -1,21 +1,12 @@
 //! What stands for the tracer on systems that it does not support.
 
-use crate::supervisor::{Ending, Shared};
+use crate::shared::{Ending, Shared};
 use crate::{Observer, Refusal};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::process::{Command, ExitStatus};
 
 const REASON: &str = "tracing needs Linux on x86-64 or AArch64";
-
-#[derive(Default)]
-pub struct Doorbell;
-
-impl Doorbell {
-    pub fn ring(&self, _: &std::thread::JoinHandle<()>) {}
-
-    pub fn disconnect(&self) {}
-}
 
 #[derive(Default)]
 pub(crate) struct Rewinder {}

@@ -1,6 +1,6 @@
 //! Starts a child and waits for it, where it is not traced.
 
-use crate::supervisor::Shared;
+use crate::shared::Shared;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use std::io;
 use std::os::fd::OwnedFd;

@@ -4,7 +4,7 @@
 
 use super::filter::{FILTERS, OVERLAY_FILTER, REWIND_FILTER, SOCKET_FILTER, TIME_FILTER};
 use super::thread::Thread;
-use crate::supervisor::Shared;
+use crate::shared::Shared;
 use rustix::process::Pid;
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};

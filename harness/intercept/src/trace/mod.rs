@@ -3,7 +3,6 @@
 
 mod calls;
 mod changes;
-mod doorbell;
 mod files;
 mod filter;
 mod launch;
@@ -21,12 +20,11 @@ mod syscall;
 mod thread;
 mod time;
 
-pub use doorbell::Doorbell;
 pub(crate) use launch::start;
 pub use probe::tracing_refusal;
 pub(crate) use rewind::Rewinder;
 
-use crate::supervisor::{Interruption, Shared};
+use crate::shared::{Interruption, Shared};
 use crate::{Effect, Event, Observer, Op, Order, Role, Task};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;

@@ -5,7 +5,7 @@ use super::launch::{CANNOT_FILTER, start};
 use super::thread::Thread;
 use super::{registers, wait};
 use crate::Refusal;
-use crate::supervisor::Shared;
+use crate::shared::Shared;
 use std::fs::File;
 use std::io;
 use std::process::Command;

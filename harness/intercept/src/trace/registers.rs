@@ -4,6 +4,8 @@ use super::thread::Thread;
 
 pub type Arguments = [u64; 6];
 
+/// The kernel's codes for a call that a signal has interrupted. A program never sees them.
+pub const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
 /// The set that holds the floating-point and vector registers on x86-64, and more than its size.
 const NT_X86_XSTATE: libc::c_int = 0x202;
 const MAX_VECTOR_BYTES: usize = 32 << 10;
@@ -103,7 +105,7 @@ impl Registers {
     /// Does now what the kernel would do with an interrupted call on the way back to the program.
     pub fn restart_interrupted_call(&mut self) {
         let number = std::mem::replace(&mut self.0.orig_rax, u64::MAX) as i64;
-        if number < 0 || !super::time::RESTARTS.contains(&(self.0.rax as i64)) {
+        if number < 0 || !RESTARTS.contains(&(self.0.rax as i64)) {
             return;
         }
         if number == libc::SYS_restart_syscall {

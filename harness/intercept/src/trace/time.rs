@@ -3,13 +3,11 @@
 //! A wait is made endless at its entry. To end it the tracer interrupts the task, and turns the
 //! interruption into the result that a timeout would have given.
 
-use super::registers::{self, Arguments};
+use super::registers::{self, Arguments, RESTARTS};
 use super::thread::Thread;
 use crate::{Task, VirtualClock};
 use std::time::Duration;
 
-/// The kernel's codes for a call that a signal has interrupted. A program never sees them.
-pub const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
 /// Starts the call again from its own arguments, unless a handler has run.
 const ERESTARTNOHAND: i64 = -514;
 /// Below the part of the stack that a function may use without moving its pointer.

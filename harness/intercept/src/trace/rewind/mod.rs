@@ -16,7 +16,7 @@ pub(super) use startup::{CALLS, Startup};
 
 use super::thread::Thread;
 use crate::process::Cores;
-use crate::supervisor::{Ending, Shared};
+use crate::shared::{Ending, Shared};
 use process::SavedProcess;
 use std::fs::File;
 use std::io::{self, Write};

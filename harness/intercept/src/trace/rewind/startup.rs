@@ -1,7 +1,7 @@
 //! Watches a program start, up to the call with which it first depends on its case.
 
 use crate::overlay::Lookups;
-use crate::supervisor::Shared;
+use crate::shared::Shared;
 use crate::trace::locate::named_file;
 use crate::trace::paths;
 use crate::trace::registers::Arguments;

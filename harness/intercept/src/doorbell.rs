@@ -41,7 +41,7 @@ impl Doorbell {
     }
 
     /// Runs `work` if the bell has been rung.
-    pub(super) fn answer(&self, work: impl FnOnce()) {
+    pub fn answer(&self, work: impl FnOnce()) {
         let mut ringing = self.ringing.lock().unwrap_or_else(PoisonError::into_inner);
         if std::mem::take(&mut *ringing) {
             work();
