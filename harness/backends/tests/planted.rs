@@ -71,6 +71,7 @@ fn the_essentials_alone_catch_every_fault() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn the_controls_pass() {
     for control in CONTROLS {
         let results = results(

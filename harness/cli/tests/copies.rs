@@ -46,6 +46,7 @@ fn a_server_whose_thread_ends_is_rewound_and_starts_cold_only_a_few_times() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_random_id_from_a_seed_makes_every_start_cold() {
     gets_true_verdicts("random", "such as a random id");
 }

@@ -18,6 +18,7 @@ fn has_one_cause(project: &Project, title: &str, line: &str) {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_version_that_is_read_too_early_or_written_too_late_is_found() {
     has_one_cause(
         &Project::bank("", "run version-read-early"),

@@ -22,6 +22,7 @@ fn an_adopted_finding_guards_its_fix() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn accepting_one_cause_hides_no_other_and_a_fix_is_reported() {
     let project = Project::python("fingerprint-cache", USUAL_FAULTS);
     let check = "fuzz --seed 1 --cases 150";
@@ -38,6 +39,7 @@ fn accepting_one_cause_hides_no_other_and_a_fix_is_reported() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn a_pinned_trace_changes_only_when_its_owner_accepts_the_change() {
     let project = Project::new();
     project.write("staleproof-scenarios/a.scenario", "r1 open\nr1 count");

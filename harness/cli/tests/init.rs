@@ -23,7 +23,8 @@ fn node() {
 }
 
 #[test]
-fn rust() {
+#[ignore = "slow: ci/test-slow runs it"]
+fn the_rust_template() {
     let project = Project::new();
     project.run("init rust").exits(0);
     let cache = repository("target/tools/rust-adapter");

@@ -130,6 +130,7 @@ fn finds_each_bug_and_passes_its_fix(language: &str) {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn each_bug_of_the_manual_is_found_in_python() {
     finds_each_bug_and_passes_its_fix("python");
 }

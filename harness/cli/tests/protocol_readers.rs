@@ -7,6 +7,7 @@ use support::{Project, USUAL_FAULTS};
 const SURROUNDINGS: &str = r#""kill", "sidecars", "frozen-stat", "rollback-journal", "exclusive-lock", "odd-paths", "read-only-dir""#;
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn correct_python_readers_pass() {
     for habits in ["plain", "per-call no-timeout", "versioned-cache thread"] {
         Project::python(habits, SURROUNDINGS)
@@ -30,6 +31,7 @@ fn a_half_written_index_in_a_read_only_folder_is_no_finding() {
 }
 
 #[test]
+#[ignore = "slow: ci/test-slow runs it"]
 fn each_class_of_fault_is_caught_in_python() {
     for (habits, faults, kind) in [
         ("immutable", "", "stale"),
